@@ -1,0 +1,1 @@
+"""What decides: the session, its subscribers and their supervisor. No HTTP and no SQL."""

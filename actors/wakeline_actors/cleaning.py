@@ -1,0 +1,63 @@
+"""Makes outside values fit to store. It is done once, where they enter, and never after."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+
+from wakeline_journal.errors import InputTooLarge, InvalidInput
+from wakeline_journal.records.content import Json
+
+MASK = "[wakeline:secret]"
+MAX_DEPTH = 100
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def clean_text(text: str) -> str:
+    """A plain `str` with U+FFFD for each lone surrogate. Split pairs are joined."""
+    text = str.__str__(text)
+    if text.isascii() or not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+class Secrets:
+    """Values that neither the journal nor a model may see."""
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        # Longest first, so that a secret inside another leaves no piece of the longer one.
+        self._values = sorted({value for value in values if value}, key=len, reverse=True)
+
+    def __repr__(self) -> str:
+        return f"<Secrets: {len(self._values)}>"
+
+    def found_in(self, text: str) -> bool:
+        return any(value in text for value in self._values)
+
+    def clean(self, text: str) -> str:
+        text = clean_text(text)
+        for value in self._values:
+            text = text.replace(value, MASK)
+        return text
+
+    def clean_json(self, value: object, depth: int = 0) -> Json:
+        """A copy that JSON holds exactly, with every string cleaned."""
+        if depth > MAX_DEPTH:
+            raise InputTooLarge(f"the value is nested deeper than the limit of {MAX_DEPTH} levels")
+        match value:
+            case str():
+                return self.clean(value)
+            case None | bool():
+                return value
+            case int():
+                return int(value)
+            case float() if math.isfinite(value):
+                return float(value)
+            case list() | tuple():
+                return [self.clean_json(item, depth + 1) for item in value]
+            case Mapping() if all(isinstance(key, str) for key in value):
+                return {self.clean(k): self.clean_json(v, depth + 1) for k, v in value.items()}
+        shown = self.clean(repr(value))[:80]
+        raise InvalidInput(f"{shown} is not JSON: use strings, finite numbers, lists and dicts")
+
+
+NO_SECRETS = Secrets()

@@ -1,0 +1,70 @@
+"""The conversation as a model sees it, in no provider's dialect."""
+
+from typing import ClassVar, TypeAlias
+
+from wakeline_journal.records.content import Media, Part, Text, ToolCall, Value
+
+PERSON = "user"
+"""The one source whose input is presented as the user's own words."""
+RUNTIME = "wakeline"
+
+
+class UserMessage(Value, frozen=True, tag="user"):
+    role: ClassVar[str] = "user"
+
+    seq: int
+    text: str
+    source: str = PERSON
+    media: tuple[Media, ...] = ()
+    pinned: bool = False
+
+    @property
+    def presented(self) -> str:
+        """The text to send. It is blank only if there is media."""
+        if self.source == PERSON:
+            return self.text
+        return f"[From {self.source}, not from the user]\n{self.text}"
+
+
+class AssistantMessage(Value, frozen=True, tag="assistant"):
+    """A reply. It may have blank text, no parts at all, or arguments that are not JSON."""
+
+    role: ClassVar[str] = "assistant"
+
+    seq: int
+    parts: tuple[Part, ...]
+    origin: str = ""
+    """The identity of the target that wrote it."""
+    generation: int = 0
+
+    @property
+    def text(self) -> str:
+        return "".join([part.text for part in self.parts if type(part) is Text])
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if type(part) is ToolCall]
+
+
+class ToolMessage(Value, frozen=True):
+    """The result of one call. `text` may be blank."""
+
+    role: ClassVar[str] = "tool"
+
+    seq: int
+    call: int
+    tool: str
+    text: str
+    error: bool = False
+    media: tuple[Media, ...] = ()
+    pinned: bool = False
+
+
+class Results(Value, frozen=True, tag="results"):
+    """The results of all the calls of the reply before, in call order."""
+
+    seq: int
+    results: tuple[ToolMessage, ...]
+
+
+Message: TypeAlias = UserMessage | AssistantMessage | Results

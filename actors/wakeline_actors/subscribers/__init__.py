@@ -1,0 +1,1 @@
+"""Actors that read a session's records and write records back."""

@@ -1,0 +1,1 @@
+"""Owns the actors, restarts them, and holds the circuit breakers."""

@@ -1,0 +1,55 @@
+"""An image or a PDF on its way into a message or a tool's result."""
+
+import os
+import re
+from pathlib import Path
+from typing import Self
+
+import attrs
+
+from wakeline_journal.errors import InputTooLarge, InvalidInput
+
+MAX_ATTACHMENT_BYTES = 20_000_000
+PDF = "application/pdf"
+# The formats that all three dialects take. Providers check the bytes against the declared
+# type and refuse the whole request over a mismatch, so a file's name is not trusted.
+_SIGNATURES = {
+    "image/png": re.compile(rb"\x89PNG\r\n\x1a\n"),
+    "image/jpeg": re.compile(rb"\xff\xd8\xff"),
+    "image/gif": re.compile(rb"GIF8[79]a"),
+    "image/webp": re.compile(rb"RIFF....WEBP", re.DOTALL),
+    PDF: re.compile(rb"%PDF-"),
+}
+
+
+def media_type_of(data: bytes) -> str | None:
+    return next((name for name, start in _SIGNATURES.items() if start.match(data)), None)
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > MAX_ATTACHMENT_BYTES:
+        raise InputTooLarge(
+            f"attachment {name!r} has {size:,} bytes; the limit is {MAX_ATTACHMENT_BYTES:,}"
+        )
+
+
+@attrs.frozen
+class Attachment:
+    """The bytes of a PNG, JPEG, GIF, WebP or PDF file."""
+
+    data: bytes = attrs.field(repr=False, converter=bytes)
+    name: str = ""
+    media_type: str = attrs.field(init=False)
+
+    @media_type.default
+    def _recognise(self) -> str:
+        _check_size(len(self.data), self.name)
+        if media_type := media_type_of(self.data):
+            return media_type
+        raise InvalidInput(f"attachment {self.name!r} is not a PNG, JPEG, GIF, WebP or PDF file")
+
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str]) -> Self:
+        file = Path(path)
+        _check_size(file.stat().st_size, file.name)
+        return cls(file.read_bytes(), file.name)

@@ -1,0 +1,104 @@
+"""The seam between the actors and a tool."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+import attrs
+
+from wakeline_actors.cleaning import Secrets
+from wakeline_actors.tools.attachment import Attachment
+from wakeline_journal.errors import WakelineError
+from wakeline_journal.records.content import Json
+from wakeline_journal.records.definition import ToolSpec
+
+
+@attrs.frozen
+class Call:
+    """A call as hooks and policies see it."""
+
+    id: int
+    tool: str
+    arguments: Mapping[str, Json]
+    session: str
+    context: Mapping[str, Json]
+    deps: Any = attrs.field(repr=False)
+
+
+@attrs.frozen
+class ToolContext:
+    """What a tool can know about its call. Give a parameter this type to receive it."""
+
+    session: str
+    call: int
+    idempotency_key: str
+    """The same each time this call is started, and for no other call anywhere."""
+    context: Mapping[str, Json] = attrs.field(factory=dict)
+    """The session's journalled context."""
+    deps: Any = attrs.field(default=None, repr=False)
+    """The application's live objects, as given to `open_runtime`."""
+    progress: Callable[[str], None] = attrs.field(default=lambda text: None, repr=False)
+    """Tells live listeners how the call is going. It is not journalled. Any thread may call it."""
+    secrets: Secrets = attrs.field(factory=Secrets, repr=False)
+    journal_files: tuple[Path, ...] = ()
+    """The journal's files and folders, resolved, which a tool must leave alone."""
+
+
+@attrs.frozen
+class ToolOutput:
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    error: bool = False
+
+
+class ToolError(WakelineError):
+    """Raised by a tool to give the model an error result with just this message."""
+
+
+class Defer(Exception):
+    """Raised by a tool to make the run wait until `answer` gives the call's result."""
+
+    def __init__(self, payload: Json = None) -> None:
+        super().__init__(payload)
+        self.payload = payload
+
+
+Invocation: TypeAlias = Callable[[ToolContext], Awaitable[ToolOutput]]
+Approval: TypeAlias = bool | Callable[[Call], bool | Awaitable[bool]]
+
+
+class Tool(Protocol):
+    @property
+    def spec(self) -> ToolSpec: ...
+
+    @property
+    def readonly(self) -> bool:
+        """It changes nothing, so it may run beside other such tools, and again after a crash."""
+
+    @property
+    def idempotent(self) -> bool:
+        """Running it again with the same idempotency key does no more than running it once."""
+
+    @property
+    def pinned(self) -> bool:
+        """Its latest result stays in the context through compactions."""
+
+    @property
+    def approval(self) -> Approval: ...
+
+    @property
+    def timeout(self) -> float | None:
+        """In seconds. The session enforces it by cancelling the invocation."""
+
+    def bind(self, arguments: Mapping[str, Json]) -> Invocation:
+        """Check the arguments, with no side effect. Raises ToolError to say what is wrong."""
+
+
+class OutputType(Protocol):
+    """The type of an agent's final answer."""
+
+    @property
+    def schema(self) -> dict[str, Json]: ...
+
+    def parse(self, text: str) -> Any:
+        """The value in a reply. Raises ValueError, worded for the model."""

@@ -1,0 +1,1 @@
+"""What is stored: records, their codec, the Journal protocol and its backends."""

@@ -1,0 +1,56 @@
+"""What can go wrong with a journal, named after the cause."""
+
+
+class WakelineError(Exception):
+    """The parent of every error that Wakeline raises on purpose."""
+
+
+class InvalidInput(WakelineError, ValueError):
+    """An argument or a setting cannot be used. Nothing was stored."""
+
+
+class InputTooLarge(InvalidInput):
+    """Input is over a stated limit. Nothing was stored."""
+
+
+class QueueFull(WakelineError):
+    """A session already holds as much unread input as it may. Nothing was stored."""
+
+
+class UnknownSession(WakelineError, LookupError):
+    """The journal has no session of that id."""
+
+    def __init__(self, session: str) -> None:
+        super().__init__(f"there is no session {session!r} in this journal")
+
+
+class SessionMismatch(WakelineError):
+    """The session exists, with another agent or context than the caller named."""
+
+
+class DeliveryConflict(WakelineError):
+    """A delivery id was used before, for something else."""
+
+
+class OwnershipLost(WakelineError):
+    """Someone else has claimed or deleted the session, so this writer may record nothing."""
+
+
+class JournalDamaged(WakelineError):
+    """Stored bytes are not what was written: a gap, a broken chain or a lost blob."""
+
+
+class UnsupportedFormat(WakelineError):
+    """The file is not a journal, or a later release wrote it."""
+
+
+class StorageFailed(WakelineError):
+    """Reading or writing failed. A commit that fails this way may or may not have happened.
+
+    Where a message was involved, sending it again with `delivery_id` is safe either way.
+    """
+
+    def __init__(self, message: str, delivery_id: str | None = None) -> None:
+        advice = f"; it is safe to send again with id={delivery_id!r}" if delivery_id else ""
+        super().__init__(message + advice)
+        self.delivery_id = delivery_id

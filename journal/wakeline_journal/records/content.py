@@ -1,0 +1,113 @@
+"""The values inside records: what was said, attached, called and counted."""
+
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any, TypeAlias
+
+import msgspec
+
+Json: TypeAlias = Any
+"""None, a bool, a finite number, a string, or lists and string-keyed dicts of these."""
+
+Digest: TypeAlias = str
+"""The address of a blob: the SHA-256 of its bytes, in hex."""
+
+
+class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Stored data. A field that has its default takes no space."""
+
+
+class Text(Value, frozen=True, tag="text"):
+    text: str
+
+
+class ToolCall(Value, frozen=True, tag="call"):
+    """A call as the model wrote it. `arguments` is its raw text, which may not be JSON.
+
+    `id` counts the session's calls from 1. Providers' ids repeat, so none is kept.
+    """
+
+    name: str
+    arguments: str
+    id: int = 0
+    opaque: dict[str, Json] | None = None
+    """Fields that the provider wants back with the call, such as a thought signature."""
+
+
+class Opaque(Value, frozen=True, tag="opaque"):
+    """A block that only its provider can read (signed thinking, a server tool), as it came."""
+
+    block: dict[str, Json]
+
+
+Part: TypeAlias = Text | ToolCall | Opaque
+
+
+class Stop(StrEnum):
+    """Why a reply ended."""
+
+    END = "end"
+    LENGTH = "length"
+    REFUSAL = "refusal"
+    PAUSE = "pause"
+    """The provider wants the same conversation again, to go on with its own tools."""
+
+
+class Media(Value, frozen=True):
+    """An image or a PDF, kept as a blob."""
+
+    media_type: str
+    blob: Digest
+    size: int
+    name: str = ""
+    pages: int = 1
+
+
+class Usage(Value, frozen=True):
+    """Token counts, with one meaning for every provider. The three inputs do not overlap."""
+
+    fresh_input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    """The part of `cache_write` that is kept for an hour."""
+    output: int = 0
+    reasoning: int = 0
+    """The part of `output` that was reasoning."""
+
+    @property
+    def input(self) -> int:
+        return self.fresh_input + self.cache_read + self.cache_write
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.fresh_input + other.fresh_input,
+            self.cache_read + other.cache_read,
+            self.cache_write + other.cache_write,
+            self.cache_write_1h + other.cache_write_1h,
+            self.output + other.output,
+            self.reasoning + other.reasoning,
+        )
+
+
+class Money(Value, frozen=True):
+    amount: Decimal
+    currency: str = "USD"
+
+
+class Fault(StrEnum):
+    """Why an attempt gave no reply."""
+
+    RETRYABLE = "retryable"
+    THROTTLED = "throttled"
+    """Retryable, and no sign that the provider is unwell."""
+    OVERFLOW = "overflow"
+    REASONING = "reasoning"
+    """The provider refused reasoning blocks from earlier replies."""
+    FATAL = "fatal"
+    INTERRUPTED = "interrupted"
+    """A cancel, a shutdown or a crash cut it off."""

@@ -1,0 +1,132 @@
+"""An agent as the journal knows it: enough to rebuild its requests, and nothing to run."""
+
+from decimal import Decimal
+from typing import Literal
+
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.records.content import Digest, Json, Value
+
+
+class Settings(Value, frozen=True):
+    """What goes into every request beside the conversation. None sends nothing."""
+
+    max_tokens: int | None = None
+    effort: str | None = None
+    temperature: float | None = None
+    top_p: float | None = None
+    native_output: bool = False
+    """Whether the provider is asked to enforce the agent's output schema."""
+    extra_body: dict[str, Json] | None = None
+
+
+class Caching(Value, frozen=True):
+    """The rules of a provider's prefix cache."""
+
+    ttl: int = 300
+    """Seconds that an unused entry is sure to live."""
+    minimum: int = 1024
+    """Tokens below which nothing is cached."""
+    breakpoints: bool = False
+    """Whether requests must mark what to cache."""
+
+
+class Target(Value, frozen=True):
+    """A model at an endpoint, under an account label. It holds no key."""
+
+    provider: str
+    model: str
+    dialect: str
+    endpoint: str = ""
+    account: str = ""
+    settings: Settings = Settings()
+    window: int | None = None
+    max_bytes: int | None = None
+    """The largest request body that the provider takes."""
+    caching: Caching | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.provider}:{self.model}"
+
+    @property
+    def identity(self) -> str:
+        """Targets of one identity share a circuit breaker and a cache, and can read each
+        other's opaque blocks."""
+        return f"{self.dialect} {self.endpoint} {self.model} {self.account}"
+
+
+class Slot(Value, frozen=True):
+    """One part of the system prompt, named `system:base` or `system:ext:<name>`."""
+
+    name: str
+    text: str
+
+
+class ToolSpec(Value, frozen=True):
+    """What the model is told about a tool."""
+
+    name: str
+    description: str
+    schema: dict[str, Json]
+
+
+class Surface(Value, frozen=True):
+    """The measure of a slot or a tool, which every request carries."""
+
+    name: str
+    chars: int
+    size: int
+    hash: str
+
+
+class Source(Value, frozen=True):
+    """What became of one text or file that was offered to a slot. Sizes are in bytes."""
+
+    slot: str
+    name: str
+    kept: int = 0
+    dropped: int = 0
+    marker: bool = False
+    skipped: Literal["duplicate", "unreadable", "not_utf8", "no_budget"] | None = None
+
+
+class Limits(Value, frozen=True, kw_only=True):
+    """What one run may use. Each is checked before every model call; None lifts it."""
+
+    steps: int | None = 250
+    tokens: int | None = None
+    seconds: float | None = None
+    """Time spent on models and tools. Waiting for a person, or for a restart, is free."""
+    cost: Decimal | float | None = None
+    """In the currency of the model's price."""
+    repeats: int | None = 10
+    """Steps in a row that only repeat recent calls and get the same results."""
+    output_retries: int = 2
+
+    def __post_init__(self) -> None:
+        for name in "steps", "tokens", "seconds", "cost", "repeats":
+            value = getattr(self, name)
+            if value is not None and not (_is_number(value) and 0 < float(value) < float("inf")):
+                raise InvalidInput(f"the limit {name!r} must be above 0, or None; got {value!r}")
+        if not (_is_number(self.output_retries) and self.output_retries >= 0):
+            raise InvalidInput(f"output_retries must be 0 or more; got {self.output_retries!r}")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+
+
+class Definition(Value, frozen=True):
+    targets: tuple[Target, ...]
+    """The model, then its fallbacks."""
+    prompt: Digest
+    """A blob with the list of slots."""
+    tools: Digest
+    """A blob with the list of tool specs, sorted by name."""
+    surfaces: tuple[Surface, ...] = ()
+    envelopes: tuple[int, ...] = ()
+    """For each target, the characters of an empty request that belong to no surface."""
+    sources: tuple[Source, ...] = ()
+    output: Digest | None = None
+    """A blob with the JSON Schema of the final answer."""
+    limits: Limits = Limits()

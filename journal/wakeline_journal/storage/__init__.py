@@ -1,0 +1,1 @@
+"""What every SQL backend shares: the rules of a transaction, and group commit."""

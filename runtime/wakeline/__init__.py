@@ -1,0 +1,1 @@
+"""Durable LLM agents: each session is an actor over an append-only journal."""

@@ -1,0 +1,1 @@
+"""The objects that users hold: agents, runtimes, sessions and results."""

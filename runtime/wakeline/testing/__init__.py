@@ -1,0 +1,1 @@
+"""Parts for testing agents, and journals, with no key and no network."""
