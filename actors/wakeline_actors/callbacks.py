@@ -1,0 +1,29 @@
+"""The one way in which users' functions are called: tools, hooks, policies and subscribers."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import trio
+
+MAX_THREADS = 256
+# Apart from Trio's default limiter, so that blocked tools cannot starve anything else.
+_threads = trio.lowlevel.RunVar[trio.CapacityLimiter]("wakeline threads")
+
+
+async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Await an async function; run a plain one in a thread, which a cancel abandons."""
+    if inspect.iscoroutinefunction(function):
+        return await function(*args, **kwargs)
+    call = functools.partial(function, *args, **kwargs)
+    result = await trio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=_limiter())
+    return await result if inspect.isawaitable(result) else result
+
+
+def _limiter() -> trio.CapacityLimiter:
+    try:
+        return _threads.get()
+    except LookupError:
+        _threads.set(trio.CapacityLimiter(MAX_THREADS))
+        return _threads.get()
