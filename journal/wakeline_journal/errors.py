@@ -20,8 +20,8 @@ class QueueFull(WakelineError):
 class UnknownSession(WakelineError, LookupError):
     """The journal has no session of that id."""
 
-    def __init__(self, session: str) -> None:
-        super().__init__(f"there is no session {session!r} in this journal")
+    def __str__(self) -> str:
+        return f"there is no session {self.args[0]!r} in this journal"
 
 
 class SessionMismatch(WakelineError):
@@ -51,6 +51,9 @@ class StorageFailed(WakelineError):
     """
 
     def __init__(self, message: str, delivery_id: str | None = None) -> None:
-        advice = f"; it is safe to send again with id={delivery_id!r}" if delivery_id else ""
-        super().__init__(message + advice)
+        super().__init__(message)
         self.delivery_id = delivery_id
+
+    def __str__(self) -> str:
+        advice = f"; it is safe to send again with id={self.delivery_id!r}"
+        return str(self.args[0]) + advice * bool(self.delivery_id)

@@ -1,5 +1,6 @@
 """The values inside records: what was said, attached, called and counted."""
 
+import functools
 from decimal import Decimal
 from enum import StrEnum
 from typing import Any, TypeAlias
@@ -111,3 +112,52 @@ class Fault(StrEnum):
     FATAL = "fatal"
     INTERRUPTED = "interrupted"
     """A cancel, a shutdown or a crash cut it off."""
+
+
+class Tally(Value, frozen=True):
+    """What some attempts used. Unknown is not zero: the counts say what the sums leave out."""
+
+    attempts: int = 0
+    usage: Usage | None = None
+    uncounted: int = 0
+    """Attempts whose usage is unknown."""
+    costs: tuple[Money, ...] = ()
+    """One sum for each currency."""
+    priced: int = 0
+    """Attempts whose cost is known."""
+
+    @property
+    def cost(self) -> Decimal | None:
+        """The known cost. None if there is none, or if it is in several currencies."""
+        return self.costs[0].amount if len(self.costs) == 1 else None
+
+    @property
+    def partial(self) -> bool:
+        """Whether the usage or the cost of any attempt is missing."""
+        return self.uncounted > 0 or self.priced < self.attempts
+
+    def with_attempt(self, usage: Usage | None) -> "Tally":
+        total = self.usage + usage if self.usage and usage else self.usage or usage
+        uncounted = self.uncounted + (usage is None)
+        return Tally(self.attempts + 1, total, uncounted, self.costs, self.priced)
+
+    def with_cost(self, cost: Money) -> "Tally":
+        costs = _add_money(self.costs, cost)
+        return Tally(self.attempts, self.usage, self.uncounted, costs, self.priced + 1)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.attempts + other.attempts,
+            self.usage + other.usage if self.usage and other.usage else self.usage or other.usage,
+            self.uncounted + other.uncounted,
+            functools.reduce(_add_money, other.costs, self.costs),
+            self.priced + other.priced,
+        )
+
+
+def _add_money(sums: tuple[Money, ...], cost: Money) -> tuple[Money, ...]:
+    for index, known in enumerate(sums):
+        if known.currency == cost.currency:
+            total = Money(known.amount + cost.amount, cost.currency)
+            return (*sums[:index], total, *sums[index + 1 :])
+    return (*sums, cost)

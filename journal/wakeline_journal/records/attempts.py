@@ -1,0 +1,75 @@
+"""Records of attempts to call a model, and of the supervisor's decisions about them."""
+
+from wakeline_journal.records.content import Fault, Money, Part, Stop, Usage, Value
+from wakeline_journal.records.record import Record
+
+
+class ModelCalled(Record, frozen=True):
+    """An attempt begins. The body is not stored: it is rebuilt, and checked against `hash`."""
+
+    model: str
+    encoder: str
+    hash: str
+    """The SHA-256 of the body."""
+    size: int
+    estimate: int
+    """Input tokens, as judged beforehand. Limits count it if the usage is never known."""
+    generation: int = 0
+    target: int = 0
+    """An index into the definition's targets, which hold the resolved settings."""
+    breakpoints: tuple[str | int, ...] = ()
+    """What was marked for the cache: `tools`, `system`, or a message by its position."""
+
+
+class ModelReturned(Record, frozen=True):
+    attempt: int
+    """The seq of its `model_called`."""
+    parts: tuple[Part, ...]
+    stop: Stop = Stop.END
+    usage: Usage | None = None
+    context: int | None = None
+    """The size of the prompt, where `usage` also bills for work done on the server."""
+    bill: Money | None = None
+    tier: str | None = None
+    seconds: float = 0.0
+    first_token: float | None = None
+
+
+class ModelFailed(Record, frozen=True):
+    attempt: int
+    fault: Fault
+    message: str
+    status: int | None = None
+    usage: Usage | None = None
+    window: int | None = None
+    max_bytes: int | None = None
+    seconds: float = 0.0
+
+
+class ModelSwitched(Record, frozen=True):
+    """The next attempt goes to another of the agent's targets than the last one did."""
+
+    target: int
+    model: str
+    reason: str
+
+
+class ReasoningDropped(Record, frozen=True):
+    """The provider refused earlier reasoning, so no later request carries it."""
+
+    reason: str
+
+
+class Breaker(Value, frozen=True):
+    """The state of a circuit breaker. It is closed while `until` is None."""
+
+    failures: int = 0
+    until: float | None = None
+    """When a probe is next allowed."""
+    cooldown: float = 0.0
+    cause: str = ""
+
+
+class BreakerChanged(Record, frozen=True):
+    actor: str
+    breaker: Breaker

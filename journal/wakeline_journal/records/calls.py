@@ -1,0 +1,80 @@
+"""Records of tool calls, from the check to the result."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from wakeline_journal.records.content import Digest, Json, Media
+from wakeline_journal.records.record import Record
+
+
+class CallChecked(Record, frozen=True):
+    """Hooks and policies have had their say, and the call needs no approval."""
+
+    call: int
+    readonly: bool = False
+    arguments: dict[str, Json] | None = None
+    """What a hook put in place of the model's arguments."""
+
+
+class ToolStarted(Record, frozen=True):
+    """Durable before the tool runs. With no result after it, the outcome is unknown."""
+
+    call: int
+    tool: str
+    repeatable: bool = False
+
+
+class ToolReturned(Record, frozen=True):
+    call: int
+    text: str
+    """What the model sees."""
+    error: bool = False
+    whole: Digest | None = None
+    """All of a result that was capped."""
+    media: tuple[Media, ...] = ()
+    pinned: bool = False
+    traceback: str = ""
+    seconds: float = 0.0
+
+    def blobs(self) -> Iterable[Digest]:
+        return filter(None, (self.whole, *(item.blob for item in self.media)))
+
+
+class Need(StrEnum):
+    """What a call waits for."""
+
+    APPROVAL = "approval"
+    VERDICT = "verdict"
+    ANSWER = "answer"
+
+
+class DecisionRequested(Record, frozen=True):
+    """A call waits for someone outside. Its seq is the id that they decide on."""
+
+    call: int
+    need: Need
+    tool: str
+    arguments: dict[str, Json]
+    """What the call runs with, if it is approved."""
+    payload: Json = None
+    """What a deferred call asks."""
+    expires: float | None = None
+    readonly: bool = False
+
+
+class Decision(StrEnum):
+    APPROVED = "approved"
+    DENIED = "denied"
+    APPLIED = "applied"
+    NOT_APPLIED = "not_applied"
+    UNKNOWN = "unknown"
+    ANSWERED = "answered"
+    EXPIRED = "expired"
+
+
+class Decided(Record, frozen=True):
+    request: int
+    decision: Decision
+    text: str | None = None
+    """The reason for a denial, the real result of an applied call, or the answer."""
+    by: str = ""

@@ -1,0 +1,113 @@
+"""Records of a session's life: its agent, its inputs and its runs."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from wakeline_journal.records.content import Digest, Json, Media, Tally
+from wakeline_journal.records.definition import Definition
+from wakeline_journal.records.record import Record
+
+
+class SessionOpened(Record, frozen=True):
+    """Always the first record."""
+
+    agent: str
+    nonce: str
+    """Random. Idempotency keys come from it, so a reused session id does not share them."""
+    context: dict[str, Json] | None = None
+
+
+class AgentDefined(Record, frozen=True):
+    definition: Definition
+
+    def blobs(self) -> Iterable[Digest]:
+        definition = self.definition
+        return filter(None, (definition.prompt, definition.tools, definition.output))
+
+
+class Lane(StrEnum):
+    NEXT_TURN = "next_turn"
+    """Starts a run after the present one."""
+    NEXT_STEP = "next_step"
+    """Steers the present run, once its open calls have their results."""
+
+
+class InputReceived(Record, frozen=True):
+    """A message has left the inbox. It enters the context with `run_started` or `steered`."""
+
+    id: str
+    text: str
+    lane: Lane = Lane.NEXT_TURN
+    source: str = "user"
+    media: tuple[Media, ...] = ()
+    pinned: bool = False
+
+    def blobs(self) -> Iterable[Digest]:
+        return [item.blob for item in self.media]
+
+
+class InputRefused(Record, frozen=True):
+    """A hook turned a message away. Its text is not kept."""
+
+    id: str
+    reason: str
+
+
+class RetryRequested(Record, frozen=True):
+    """Asks for a run with no new input."""
+
+    id: str
+
+
+class CancelRequested(Record, frozen=True):
+    run: str
+    """The delivery id of the input or retry that opens the run."""
+
+
+class RunStarted(Record, frozen=True):
+    input: int
+    """The seq of an `input_received` or a `retry_requested`."""
+
+
+class Steered(Record, frozen=True):
+    input: int
+
+
+class Prompted(Record, frozen=True):
+    """The runtime tells the model something, such as why its answer was not accepted."""
+
+    text: str
+    rejects_output: bool = False
+
+
+class RunWaiting(Record, frozen=True):
+    """Nothing more can happen until one of these `decision_requested` records is decided."""
+
+    pending: tuple[int, ...]
+
+
+class Outcome(StrEnum):
+    COMPLETED = "completed"
+    WAITING = "waiting"
+    """Only ever in a result: a run that waits has not ended."""
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+    LIMIT = "limit"
+
+
+class RunEnded(Record, frozen=True):
+    run: int
+    """The seq of its `run_started`."""
+    outcome: Outcome
+    reason: str = ""
+    reply: int = 0
+    """The seq of the run's last reply."""
+    tally: Tally = Tally()
+
+
+class Note(Record, frozen=True):
+    """What a user's subscriber writes. Any reader may pass over it."""
+
+    data: Json
+    about: int = 0
+    by: str = ""

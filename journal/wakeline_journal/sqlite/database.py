@@ -1,0 +1,141 @@
+"""Connections and transactions of a SQLite journal."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import apsw
+
+from wakeline_journal.errors import JournalDamaged, StorageFailed, UnsupportedFormat
+from wakeline_journal.sqlite import schema
+from wakeline_journal.sqlite.presence import Presence
+from wakeline_journal.storage.database import Sql
+
+_BUSY_SECONDS = 60
+_PRAGMAS = {
+    "synchronous": "full",
+    "fullfsync": True,  # on macOS, a plain fsync stops at the drive's cache
+    "secure_delete": True,
+    "trusted_schema": False,
+    "journal_size_limit": 16_000_000,
+}
+
+
+class SqliteDatabase:
+    def __init__(self, path: str | os.PathLike[str], *, readonly: bool = False) -> None:
+        self._path = Path(path).expanduser().resolve()
+        self._readonly = readonly
+        self.location = str(self._path)
+        self.files = tuple(Path(f"{self._path}{end}") for end in ("", "-wal", "-shm", "-owners"))
+        self._presence = Presence(self.files[-1])
+        self.owner = self._presence.token
+        self._readers: list[apsw.Connection] = []
+        with self._explained("open"):
+            if not readonly:
+                self._make_file()
+            self._writer = self._connect()
+            try:
+                self._prepare()
+                self._version = self._writer.pragma("data_version")
+            except BaseException:
+                self._writer.close()
+                raise
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[Sql]:
+        with self._explained("write"):
+            try:
+                self._writer.execute("BEGIN IMMEDIATE")
+                yield self._writer
+                self._writer.execute("COMMIT")
+            finally:
+                if self._writer.in_transaction:
+                    self._writer.execute("ROLLBACK")
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[Sql]:
+        with self._explained("read"):
+            try:
+                connection = self._readers.pop()
+            except IndexError:
+                connection = self._connect()
+            try:
+                with connection, contextlib.closing(connection.cursor()) as cursor:
+                    yield cursor
+            finally:
+                self._readers.append(connection)
+
+    def enlist(self, sql: Sql) -> None:
+        self._presence.enlist()
+
+    def is_alive(self, sql: Sql, owner: str) -> bool:
+        return self._presence.is_alive(owner)
+
+    def poll(self) -> bool:
+        with self._explained("read"):
+            before, self._version = self._version, self._writer.pragma("data_version")
+        return bool(before != self._version)
+
+    def close(self) -> None:
+        for connection in *self._readers, self._writer:
+            connection.close(force=True)
+        self._presence.close()
+
+    def _make_file(self) -> None:
+        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Never open a file that exists: closing it would drop this process's locks on it.
+        with contextlib.suppress(FileExistsError):
+            self._path.touch(mode=0o600, exist_ok=False)
+
+    def _connect(self) -> apsw.Connection:
+        self._path.stat()  # names a missing file better than SQLite does
+        flags = apsw.SQLITE_OPEN_READONLY if self._readonly else apsw.SQLITE_OPEN_READWRITE
+        # On read-only media SQLite cannot make the files that it shares with writers.
+        sealed = not os.access(self._path.parent, os.W_OK) and not self.files[1].exists()
+        uri = self._path.as_uri() + "?immutable=1" * (sealed and self._readonly)
+        connection = apsw.Connection(uri, flags=flags | apsw.SQLITE_OPEN_URI)
+        connection.set_busy_timeout(_BUSY_SECONDS * 1000)
+        return connection
+
+    def _prepare(self) -> None:
+        blank = schema.is_blank(self._writer, self.location)
+        if self._readonly:
+            if blank:
+                raise UnsupportedFormat(f"{self.location} is empty, not a Wakeline journal")
+            return
+        for name, value in _PRAGMAS.items():
+            self._writer.pragma(name, value)
+        self._use_wal()
+        if blank:
+            with self.writing():
+                if schema.is_blank(self._writer, self.location):
+                    schema.create(self._writer)
+
+    def _use_wal(self) -> None:
+        # When processes start together, this pragma fails at once instead of waiting its turn.
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                self._writer.pragma("journal_mode", "wal")
+                return
+            except apsw.BusyError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    @contextlib.contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except apsw.NotADBError:
+            raise UnsupportedFormat(f"{self.location} is not a Wakeline journal") from None
+        except (apsw.CorruptError, UnicodeDecodeError) as error:
+            raise JournalDamaged(f"journal {self.location} is damaged: {error}") from error
+        except apsw.IOError as error:
+            cause = f"{error} (is the disk full, or the file at a size limit?)"
+            raise StorageFailed(f"cannot {verb} journal {self.location}: {cause}") from error
+        except (apsw.Error, OSError) as error:
+            cause = getattr(error, "strerror", None) or str(error)
+            raise StorageFailed(f"cannot {verb} journal {self.location}: {cause}") from error

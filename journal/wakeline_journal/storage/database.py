@@ -1,0 +1,44 @@
+"""What a SQL engine must supply to hold a journal. Every call here blocks."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol
+
+
+class Sql(Protocol):
+    """An open transaction. Statements use `?` for parameters."""
+
+    def execute(self, statement: str, parameters: Sequence[Any] = (), /) -> Iterable[Any]: ...
+
+    def executemany(self, statement: str, rows: Sequence[Sequence[Any]], /) -> object: ...
+
+
+class Database(Protocol):
+    """The engine's errors leave its transactions as StorageFailed or JournalDamaged."""
+
+    @property
+    def location(self) -> str: ...
+
+    @property
+    def files(self) -> tuple[Path, ...]: ...
+
+    @property
+    def owner(self) -> str:
+        """A random token that stands for this connection to the journal."""
+
+    def writing(self) -> AbstractContextManager[Sql]:
+        """A transaction that is durable when the block ends. One thread uses it at a time."""
+
+    def reading(self) -> AbstractContextManager[Sql]:
+        """A consistent view. Several threads may each have one."""
+
+    def enlist(self, sql: Sql) -> None:
+        """Make sure that others see `owner` as alive, before it claims a session."""
+
+    def is_alive(self, sql: Sql, owner: str) -> bool: ...
+
+    def poll(self) -> bool:
+        """Whether others may have committed since the last poll. Never beside `writing`."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,151 @@
+"""The queries of a journal, each inside one consistent view."""
+
+import functools
+import itertools
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any
+
+from wakeline_journal.errors import JournalDamaged, UnknownSession, UnsupportedFormat
+from wakeline_journal.protocol import Mail, SessionInfo, Snapshot, Status
+from wakeline_journal.records import codec
+from wakeline_journal.records.codec import Entry
+from wakeline_journal.records.content import Digest, Json
+from wakeline_journal.storage import rows
+from wakeline_journal.storage.database import Database, Sql
+from wakeline_journal.storage.rows import Row
+
+_PAGE_BYTES = 16_000_000
+_MAX_PARAMETERS = 5000
+
+
+def _row(sql: Sql, session: str) -> Row:
+    if row := rows.find(sql, session):
+        return row
+    raise UnknownSession(session)
+
+
+def info(sql: Sql, database: Database, session: str) -> SessionInfo | None:
+    row = rows.find(sql, session)
+    return row.info(owned=row.is_held(sql, database)) if row else None
+
+
+def entries(sql: Sql, session: str, after: int, limit: int) -> list[Entry]:
+    row = _row(sql, session)
+    page: list[Entry] = []
+    try:
+        _fill(page, sql, row, after, min(after + limit, row.seq))
+    except (JournalDamaged, UnsupportedFormat):
+        if not page:
+            raise
+    return page
+
+
+def _fill(page: list[Entry], sql: Sql, row: Row, after: int, last: int) -> None:
+    found = sql.execute(
+        "SELECT seq, hash, body FROM records"
+        " WHERE session = ? AND seq >= ? AND seq <= ? ORDER BY seq",
+        (row.number, after, last),
+    )
+    previous, expected, size = codec.GENESIS, after + 1, 0
+    for seq, stored_hash, body in found:
+        if seq == expected:
+            if not isinstance(body, bytes):
+                raise codec.damaged(row.id, seq, "it is not stored as bytes")
+            page.append(codec.unseal(row.id, seq, body, stored_hash, previous))
+            expected += 1
+            size += len(body)
+            if size > _PAGE_BYTES:
+                return
+        elif seq != after:
+            break
+        previous = stored_hash
+    if expected <= last:
+        raise codec.damaged(row.id, expected, "it is missing")
+
+
+def inbox(sql: Sql, session: str) -> list[Mail]:
+    return rows.unread_mail(sql, _row(sql, session))
+
+
+def delivered(sql: Sql, session: str, key: str) -> bool:
+    statement = "SELECT 1 FROM deliveries WHERE session = ? AND key = ?"
+    return bool(list(sql.execute(statement, (_row(sql, session).number, key))))
+
+
+def blob(sql: Sql, digest: Digest) -> bytes:
+    found = list(sql.execute("SELECT data FROM blobs WHERE digest = ?", (bytes.fromhex(digest),)))
+    data = found[0][0] if found else None
+    if not isinstance(data, bytes) or codec.digest(data) != digest:
+        raise JournalDamaged(f"blob {digest} is {'damaged' if found else 'missing'}")
+    return data
+
+
+def snapshot(sql: Sql, session: str) -> Snapshot | None:
+    number = _row(sql, session).number
+    found = sql.execute("SELECT seq, hash, body FROM snapshots WHERE session = ?", (number,))
+    for seq, stored_hash, body in list(found):
+        if codec.chain(b"", body) == stored_hash:
+            return Snapshot(seq, body)
+    return None
+
+
+def sessions(
+    sql: Sql,
+    database: Database,
+    where: Mapping[str, Json] | None,
+    status: Status | None,
+    pending: bool,
+    before: int | None,
+    limit: int,
+) -> list[SessionInfo]:
+    tests: list[str] = ["pending > 0" if pending else "1 = 1"]
+    values: list[Any] = []
+    for name, value in (where or {}).items():
+        tests.append("number IN (SELECT session FROM labels WHERE name = ? AND value = ?)")
+        values += rows.canonical(name), rows.canonical(value)
+    if status is not None:
+        tests.append(f"CASE WHEN unread > 0 THEN '{Status.RUNNING}' ELSE status END = ?")
+        values.append(status.value)
+    if before is not None:
+        tests.append("number < ?")
+        values.append(before)
+    statement = f"{rows.SELECT} WHERE {' AND '.join(tests)} ORDER BY number DESC LIMIT ?"
+    found = [Row(*columns) for columns in sql.execute(statement, (*values, limit))]
+    return [row.info(owned=row.is_held(sql, database)) for row in found]
+
+
+def claimable(
+    sql: Sql,
+    database: Database,
+    agents: Collection[str],
+    now: float,
+    limit: int,
+    among: Collection[str] | None,
+) -> list[str]:
+    names = list(agents)
+    due = f"SELECT id, held, owner FROM sessions WHERE due <= ? AND agent IN ({rows.marks(names)})"
+    if among is None:
+        found = sql.execute(f"{due} ORDER BY due, number", (now, *names)) if names else ()
+    else:
+        found = _for_ids(sql, f"{due} AND", (now, *names), list(among) if names else [])
+    is_alive = functools.cache(functools.partial(database.is_alive, sql))
+    free = (session for session, held, owner in found if not (held and is_alive(owner)))
+    return list(itertools.islice(free, limit))
+
+
+def heads(sql: Sql, ids: list[str]) -> dict[str, int]:
+    return dict(_for_ids(sql, "SELECT id, seq FROM sessions WHERE", (), ids))
+
+
+def _for_ids(sql: Sql, start: str, values: tuple[Any, ...], ids: list[str]) -> Iterator[Any]:
+    for first in range(0, len(ids), _MAX_PARAMETERS):
+        some = ids[first : first + _MAX_PARAMETERS]
+        yield from sql.execute(f"{start} id IN ({rows.marks(some)})", (*values, *some))
+
+
+def mailed(sql: Sql, owner: str) -> list[str]:
+    found = sql.execute(
+        "SELECT id FROM sessions WHERE number IN (SELECT session FROM inbox) AND owner = ?",
+        (owner,),
+    )
+    return [session_id for (session_id,) in found]

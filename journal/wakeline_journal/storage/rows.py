@@ -1,0 +1,108 @@
+"""A session's row: its head, its owner and the counts of its inbox."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from wakeline_journal.errors import JournalDamaged
+from wakeline_journal.protocol import Mail, Overview, SessionInfo
+from wakeline_journal.records import codec
+from wakeline_journal.records.content import Json
+from wakeline_journal.storage.database import Database, Sql
+
+_decode_overview = msgspec.json.Decoder(Overview).decode
+
+
+class Row(msgspec.Struct, gc=False):
+    number: int
+    id: str
+    agent: str
+    context: bytes
+    created: float
+    # The rest change.
+    updated: float
+    seq: int
+    hash: bytes
+    epoch: int
+    owner: str | None
+    """Who holds the session, or last held it."""
+    held: int
+    mailed: int
+    unread: int
+    due: float | None
+    status: str
+    pending: int
+    overview: bytes
+
+    def read_overview(self) -> Overview:
+        try:
+            return _decode_overview(self.overview)
+        except ValueError:
+            return Overview()  # a cache, which the next owner writes afresh
+
+    def is_held(self, sql: Sql, database: Database) -> bool:
+        return bool(self.held and self.owner and database.is_alive(sql, self.owner))
+
+    def info(self, *, owned: bool) -> SessionInfo:
+        return SessionInfo(
+            self.id,
+            self.number,
+            self.agent,
+            msgspec.json.decode(self.context),
+            self.created,
+            self.updated,
+            self.seq,
+            self.unread,
+            self.due,
+            owned,
+            self.read_overview(),
+        )
+
+
+FIELDS = Row.__struct_fields__
+_FIXED = FIELDS.index("updated")
+SELECT = f"SELECT {', '.join(FIELDS)} FROM sessions"
+_UPDATE = f"UPDATE sessions SET {', '.join(f'{f} = ?' for f in FIELDS[_FIXED:])} WHERE number = ?"
+_INSERT = (
+    f"INSERT INTO sessions ({', '.join(FIELDS[1:])}) VALUES ({', '.join('?' * len(FIELDS[1:]))})"
+    " RETURNING number"
+)
+
+
+def marks(values: Sequence[Any]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def canonical(value: Json) -> bytes:
+    """Equal for equal JSON, whatever the order of its keys."""
+    return msgspec.json.encode(value, order="sorted")
+
+
+def find(sql: Sql, session: str) -> Row | None:
+    found = list(sql.execute(f"{SELECT} WHERE id = ?", (session,)))
+    return Row(*found[0]) if found else None
+
+
+def insert(sql: Sql, row: Row) -> None:
+    [(row.number,)] = sql.execute(_INSERT, msgspec.structs.astuple(row)[1:])
+    labels = msgspec.json.decode(row.context).items()
+    if pairs := [(canonical(key), canonical(value), row.number) for key, value in labels]:
+        sql.executemany("INSERT INTO labels (name, value, session) VALUES (?, ?, ?)", pairs)
+
+
+def update(sql: Sql, rows: Iterable[Row]) -> None:
+    sql.executemany(_UPDATE, [(*msgspec.structs.astuple(r)[_FIXED:], r.number) for r in rows])
+
+
+def unread_mail(sql: Sql, row: Row) -> list[Mail]:
+    found = sql.execute(
+        "SELECT position, key, body, hash FROM inbox WHERE session = ? ORDER BY position",
+        (row.number,),
+    )
+    mail = []
+    for position, key, body, stored_hash in list(found):
+        if codec.chain(codec.GENESIS, body) != stored_hash:
+            raise JournalDamaged(f"session {row.id!r} has a damaged delivery, {key!r}")
+        mail.append(Mail(position, key, codec.decode(body)))
+    return mail

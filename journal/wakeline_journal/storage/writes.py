@@ -1,0 +1,208 @@
+"""The rules of writing: who may append, what a delivery does, and when an owner may let go."""
+
+from collections.abc import Collection, Mapping
+
+from wakeline_journal.errors import (
+    DeliveryConflict,
+    OwnershipLost,
+    QueueFull,
+    UnknownSession,
+)
+from wakeline_journal.protocol import (
+    MAX_QUEUED,
+    Appended,
+    Batch,
+    Claim,
+    Delivery,
+    Mail,
+    Overview,
+    Receipt,
+    Status,
+)
+from wakeline_journal.records import codec
+from wakeline_journal.records.content import Digest
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import InputReceived
+from wakeline_journal.storage import rows
+from wakeline_journal.storage.database import Database, Sql
+from wakeline_journal.storage.rows import Row
+
+_NO_OVERVIEW = codec.encode(Overview())
+
+
+class Transaction:
+    """Many sessions' writes, committed together.
+
+    Each method makes all its checks before its first change, so one that refuses leaves the
+    others' work whole.
+    """
+
+    def __init__(self, database: Database, sql: Sql, sessions: Collection[str]) -> None:
+        self._database = database
+        self._sql = sql
+        ids = list(sessions)
+        found = sql.execute(f"{rows.SELECT} WHERE id IN ({rows.marks(ids)})", ids)
+        self._rows = {values[1]: Row(*values) for values in found}
+        self._records: list[tuple[int, int, bytes, bytes]] = []
+
+    def finish(self) -> None:
+        statement = "INSERT INTO records (session, seq, hash, body) VALUES (?, ?, ?, ?)"
+        self._sql.executemany(statement, self._records)
+        rows.update(self._sql, self._rows.values())
+
+    def deliver(self, delivery: Delivery) -> Receipt:
+        opened = None
+        if row := self._rows.get(delivery.session):
+            if row.agent not in delivery.agents or delivery.context is not None:
+                row.info(owned=False).expect(delivery.agents, delivery.context)
+        else:
+            row, opened = self._open(delivery)
+        claiming = row.agent in delivery.claim_for and not self._is_held(row)
+        mail = rows.unread_mail(self._sql, row) if claiming and row.unread else []
+        after = None if opened else self._delivered_after(row, delivery)
+        receipt = Receipt(row.agent, after is not None, row.seq if after is None else after)
+        if not receipt.duplicate:
+            mail.append(self._post(row, delivery))
+        if claiming and (mail or row.due is not None):
+            receipt.claim = self._take(row, mail, opened)
+        receipt.ours = bool(row.held) and row.owner == self._database.owner
+        return receipt
+
+    def claim(self, session: str) -> Claim | None:
+        row = self._rows.get(session)
+        if row is None:
+            raise UnknownSession(session)
+        if row.owner != self._database.owner and self._is_held(row):
+            return None
+        return self._take(row, rows.unread_mail(self._sql, row))
+
+    def append(self, batch: Batch) -> Appended:
+        claim = batch.claim
+        row = self._rows.get(claim.session)
+        expected = (claim.number, claim.epoch, batch.after)
+        if row is None or not row.held or (row.number, row.epoch, row.seq) != expected:
+            raise OwnershipLost(f"session {claim.session!r} has been claimed again, or deleted")
+        for record, body, entry_hash in batch.entries:
+            self._records.append((row.number, record.seq, entry_hash, body))
+            row.seq, row.hash, row.updated = record.seq, entry_hash, record.time
+        row.status, row.overview = batch.overview.status.value, codec.encode(batch.overview)
+        row.pending = len(batch.overview.pending)
+        self._keep_blobs(row, batch.blobs)
+        for key, seq in batch.drained:
+            self._drain(row, key, seq)
+        if snapshot := batch.snapshot:
+            self._sql.execute(
+                "INSERT INTO snapshots (session, seq, hash, body) VALUES (?, ?, ?, ?)"
+                " ON CONFLICT (session) DO UPDATE"
+                " SET seq = excluded.seq, hash = excluded.hash, body = excluded.body",
+                (row.number, snapshot.seq, codec.chain(b"", snapshot.data), snapshot.data),
+            )
+        if batch.release and not row.unread:
+            row.held, row.due = 0, batch.due
+        return Appended(not row.held, row.mailed)
+
+    def abandon(self, session: str) -> None:
+        row = self._rows.get(session)
+        if row and row.held and row.owner == self._database.owner:
+            row.held, row.owner = 0, None
+
+    def _is_held(self, row: Row) -> bool:
+        return row.is_held(self._sql, self._database)
+
+    def _take(self, row: Row, mail: list[Mail], opened: Record | None = None) -> Claim:
+        self._database.enlist(self._sql)
+        row.owner, row.held, row.due = self._database.owner, 1, 0.0
+        row.epoch += 1
+        overview = row.read_overview()
+        return Claim(
+            row.id,
+            row.number,
+            row.epoch,
+            row.agent,
+            row.seq,
+            row.hash,
+            overview,
+            mail,
+            row.mailed,
+            opened,
+        )
+
+    def _open(self, delivery: Delivery) -> tuple[Row, Record]:
+        opening, time = delivery.opening, delivery.time
+        if opening is None:
+            raise UnknownSession(delivery.session)
+        first = codec.seal(opening, 1, time, codec.GENESIS)
+        row = Row(
+            number=0,
+            id=delivery.session,
+            agent=opening.agent,
+            context=rows.canonical(opening.context or {}),
+            created=time,
+            updated=time,
+            seq=1,
+            hash=first.hash,
+            epoch=0,
+            owner=None,
+            held=0,
+            mailed=0,
+            unread=0,
+            due=None,
+            status=Status.NEW.value,
+            pending=0,
+            overview=_NO_OVERVIEW,
+        )
+        rows.insert(self._sql, row)
+        self._rows[row.id] = row
+        self._records.append((row.number, 1, first.hash, first.body))
+        return row, first.record
+
+    def _delivered_after(self, row: Row, delivery: Delivery) -> int | None:
+        """For a repeated delivery, a seq below that of its record."""
+        found = self._sql.execute(
+            "SELECT fingerprint, seq FROM deliveries WHERE session = ? AND key = ?",
+            (row.number, delivery.key),
+        )
+        for fingerprint, seq in list(found):
+            if fingerprint != delivery.fingerprint:
+                raise DeliveryConflict(
+                    f"session {row.id!r} already has {delivery.key!r}, with other content"
+                )
+            return int(seq - 1) if seq else row.seq
+        return None
+
+    def _post(self, row: Row, delivery: Delivery) -> Mail:
+        waiting = row.unread + row.read_overview().queued
+        if waiting >= MAX_QUEUED and isinstance(delivery.record, InputReceived):
+            raise QueueFull(f"session {row.id!r} has {MAX_QUEUED:,} messages queued, the limit")
+        row.mailed += 1
+        row.unread += 1
+        row.due = 0.0
+        body = codec.encode(delivery.record)
+        self._sql.execute(
+            "INSERT INTO deliveries (session, key, fingerprint) VALUES (?, ?, ?)",
+            (row.number, delivery.key, delivery.fingerprint),
+        )
+        self._sql.execute(
+            "INSERT INTO inbox (session, position, key, hash, body) VALUES (?, ?, ?, ?, ?)",
+            (row.number, row.mailed, delivery.key, codec.chain(codec.GENESIS, body), body),
+        )
+        self._keep_blobs(row, delivery.blobs)
+        return Mail(row.mailed, delivery.key, delivery.record)
+
+    def _drain(self, row: Row, key: str, seq: int) -> None:
+        row.unread -= 1
+        self._sql.execute("DELETE FROM inbox WHERE session = ? AND key = ?", (row.number, key))
+        self._sql.execute(
+            "UPDATE deliveries SET seq = ? WHERE session = ? AND key = ?", (seq, row.number, key)
+        )
+
+    def _keep_blobs(self, row: Row, blobs: Mapping[Digest, bytes]) -> None:
+        for digest, data in blobs.items():
+            key = bytes.fromhex(digest)
+            self._sql.execute(
+                "INSERT INTO blobs (digest, data) VALUES (?, ?) ON CONFLICT DO NOTHING", (key, data)
+            )
+            self._sql.execute(
+                "INSERT INTO blob_uses (session, digest) VALUES (?, ?) ON CONFLICT DO NOTHING",
+                (row.number, key),
+            )
