@@ -1,0 +1,1 @@
+"""How a session reaches its listeners: durable records, and what is never journalled."""

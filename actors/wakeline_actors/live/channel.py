@@ -1,0 +1,91 @@
+"""What a runtime knows of one session, for whoever listens.
+
+Listeners pull from it, so a slow one holds no queue: it falls back on the journal.
+"""
+
+import collections
+
+import attrs
+import trio
+
+from wakeline_actors.live.events import Progress
+from wakeline_journal.records.codec import Entry
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import InputRefused, RunEnded, RunWaiting
+
+_RECENT = 128
+_PROGRESS = 256
+_SETTLING = (RunEnded, RunWaiting, InputRefused)
+
+
+@attrs.define
+class Draft:
+    attempt: int
+    pieces: list[str] = attrs.field(factory=list)
+
+
+class Channel:
+    def __init__(self, session: str) -> None:
+        self.session = session
+        self.head = 0
+        """The highest seq known to be durable."""
+        self.owned = False
+        """Whether this runtime owns the session, and so knows its head for certain."""
+        self.waiters = 0
+        """Callers who want the session run, should it lose its owner."""
+        self.trouble: Exception | None = None
+        self.draft: Draft | None = None
+        self.progress = collections.deque[tuple[int, int, Progress]](maxlen=_PROGRESS)
+        """Each with a rising number, and the head at its time."""
+        self._recent: list[Record] = []
+        self._eager = trio.lowlevel.ParkingLot()
+        self._patient = trio.lowlevel.ParkingLot()
+
+    def after(self, seq: int) -> list[Record]:
+        """The records after `seq`, if they are still at hand."""
+        skip = seq + 1 - self._recent[0].seq if self._recent else -1
+        return self._recent[skip:] if skip >= 0 else []
+
+    async def wait(self, *, eager: bool) -> None:
+        """Wait for anything at all or, unless `eager`, for what may be a result."""
+        await (self._eager if eager else self._patient).park()
+
+    def publish(self, entries: list[Entry]) -> None:
+        if not entries:
+            return
+        records, recent = [entry.record for entry in entries], self._recent
+        if recent and recent[-1].seq + 1 != records[0].seq:
+            recent.clear()
+        del recent[:-_RECENT]
+        recent += records
+        self.head = max(self.head, records[-1].seq)
+        self._stir()
+        if self._patient and any(isinstance(record, _SETTLING) for record in records):
+            self._patient.unpark_all()
+
+    def advance(self, head: int) -> None:
+        """The journal has records up to `head` that did not come through here."""
+        if head > self.head:
+            self.head = head
+            self._stir()
+            self._patient.unpark_all()
+
+    def write(self, text: str) -> None:
+        if self.draft:
+            self.draft.pieces.append(text)
+            self._stir()
+
+    def report(self, progress: Progress) -> None:
+        number = self.progress[-1][0] + 1 if self.progress else 1
+        self.progress.append((number, self.head, progress))
+        self._stir()
+
+    def fail(self, error: Exception) -> None:
+        """Raise an error in all who wait now."""
+        self.trouble = error
+        self._stir()
+        self._patient.unpark_all()
+
+    def _stir(self) -> None:
+        if self._eager:
+            self._eager.unpark_all()

@@ -1,0 +1,118 @@
+"""Reads one session's records in order with no gap or repeat, whoever writes them."""
+
+import copy
+
+from wakeline_actors.live.channel import Channel, Draft
+from wakeline_actors.live.events import DraftVoided, Event, TextDelta
+from wakeline_journal.errors import UnknownSession
+from wakeline_journal.protocol import Journal
+from wakeline_journal.records.attempts import ModelFailed, ModelReturned
+from wakeline_journal.records.content import Text
+from wakeline_journal.records.record import Record
+
+
+class Listener:
+    def __init__(self, journal: Journal, channel: Channel, after: int) -> None:
+        self.channel = channel
+        self.seq = after
+        self._journal = journal
+        self._has_looked = channel.owned
+        self._old_trouble = channel.trouble
+
+    async def records(self) -> list[Record]:
+        """The next durable records, without waiting for any."""
+        channel = self.channel
+        records = channel.after(self.seq)
+        if not records and (self.seq < channel.head or not self._has_looked):
+            records = await self._read()
+        if records:
+            self.seq = records[-1].seq
+        return records
+
+    def skip_to(self, head: int) -> None:
+        """The caller has learned the journal's head by itself, and wants only what follows."""
+        self.seq, self._has_looked = head, True
+
+    async def wait(self, *, eager: bool = False) -> None:
+        """Wait for news. Raises what stopped the session, if something has."""
+        channel = self.channel
+        if self.seq < channel.head or not self._has_looked:
+            return
+        if channel.trouble and channel.trouble is not self._old_trouble:
+            self._old_trouble = channel.trouble
+            raise copy.copy(channel.trouble) from channel.trouble.__cause__
+        await channel.wait(eager=eager)
+
+    async def _read(self) -> list[Record]:
+        try:
+            page = await self._journal.read(self.channel.session, self.seq)
+        except UnknownSession:
+            if self.seq:
+                raise
+            page = []  # it may yet be opened
+        self._has_looked = not page
+        if page:
+            self.channel.advance(page[-1].record.seq)
+        return [entry.record for entry in page]
+
+
+class LiveListener(Listener):
+    """Weaves text and progress in among the records.
+
+    Text that it did not see live, for a reply made since `since`, comes just before its record.
+    """
+
+    def __init__(self, journal: Journal, channel: Channel, after: int, since: float) -> None:
+        super().__init__(journal, channel, after)
+        self._since = since
+        self._draft: Draft | None = None
+        self._pieces_shown = 0
+        self._progress_shown = channel.progress[-1][0] if channel.progress else 0
+
+    async def events(self) -> list[Event]:
+        """The next events, waiting for at least one."""
+        events: list[Event] = []
+        while True:
+            for record in await self.records():
+                if self.channel.progress:
+                    events += self._progress(record.seq)
+                if isinstance(record, ModelReturned | ModelFailed):
+                    events += self._close_draft(record)
+                events.append(record)
+            if self.seq >= self.channel.head:
+                events += self._progress(self.seq + 1)
+                events += self._more_draft()
+            if events:
+                return events
+            await self.wait(eager=True)
+
+    def _progress(self, before: int) -> list[Event]:
+        fresh = [p for p in self.channel.progress if p[0] > self._progress_shown and p[1] < before]
+        if fresh:
+            self._progress_shown = fresh[-1][0]
+        return [progress for _, _, progress in fresh]
+
+    def _more_draft(self) -> list[Event]:
+        draft = self.channel.draft
+        if draft is None or len(draft.pieces) == (self._pieces_shown * (draft is self._draft)):
+            return []
+        if draft is not self._draft:
+            self._draft, self._pieces_shown = draft, 0
+        text = "".join(draft.pieces[self._pieces_shown :])
+        self._pieces_shown = len(draft.pieces)
+        return [TextDelta(text, draft.attempt)]
+
+    def _close_draft(self, record: ModelReturned | ModelFailed) -> list[Event]:
+        draft = self._draft if self._draft and self._draft.attempt == record.attempt else None
+        if isinstance(record, ModelFailed):
+            return [DraftVoided(record.attempt)] if draft else []
+        if draft is None and record.time < self._since:
+            return []
+        text = "".join([part.text for part in record.parts if type(part) is Text])
+        shown = "".join(draft.pieces[: self._pieces_shown]) if draft else ""
+        events: list[Event] = []
+        if not text.startswith(shown):  # as when a secret in it has been masked
+            events, shown = [DraftVoided(record.attempt)], ""
+        if rest := text[len(shown) :]:
+            events.append(TextDelta(rest, record.attempt))
+        return events

@@ -1,0 +1,95 @@
+"""Turns a conversation into request bodies, encoding and hashing each message once."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+
+import attrs
+
+from wakeline_actors.model.messages import AssistantMessage, Message, Results, UserMessage
+from wakeline_actors.model.protocol import Dialect, Place, Preamble
+from wakeline_journal.records.content import Digest, Media
+from wakeline_journal.records.definition import Target
+
+Breakpoints = tuple[str | int, ...]
+
+
+def plan_breakpoints(
+    target: Target, preamble: Preamble, messages: Sequence[Message]
+) -> Breakpoints:
+    """Where to mark the cache: the tools, the prompt, the last request's end and this one's.
+
+    A mark finds an entry at most 20 blocks back. The mark at the last request's end makes the
+    hit certain, however many calls and results came since.
+    """
+    if not (target.caching and target.caching.breakpoints):
+        return ()
+    parts = {"tools": preamble.tools, "system": preamble.slots}
+    marks: list[str | int] = [name for name, part in parts.items() if part]
+    positions = range(len(messages) - 1, 0, -1)
+    reply = next((at for at in positions if isinstance(messages[at], AssistantMessage)), None)
+    if reply:
+        marks.append(reply - 1)
+    if messages:
+        marks.append(len(messages) - 1)
+    return tuple(marks)
+
+
+@attrs.define
+class Body:
+    data: bytes
+    hash: str
+
+
+class Transcript:
+    """The encoded prefix of one generation, for one target."""
+
+    def __init__(self, target: Target, dialect: Dialect, preamble: Preamble, generation: int):
+        self.target = target
+        self.dialect = dialect
+        self.preamble = preamble
+        self.generation = generation
+        self._prefix = bytearray()
+        self._hash = hashlib.sha256()
+        self._settled = 0
+        """Messages in the prefix. No later request can mark them."""
+
+    def media(self, messages: Sequence[Message]) -> set[Digest]:
+        """The blobs that `encode` will need."""
+        return {item.blob for message in messages[self._settled :] for item in media_of(message)}
+
+    def encode(
+        self,
+        messages: Sequence[Message],
+        breakpoints: Breakpoints,
+        blobs: Mapping[Digest, bytes],
+    ) -> Body:
+        if not self._prefix:
+            named = [mark for mark in breakpoints if isinstance(mark, str)]
+            self._settle(self.dialect.head(self.target, self.preamble, named))
+        marked = [mark for mark in breakpoints if isinstance(mark, int)]
+        first_marked = min(marked, default=len(messages))
+        rest: list[bytes] = []
+        for at in range(self._settled, len(messages)):
+            place = Place(messages[at - 1] if at else None, self.generation, blobs, at in marked)
+            data = b"," * bool(at) + self.dialect.message(self.target, messages[at], place)
+            if at < first_marked:
+                self._settle(data)
+                self._settled += 1
+            else:
+                rest.append(data)
+        end = b"".join(rest) + b"]}"
+        whole = self._hash.copy()
+        whole.update(end)
+        return Body(b"".join((self._prefix, end)), whole.hexdigest())
+
+    def _settle(self, data: bytes) -> None:
+        self._prefix += data
+        self._hash.update(data)
+
+
+def media_of(message: Message) -> Iterator[Media]:
+    if isinstance(message, UserMessage):
+        yield from message.media
+    elif isinstance(message, Results):
+        for result in message.results:
+            yield from result.media

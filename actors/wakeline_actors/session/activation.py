@@ -1,0 +1,109 @@
+"""A session while this runtime owns it: what the parts of its actor share."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+import trio
+
+from wakeline_actors.cleaning import Secrets
+from wakeline_actors.live.channel import Channel
+from wakeline_actors.model.protocol import Preamble
+from wakeline_actors.model.requests import Transcript
+from wakeline_actors.session.appender import Appender, Watcher
+from wakeline_actors.session.blueprint import Blueprint, read_preamble
+from wakeline_actors.session.state import SessionState
+from wakeline_actors.supervisor.gate import Gate
+from wakeline_journal.protocol import Claim, Journal
+from wakeline_journal.records.content import Json
+from wakeline_journal.records.definition import Definition
+from wakeline_journal.records.record import Record
+
+
+@attrs.frozen
+class Services:
+    """What all sessions of a runtime share."""
+
+    journal: Journal
+    secrets: Secrets
+    deps: Any
+    clock: Callable[[], float]
+    gates: Mapping[str, Gate]
+    """By the identity of their targets."""
+
+
+@attrs.define
+class Memory:
+    """What is worth keeping for a moment after a run, in case another follows."""
+
+    state: SessionState
+    hash: bytes = b""
+    preamble: tuple[Definition, Preamble] | None = None
+    transcripts: dict[int, Transcript] = attrs.field(factory=dict)
+
+
+class Activation:
+    nursery: trio.Nursery
+
+    def __init__(
+        self,
+        services: Services,
+        blueprint: Blueprint,
+        claim: Claim,
+        memory: Memory,
+        channel: Channel,
+        watcher: Watcher,
+    ) -> None:
+        self.id = claim.session
+        self.services = services
+        self.journal = services.journal
+        self.secrets = services.secrets
+        self.clock = services.clock
+        self.blueprint = blueprint
+        self.claim = claim
+        self.memory = memory
+        self.state = memory.state
+        self.channel = channel
+        self.log = Appender(services.journal, claim, memory.state, services.clock, watcher)
+        self.stopping = False
+        self._stirred = trio.lowlevel.ParkingLot()
+
+    @property
+    def context(self) -> Mapping[str, Json]:
+        """A copy, since users' code gets it."""
+        return copy.deepcopy(self.state.context) if self.state.context else {}
+
+    @property
+    def definition(self) -> Definition:
+        assert self.state.definition, "a run is defined before it does anything"
+        return self.state.definition
+
+    async def preamble(self) -> Preamble:
+        """The journalled one, which outlives a deploy."""
+        definition, known = self.definition, self.memory.preamble
+        if known and known[0] is definition:
+            return known[1]
+        latest = self.blueprint.latest
+        if latest and latest.definition == definition:
+            preamble = latest.preamble
+        else:
+            preamble = await read_preamble(self.log.blob, definition)
+        preamble = attrs.evolve(preamble, cache_key=self.state.nonce)
+        self.memory.preamble = definition, preamble
+        return preamble
+
+    async def durable_after(self, seq: int) -> list[Record]:
+        """At least one record, given that one has been appended after `seq`."""
+        if self.log.durable <= seq:
+            await self.log.commit()
+        return self.channel.after(seq) or [e.record for e in await self.journal.read(self.id, seq)]
+
+    def stir(self) -> None:
+        """Have the parts that wait look at the state again."""
+        if self._stirred:
+            self._stirred.unpark_all()
+
+    async def wait_until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self._stirred.park()

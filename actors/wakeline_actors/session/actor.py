@@ -1,0 +1,202 @@
+"""The session actor's shell: it does what `decide` says is due, and appends what happened.
+
+Recovery is this same loop, started on a longer journal.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import assert_never
+
+import trio
+
+from wakeline_actors.live.channel import Channel
+from wakeline_actors.model.messages import AssistantMessage
+from wakeline_actors.session import decide as actions
+from wakeline_actors.session.activation import Activation, Memory, Services
+from wakeline_actors.session.attempts import attempt, open_route
+from wakeline_actors.session.blueprint import Blueprint
+from wakeline_actors.session.checking import check_call
+from wakeline_actors.session.decide import Work, decide, interrupted, waiting_steers
+from wakeline_actors.session.defining import DefinitionFailed, settle_definition
+from wakeline_actors.session.mailbox import Mailbox
+from wakeline_actors.session.results import settle_call
+from wakeline_actors.session.running import recover_calls, run_calls
+from wakeline_actors.subscribers.subscriptions import Subscription, Subscriptions
+from wakeline_actors.supervisor.route import NoRoute, Route
+from wakeline_journal.protocol import Claim
+from wakeline_journal.records.attempts import ModelFailed, ReasoningDropped
+from wakeline_journal.records.codec import Entry
+from wakeline_journal.records.content import Fault
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import Outcome, Prompted, RunEnded
+from wakeline_journal.scopes import open_service_nursery
+
+
+class SessionActor:
+    def __init__(
+        self,
+        services: Services,
+        blueprint: Blueprint,
+        subscriptions: Sequence[Subscription],
+        claim: Claim,
+        memory: Memory,
+        channel: Channel,
+    ) -> None:
+        self.session = Activation(services, blueprint, claim, memory, channel, self)
+        self._subscriptions = Subscriptions(self.session, subscriptions)
+        self._mailbox = Mailbox(self.session, self._interrupt)
+        self._work: trio.CancelScope | None = None
+        self._at_model = False
+        self._route: Route | None = None
+        self._defined_run = 0
+        self._listening = True
+
+    async def run(self) -> None:
+        """Work until there is nothing to do, or until told to stop."""
+        session, state = self.session, self.session.state
+        async with open_service_nursery() as session.nursery:
+            self._subscriptions.resume()
+            await self._mailbox.take_first()
+            while self._listening:
+                await session.wait_until(lambda: not self._mailbox.reading)
+                action = decide(state, session.clock())
+                if isinstance(action, actions.Rest):
+                    await self._rest(action.until)
+                elif session.stopping:
+                    await self._rest(0.0)
+                elif state.run and state.run.seq != self._defined_run:
+                    await self._interruptibly(self._define)
+                else:
+                    await self._do(action)
+
+    def ring(self) -> bool:
+        """There may be mail. False if this actor will not be the one to read it."""
+        if self._listening:
+            self._mailbox.ring()
+        return self._listening
+
+    def stop(self) -> None:
+        """Start nothing more. A running tool may finish; a model call is cut off."""
+        self.session.stopping = True
+        if self._at_model:
+            self._interrupt()
+        self.session.stir()
+
+    async def _do(self, action: Work) -> None:
+        session = self.session
+        match action:
+            case actions.Write(record):
+                session.log.append(record)
+            case actions.CallModel():
+                await self._interruptibly(self._call_model)
+            case actions.CheckCall(call):
+                await self._interruptibly(lambda: check_call(session, call))
+            case actions.RunCalls():
+                await self._interruptibly(lambda: run_calls(session))
+            case actions.RecoverCalls(calls):
+                await self._interruptibly(lambda: recover_calls(session, calls))
+            case actions.SettleCall(call, decided):
+                await settle_call(session, call, decided)
+            case actions.CheckAnswer(answer):
+                await self._check_answer(answer)
+            case actions.EndRun(outcome, reason):
+                await self._end_run(outcome, reason)
+            case _:
+                assert_never(action)
+
+    async def _interruptibly(self, work: Callable[[], Awaitable[None]]) -> None:
+        """A cancel cuts the work off where it stands. `decide` then sees what it left."""
+        with trio.CancelScope() as self._work:
+            await work()
+        self._work = None
+
+    def _interrupt(self) -> None:
+        if self._work:
+            self._work.cancel()
+
+    async def _define(self) -> None:
+        run = self.session.state.run
+        assert run
+        self._defined_run, self._route = run.seq, None
+        try:
+            await settle_definition(self.session, run)
+        except DefinitionFailed as failure:
+            await self._end_run(Outcome.FAILED, str(failure))
+
+    async def _call_model(self) -> None:
+        session = self.session
+        route = self._route or open_route(session, range(len(session.blueprint.models)))
+        self._route, self._at_model = None, True
+        try:
+            ended = await attempt(session, route)
+        except NoRoute as cause:
+            return await self._end_run(Outcome.FAILED, str(cause))
+        finally:
+            self._at_model = False
+        if isinstance(ended, ModelFailed):
+            self._route = route
+            await self._after_failure(ended)
+
+    async def _after_failure(self, failure: ModelFailed) -> None:
+        state = self.session.state
+        if failure.fault is Fault.REASONING and state.run and not state.run.reasoning_dropped:
+            self.session.log.append(ReasoningDropped(failure.message))
+        elif failure.fault not in (Fault.RETRYABLE, Fault.THROTTLED):
+            label = self.session.definition.targets[state.target].label
+            await self._end_run(Outcome.FAILED, f"{label}: {failure.message}")
+
+    async def _check_answer(self, answer: AssistantMessage) -> None:
+        session = self.session
+        output, run = session.blueprint.output, session.state.run
+        assert run
+        try:
+            if output and session.definition.output:
+                output.parse(answer.text)
+        except Exception as error:
+            problem = session.secrets.clean(str(error))[:2000]
+            if run.rejections >= session.definition.limits.output_retries:
+                tries = run.rejections + 1
+                reason = f"the answer did not fit the output type in {tries} tries: {problem}"
+                return await self._end_run(Outcome.FAILED, reason)
+            advice = f"Your answer was not accepted. {problem}\nAnswer again, with the JSON alone."
+            session.log.append(Prompted(advice, rejects_output=True))
+        else:
+            await self._end_run(Outcome.COMPLETED)
+
+    async def _end_run(self, outcome: Outcome, reason: str = "") -> None:
+        session, run = self.session, self.session.state.run
+        assert run
+        for steer in waiting_steers(session.state):
+            session.log.append(steer)
+        reason = session.secrets.clean(reason)
+        session.log.append(RunEnded(run.seq, outcome, reason, run.reply, run.tally))
+
+    def _is_busy(self) -> bool:
+        return self._mailbox.reading or self._subscriptions.is_catching_up(self.session.clock())
+
+    async def _rest(self, due: float | None) -> None:
+        """Let go once the subscribers have caught up, unless there is mail first."""
+        session = self.session
+        if session.state.attempt:  # a shutdown cut it off
+            session.log.append(interrupted(session.state.attempt.called.seq))
+        if self._is_busy():
+            mail = self._mailbox.taken
+            await session.log.commit()
+            await session.wait_until(lambda: self._mailbox.taken != mail or not self._is_busy())
+            return
+        times = [time for time in (due, self._subscriptions.next_probe()) if time is not None]
+        self._listening = False
+        released = await session.log.release(min(times, default=None))
+        self._listening = not (released or session.stopping)
+
+    # The appender's watcher
+
+    def appended(self, record: Record) -> None:
+        self._subscriptions.appended(record)
+
+    def committed(self, entries: list[Entry], mailed: int | None) -> None:
+        self.session.channel.publish(entries)
+        if mailed is not None and not self.session.stopping:
+            self._mailbox.ring(mailed)
+
+    def cursors(self) -> dict[str, int]:
+        return self._subscriptions.cursors()

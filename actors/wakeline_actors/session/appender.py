@@ -1,0 +1,128 @@
+"""The one way into a session's stream. Appending is instant; only `commit` waits for the disk."""
+
+import collections
+from collections.abc import Callable, Mapping
+from typing import Protocol, TypeVar
+
+import trio
+
+from wakeline_actors.session.apply import apply
+from wakeline_actors.session.loading import overview, take_snapshot
+from wakeline_actors.session.state import SessionState
+from wakeline_journal.errors import OwnershipLost
+from wakeline_journal.protocol import Appended, Batch, Claim, Journal
+from wakeline_journal.records import codec
+from wakeline_journal.records.codec import Entry
+from wakeline_journal.records.content import Digest
+from wakeline_journal.records.record import Record
+
+R = TypeVar("R", bound=Record)
+_SNAPSHOT_AFTER = 500
+"""Records since the last snapshot, before a new generation is worth another."""
+
+
+class Watcher(Protocol):
+    def appended(self, record: Record) -> None:
+        """Sees each record in order, before it is durable. It may append."""
+
+    def committed(self, entries: list[Entry], mailed: int | None) -> None:
+        """`mailed` is the position of the latest mail, or None if the session was let go."""
+
+    def cursors(self) -> dict[str, int]: ...
+
+
+class Appender:
+    def __init__(
+        self,
+        journal: Journal,
+        claim: Claim,
+        state: SessionState,
+        clock: Callable[[], float],
+        watcher: Watcher,
+    ) -> None:
+        assert state.seq == claim.seq
+        self.state = state
+        self.durable = claim.seq
+        self.hash = claim.hash
+        self._journal = journal
+        self._claim = claim
+        self._clock = clock
+        self._watcher = watcher
+        self._entries: list[Entry] = []
+        self._blobs: dict[Digest, bytes] = {}
+        self._drained: list[tuple[str, int]] = []
+        self._unseen = collections.deque[Record]()
+        self._writing = False
+        self._turn = trio.lowlevel.ParkingLot()
+        self._closed: Exception | None = None
+
+    def append(
+        self, record: R, blobs: Mapping[Digest, bytes] | None = None, *, mail: str | None = None
+    ) -> R:
+        """Fold a record in and queue it. `mail` is the key of the delivery that it drains."""
+        if self._closed:
+            raise self._closed
+        entry = codec.seal(record, self.state.seq + 1, round(self._clock(), 3), self.hash)
+        apply(self.state, entry.record)
+        self.hash = entry.hash
+        self._entries.append(entry)
+        if blobs:
+            self._blobs.update(blobs)
+        if mail:
+            self._drained.append((mail, self.state.seq))
+        self._show(entry.record)
+        return entry.record  # type: ignore[return-value]
+
+    def _show(self, record: Record) -> None:
+        unseen = self._unseen
+        unseen.append(record)
+        if len(unseen) == 1:  # otherwise the watcher is appending, and the loop below is running
+            while unseen:
+                self._watcher.appended(unseen[0])
+                unseen.popleft()
+
+    async def blob(self, digest: Digest) -> bytes:
+        await self.commit()
+        return await self._journal.blob(digest)
+
+    async def commit(self) -> None:
+        """Return once everything appended so far is on disk."""
+        wanted = self.state.seq
+        while self.durable < wanted:
+            if self._writing:
+                await self._turn.park()
+            else:
+                await self._write()
+
+    async def release(self, due: float | None) -> bool:
+        """Commit, and let go of the session. False if there is mail to read first."""
+        while self._writing:
+            await self._turn.park()
+        appended = await self._write(release=True, due=due)
+        if appended.released:
+            self._closed = OwnershipLost(f"session {self._claim.session!r} has been released")
+        return appended.released
+
+    async def _write(self, *, release: bool = False, due: float | None = None) -> Appended:
+        if self._closed:
+            raise self._closed
+        entries, state = self._entries, self.state
+        summary = overview(state, self._watcher.cursors())
+        batch = Batch(self._claim, self.durable, entries, summary, self._blobs, self._drained)
+        batch.release, batch.due = release, due
+        if state.conversation.changed_at > state.snapshot_at + _SNAPSHOT_AFTER:
+            state.snapshot_at = state.seq
+            batch.snapshot = take_snapshot(state)
+        self._entries, self._blobs, self._drained = [], {}, []
+        self._writing = True
+        try:
+            appended = await self._journal.append(batch)
+        except Exception as error:
+            self._closed = error  # it may or may not be on disk: only a reload can tell
+            raise
+        finally:
+            self._writing = False
+            self._turn.unpark_all()
+        self.durable += len(entries)
+        self._watcher.committed(entries, None if appended.released else appended.mailed)
+        return appended

@@ -1,0 +1,135 @@
+"""An agent as the actors run it: live models, tools and hooks, and the definition they make."""
+
+import functools
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TypeAlias
+
+import attrs
+import msgspec
+
+from wakeline_actors.model.protocol import Model, Preamble
+from wakeline_actors.supervisor.route import Retry
+from wakeline_actors.tools.guards import Hook, Policy
+from wakeline_actors.tools.protocol import OutputType, Tool
+from wakeline_actors.tools.recall import RECALL
+from wakeline_journal.records import codec
+from wakeline_journal.records.content import Digest, Json
+from wakeline_journal.records.definition import (
+    Definition,
+    Limits,
+    Slot,
+    Source,
+    Surface,
+    Target,
+    ToolSpec,
+)
+
+
+@attrs.frozen
+class Prompt:
+    slots: tuple[Slot, ...] = ()
+    sources: tuple[Source, ...] = ()
+
+
+@attrs.frozen
+class Defined:
+    definition: Definition
+    preamble: Preamble
+    blobs: Mapping[Digest, bytes]
+
+
+PromptWriter: TypeAlias = Callable[[Mapping[str, Json]], Awaitable[Prompt]]
+
+
+@attrs.define(kw_only=True, eq=False, slots=False)
+class Blueprint:
+    name: str
+    models: Sequence[Model]
+    write_prompt: PromptWriter
+    """From a session's context."""
+    resolve: Callable[[Model], Awaitable[Target]]
+    """Fills in what a model does not know about itself, such as its window."""
+    tools: Mapping[str, Tool]
+    output: OutputType | None
+    limits: Limits
+    retry: Retry
+    hooks: Sequence[Hook]
+    policies: Sequence[Policy]
+    recall: bool
+    unattended: bool
+    result_cap: int
+    approval_ttl: float | None
+    latest: Defined | None = attrs.field(default=None, init=False)
+    """The last definition made. Most runs get the same one."""
+
+    async def define(self, context: Mapping[str, Json]) -> Defined:
+        prompt, targets, latest = (
+            await self.write_prompt(context),
+            await self.targets(),
+            self.latest,
+        )
+        if (
+            latest is None
+            or latest.preamble.slots != prompt.slots
+            or latest.definition.sources != prompt.sources
+            or latest.definition.targets != targets
+        ):
+            latest = self.latest = self._define(prompt, targets)
+        return latest
+
+    async def targets(self) -> tuple[Target, ...]:
+        return tuple([await self.resolve(model) for model in self.models])
+
+    def envelopes(self, targets: Sequence[Target], preamble: Preamble) -> tuple[int, ...]:
+        own = sum(surface.chars for surface in surfaces(preamble))
+        return tuple(
+            max(0, len(model.dialect.head(target, preamble, ()).decode()) + len("]}") - own)
+            for model, target in zip(self.models, targets, strict=True)
+        )
+
+    @functools.cached_property
+    def _specs(self) -> tuple[ToolSpec, ...]:
+        specs = [tool.spec for tool in self.tools.values()] + [RECALL] * self.recall
+        return tuple(sorted(specs, key=lambda spec: spec.name))
+
+    def _define(self, prompt: Prompt, targets: tuple[Target, ...]) -> Defined:
+        preamble = Preamble(prompt.slots, self._specs, self.output.schema if self.output else None)
+        blobs: dict[Digest, bytes] = {}
+
+        def keep(value: object) -> Digest:
+            data = codec.encode(value)
+            blobs[address := codec.digest(data)] = data
+            return address
+
+        definition = Definition(
+            targets,
+            keep(preamble.slots),
+            keep(preamble.tools),
+            surfaces(preamble),
+            self.envelopes(targets, preamble),
+            prompt.sources,
+            None if preamble.output is None else keep(preamble.output),
+            self.limits,
+        )
+        return Defined(definition, preamble, blobs)
+
+
+def surfaces(preamble: Preamble) -> tuple[Surface, ...]:
+    """Each slot as its text, then each tool as the compact JSON of its spec."""
+    texts = [(slot.name, slot.text.encode()) for slot in preamble.slots]
+    texts += [(f"tool:{spec.name}", codec.encode(spec)) for spec in preamble.tools]
+    return tuple(
+        Surface(name, len(data.decode()), len(data), codec.digest(data)[:12])
+        for name, data in texts
+    )
+
+
+async def read_preamble(
+    blob: Callable[[Digest], Awaitable[bytes]], definition: Definition
+) -> Preamble:
+    """The preamble that a journalled definition stands for, less its cache key."""
+    return Preamble(
+        msgspec.json.decode(await blob(definition.prompt), type=tuple[Slot, ...]),
+        msgspec.json.decode(await blob(definition.tools), type=tuple[ToolSpec, ...]),
+        msgspec.json.decode(await blob(definition.output)) if definition.output else None,
+    )

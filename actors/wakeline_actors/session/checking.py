@@ -1,0 +1,78 @@
+"""Puts a new call before its tool, the hooks and the policies, and journals what they say."""
+
+import attrs
+
+from wakeline_actors.session.activation import Activation
+from wakeline_actors.session.results import give_result
+from wakeline_actors.session.state import CallState
+from wakeline_actors.session.toolbox import describe, find_tool
+from wakeline_actors.tools.guards import GuardFailed, Refuse, hook_call, needs_approval
+from wakeline_actors.tools.protocol import Tool, ToolError, ToolOutput
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.records import codec
+from wakeline_journal.records.calls import CallChecked, DecisionRequested, Need
+from wakeline_journal.records.content import Json
+
+_CUT_OFF = "The reply reached its length limit before this call was complete. It was not run."
+
+
+async def check_call(session: Activation, call: CallState) -> None:
+    try:
+        await _check(session, call)
+    except ToolError as error:
+        give_result(session, call, ToolOutput(str(error), error=True))
+    except Refuse as refusal:
+        output = ToolOutput(f"The call was refused, and not run: {refusal}", error=True)
+        trace = refusal.traceback if isinstance(refusal, GuardFailed) else ""
+        give_result(session, call, output, traceback=trace)
+
+
+async def _check(session: Activation, call: CallState) -> None:
+    if call.cut_off:
+        raise ToolError(_CUT_OFF)
+    blueprint = session.blueprint
+    tool = await find_tool(session, call.call.name)
+    rewritten = await _rewrite(session, call) if blueprint.hooks else None
+    final = call if rewritten is None else attrs.evolve(call, arguments=rewritten)
+    _validate(session, tool, final)
+    guarded = blueprint.policies or tool.approval
+    ask = guarded and await needs_approval(
+        blueprint.policies, tool.approval, describe(session, final)
+    )
+    if not ask:
+        session.log.append(CallChecked(call.call.id, tool.readonly, rewritten))
+        return
+    # One record, so that no prefix of the journal has the call cleared and not yet held.
+    expires = blueprint.approval_ttl and session.clock() + blueprint.approval_ttl
+    arguments = dict(describe(session, final).arguments)
+    session.log.append(
+        DecisionRequested(
+            call.call.id,
+            Need.APPROVAL,
+            call.call.name,
+            arguments,
+            expires=expires,
+            readonly=tool.readonly,
+        )
+    )
+
+
+async def _rewrite(session: Activation, call: CallState) -> dict[str, Json] | None:
+    """The arguments after the hooks, if they differ."""
+    hooked = await hook_call(session.blueprint.hooks, describe(session, call))
+    try:
+        arguments: dict[str, Json] = session.secrets.clean_json(hooked.arguments)
+    except InvalidInput as error:
+        raise GuardFailed(f"a call hook gave bad arguments: {error}") from None
+    same = codec.encode(arguments) == codec.encode(describe(session, call).arguments)
+    return None if same else arguments
+
+
+def _validate(session: Activation, tool: Tool, call: CallState) -> None:
+    """Nobody should be asked to approve a call that cannot run."""
+    try:
+        tool.bind(describe(session, call).arguments)
+    except ToolError:
+        raise
+    except Exception as error:
+        raise ToolError(f"Invalid arguments: {type(error).__name__}: {error}") from error

@@ -1,0 +1,105 @@
+"""The live window: the messages that the next request carries, and how large they are."""
+
+import math
+from typing import assert_never
+
+import attrs
+import msgspec
+
+from wakeline_actors.model.messages import AssistantMessage, Message, Results, UserMessage
+from wakeline_journal.records.content import Media, Opaque, Part, Text, ToolCall
+
+CHARS_PER_TOKEN = 4.0
+_FRAME = 20
+"""Characters' worth of the tokens that a provider puts around each message and call."""
+_PAGE = 6400
+"""Characters' worth of an image, or of a page of a PDF."""
+
+
+@attrs.frozen
+class Reading:
+    """The provider's count of a request, and how many characters that request had."""
+
+    tokens: int
+    chars: int
+
+
+@attrs.define
+class Conversation:
+    messages: list[Message] = attrs.field(factory=list)
+    """Whole steps only: a reply with calls comes in together with its results."""
+    generation: int = 0
+    """Within one generation, `messages` only grows."""
+    changed_at: int = 0
+    """The seq of the record that began this generation."""
+    fixed: int = 0
+    """Characters of the prompt and the tools."""
+    chars: int = 0
+    """Characters of the messages."""
+    reading: Reading | None = None
+    chars_per_token: float = CHARS_PER_TOKEN
+
+    @property
+    def tokens(self) -> int:
+        """The size of the next request: the last count plus what came since, or an estimate."""
+        if self.reading is None:
+            return self.estimate(self.fixed + self.chars)
+        return self.reading.tokens + self.estimate(self.fixed + self.chars - self.reading.chars)
+
+    def estimate(self, chars: int) -> int:
+        return math.ceil(chars / self.chars_per_token)
+
+    def add(self, message: Message) -> None:
+        self.messages.append(message)
+        self.chars += weight(message)
+
+    def begin_generation(self, seq: int, messages: list[Message] | None = None) -> None:
+        self.generation += 1
+        self.changed_at = seq
+        self.reading = None
+        if messages is not None:
+            self.messages = messages
+            self.chars = sum(map(weight, messages))
+
+    def count(self, reading: Reading) -> None:
+        self.reading = reading
+        # Bounded, since some servers count only what they kept of an overlong prompt.
+        self.chars_per_token = min(max(reading.chars / reading.tokens, 0.5), 5.0)
+
+
+def weight(message: Message) -> int:
+    """A message's size in characters, whatever the dialect."""
+    match message:
+        case Results():
+            return sum([_FRAME + len(r.text) + _media_weight(r.media) for r in message.results])
+        case AssistantMessage():
+            return _FRAME + sum(map(_part_weight, message.parts))
+        case UserMessage():
+            return _FRAME + len(message.text) + _media_weight(message.media)
+    assert_never(message)
+
+
+def _part_weight(part: Part) -> int:
+    match part:
+        case Text():
+            return len(part.text)
+        case ToolCall():
+            return _FRAME + len(part.name) + len(part.arguments)
+        case Opaque():
+            return len(msgspec.json.encode(part.block)) // 2  # much of it is a signature
+    assert_never(part)
+
+
+def _media_weight(media: tuple[Media, ...]) -> int:
+    return sum(item.pages for item in media) * _PAGE if media else 0
+
+
+def without_reasoning(message: Message) -> Message:
+    if not isinstance(message, AssistantMessage):
+        return message
+    parts = tuple(
+        msgspec.structs.replace(part, opaque=None) if isinstance(part, ToolCall) else part
+        for part in message.parts
+        if not isinstance(part, Opaque)
+    )
+    return msgspec.structs.replace(message, parts=parts)

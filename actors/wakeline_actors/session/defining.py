@@ -1,0 +1,36 @@
+"""Journals the agent's definition when it changes. Once a run has begun, only its models can."""
+
+import msgspec
+import trio
+
+from wakeline_actors.session.activation import Activation
+from wakeline_actors.session.state import Run
+from wakeline_journal.records.session import AgentDefined
+
+_SECONDS = 60
+
+
+class DefinitionFailed(Exception):
+    """The run cannot begin. The message says why."""
+
+
+async def settle_definition(session: Activation, run: Run) -> None:
+    if run.defined:
+        return await _follow_models(session)
+    try:
+        with trio.fail_after(_SECONDS):
+            defined = await session.blueprint.define(session.context)
+    except Exception as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise DefinitionFailed(f"the agent's prompt could not be made: {cause}") from error
+    if defined.definition != session.state.definition:
+        session.log.append(AgentDefined(defined.definition), defined.blobs)
+
+
+async def _follow_models(session: Activation) -> None:
+    """A journal's endpoints are never called, so a run that outlives a deploy uses the new."""
+    targets = await session.blueprint.targets()
+    if targets != session.definition.targets:
+        envelopes = session.blueprint.envelopes(targets, await session.preamble())
+        moved = msgspec.structs.replace(session.definition, targets=targets, envelopes=envelopes)
+        session.log.append(AgentDefined(moved))

@@ -1,0 +1,156 @@
+"""Runs calls. A tool's start is on disk before the tool runs, so no effect goes unrecorded."""
+
+import contextlib
+import functools
+import threading
+import traceback
+from collections.abc import Callable
+
+import attrs
+import trio
+
+from wakeline_actors.live.events import Progress
+from wakeline_actors.session.activation import Activation
+from wakeline_actors.session.decide import MAY_HAVE_RUN, runnable, unfinished
+from wakeline_actors.session.results import give_hooked_result, give_result
+from wakeline_actors.session.state import CallState
+from wakeline_actors.session.toolbox import describe, find_tool
+from wakeline_actors.tools.protocol import Defer, Tool, ToolContext, ToolError, ToolOutput
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.records.calls import DecisionRequested, Need, ToolStarted
+from wakeline_journal.records.content import Json
+
+MAX_PARALLEL = 64
+MAX_STARTS = 3
+
+
+async def run_calls(session: Activation, again: list[CallState] | None = None) -> None:
+    """Run what is due, and what becomes due meanwhile. `again` were started before a crash."""
+    calls, backlog = session.state.calls, again or []
+    if len(calls) == 1:
+        return await _run(session, calls[0])
+    running: set[int] = set()
+
+    def due() -> list[CallState]:
+        ready = [call for call in backlog + runnable(calls) if call.call.id not in running]
+        return [] if session.stopping else ready[: MAX_PARALLEL - len(running)]
+
+    async def run(call: CallState) -> None:
+        await _run(session, call)
+        running.remove(call.call.id)
+        session.stir()
+        if running:
+            await session.log.commit()  # a slow sibling must not keep this result off the disk
+
+    async with trio.open_nursery() as nursery:
+        while running or due():
+            for call in due():
+                running.add(call.call.id)
+                backlog = [other for other in backlog if other is not call]
+                nursery.start_soon(run, call)
+            await session.wait_until(lambda: due() or not running)
+
+
+async def recover_calls(session: Activation, lost: list[CallState]) -> None:
+    """Their outcomes are unknown. Only a tool that was and is declared safe runs again."""
+    again = []
+    for call in lost:
+        tool = session.blueprint.tools.get(call.call.name)
+        still_safe = tool.readonly or tool.idempotent if tool else call.readonly
+        if call.starts >= MAX_STARTS:
+            cause = f"The runtime stopped {MAX_STARTS} times, each time"
+            session.log.append(unfinished(call, cause))
+        elif call.repeatable and still_safe:
+            again.append(call)
+        elif session.blueprint.unattended:
+            session.log.append(unfinished(call, "The runtime stopped"))
+        else:
+            _ask(session, call, Need.VERDICT)
+    if again:
+        await run_calls(session, again)
+
+
+async def _run(session: Activation, call: CallState) -> None:
+    try:
+        tool = await find_tool(session, call.call.name)
+    except ToolError as error:
+        earlier = call.starts and call.repeatable and not call.readonly
+        text = f"{error} An earlier start was interrupted.{MAY_HAVE_RUN}" if earlier else str(error)
+        return give_result(session, call, ToolOutput(text, error=True))
+    session.log.append(ToolStarted(call.call.id, call.call.name, tool.readonly or tool.idempotent))
+    await session.log.commit()
+    await trio.lowlevel.checkpoint_if_cancelled()
+    began, trace = trio.current_time(), ""
+    try:
+        output = await _invoke(session, tool, call)
+    except Defer as deferral:
+        return _defer(session, call, deferral.payload)
+    except ToolError as error:
+        output = ToolOutput(str(error), error=True)
+    except (Exception, SystemExit) as error:
+        output, trace = ToolOutput(_describe(error), error=True), traceback.format_exc()
+    seconds = trio.current_time() - began
+    await give_hooked_result(session, call, output, traceback=trace, seconds=seconds)
+
+
+async def _invoke(session: Activation, tool: Tool, call: CallState) -> ToolOutput:
+    described = describe(session, call)
+    invocation = tool.bind(described.arguments)
+    context = ToolContext(
+        session.id,
+        described.id,
+        f"{session.state.nonce}-{described.id}",
+        described.context,
+        described.deps,
+        _Reporter(session, described.id),
+        session.secrets,
+        session.journal.files,
+    )
+    if tool.timeout is None:
+        return await invocation(context)
+    with trio.move_on_after(tool.timeout):
+        return await invocation(context)
+    stopped = f"The call timed out after {tool.timeout:g} seconds."
+    raise ToolError(stopped + MAY_HAVE_RUN * (not tool.readonly))
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(map(_describe, error.exceptions))
+    return "".join(traceback.format_exception_only(error)).strip()
+
+
+def _defer(session: Activation, call: CallState, payload: object) -> None:
+    try:
+        _ask(session, call, Need.ANSWER, session.secrets.clean_json(payload))
+    except InvalidInput as error:
+        text = f"The tool ran, but could not defer its result: {error}"
+        give_result(session, call, ToolOutput(text, error=True))
+
+
+def _ask(session: Activation, call: CallState, need: Need, payload: Json = None) -> None:
+    arguments = dict(describe(session, call).arguments)
+    session.log.append(
+        DecisionRequested(
+            call.call.id, need, call.call.name, arguments, payload, readonly=call.readonly
+        )
+    )
+
+
+@attrs.frozen
+class _Reporter:
+    """`ToolContext.progress`."""
+
+    session: Activation
+    call: int
+    _loop: trio.lowlevel.TrioToken = attrs.field(factory=trio.lowlevel.current_trio_token)
+    _thread: int = attrs.field(factory=threading.get_ident)
+
+    def __call__(self, text: str) -> None:
+        progress = Progress(self.call, self.session.secrets.clean(text))
+        report: Callable[[], None] = functools.partial(self.session.channel.report, progress)
+        if threading.get_ident() == self._thread:
+            report()
+        else:
+            with contextlib.suppress(trio.RunFinishedError):  # an abandoned thread outlived it
+                self._loop.run_sync_soon(report)

@@ -1,0 +1,128 @@
+"""All that a session's records add up to. `apply` writes it, and `decide` reads it.
+
+A run goes from an admitted input to its end, in steps. A step is one reply with the results of
+its calls, each of which moves through these stages:
+
+    NEW      -> READY     call_checked
+    READY    -> STARTED   tool_started (again, for a repeatable tool after a crash)
+    any      -> WAITING   decision_requested: an approval, a verdict or an answer
+    WAITING  -> READY     decided: approved, or not applied
+    WAITING  -> DECIDED   decided: anything else
+    any      -> DONE      tool_returned
+"""
+
+import enum
+
+import attrs
+
+from wakeline_actors.model.messages import AssistantMessage, ToolMessage
+from wakeline_actors.session.conversation import Conversation
+from wakeline_journal.records.attempts import Breaker, ModelCalled
+from wakeline_journal.records.calls import Decided, DecisionRequested
+from wakeline_journal.records.content import Json, Stop, Tally, ToolCall
+from wakeline_journal.records.definition import Definition
+from wakeline_journal.records.session import InputReceived, Outcome, RetryRequested
+
+
+class Stage(enum.Enum):
+    NEW = enum.auto()
+    READY = enum.auto()
+    STARTED = enum.auto()
+    WAITING = enum.auto()
+    DECIDED = enum.auto()
+    DONE = enum.auto()
+
+
+@attrs.define
+class CallState:
+    call: ToolCall
+    cut_off: bool = False
+    stage: Stage = Stage.NEW
+    readonly: bool = False
+    arguments: dict[str, Json] | None = None
+    """What a hook put in place of the model's arguments."""
+    starts: int = 0
+    repeatable: bool = False
+    request: DecisionRequested | None = None
+    decided: Decided | None = None
+    result: ToolMessage | None = None
+
+
+@attrs.define
+class Step:
+    """A reply whose calls do not all have their results yet."""
+
+    reply: AssistantMessage
+    calls: list[CallState]
+
+    def find(self, call: int) -> CallState:
+        return self.calls[call - self.calls[0].call.id]
+
+
+@attrs.define
+class Attempt:
+    called: ModelCalled
+    chars: int
+    """Of the request, as the conversation weighs it."""
+    definition: Definition
+
+
+@attrs.define
+class Run:
+    seq: int
+    opener: str
+    """The delivery id of the input or retry that opened it."""
+    defined: bool = False
+    """Whether its definition is settled."""
+    step: Step | None = None
+    reply: int = 0
+    answer: AssistantMessage | None = None
+    """The last reply, if it made no call and nothing has been said since."""
+    stop: Stop = Stop.END
+    announced: bool = False
+    """Whether a `run_waiting` says what it waits for now."""
+    steps: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    timed_until: float = 0.0
+    recent: list[int] = attrs.field(factory=list)
+    """Checksums of the last few steps' calls and results."""
+    repeats: int = 0
+    rejections: int = 0
+    reasoning_dropped: bool = False
+    tally: Tally = Tally()
+
+
+@attrs.define
+class SessionState:
+    seq: int = 0
+    agent: str = ""
+    nonce: str = ""
+    context: dict[str, Json] = attrs.field(factory=dict)
+    title: str = ""
+    definition: Definition | None = None
+    conversation: Conversation = attrs.field(factory=Conversation)
+    queued: list[InputReceived | RetryRequested] = attrs.field(factory=list)
+    cancels: dict[str, int] = attrs.field(factory=dict)
+    """The seq at which each open or queued run was cancelled, by its opener."""
+    run: Run | None = None
+    outcome: Outcome | None = None
+    """Of the last run."""
+    settled: int = 0
+    calls_made: int = 0
+    attempt: Attempt | None = None
+    """The attempt at a reply that has begun and not ended."""
+    target: int = 0
+    """Which of the definition's targets is in use."""
+    breakers: dict[str, Breaker] = attrs.field(factory=dict)
+    tally: Tally = Tally()
+    snapshot_at: int = attrs.field(default=0, eq=False)
+    """The seq of the last snapshot. It alone does not come from the records."""
+
+    @property
+    def calls(self) -> list[CallState]:
+        return self.run.step.calls if self.run and self.run.step else []
+
+    @property
+    def pending(self) -> tuple[DecisionRequested, ...]:
+        return tuple([c.request for c in self.calls if c.stage is Stage.WAITING and c.request])

@@ -1,0 +1,50 @@
+"""Binds a session's journalled calls to the tools of the agent as it is today."""
+
+import copy
+
+from wakeline_actors.session.activation import Activation
+from wakeline_actors.session.state import CallState
+from wakeline_actors.tools.arguments import parse_arguments
+from wakeline_actors.tools.protocol import Call, Tool, ToolError
+from wakeline_actors.tools.recall import RECALL, Recall
+from wakeline_journal.records.record import Record
+
+_MIN_CAP = 1000
+
+
+async def find_tool(session: Activation, name: str) -> Tool:
+    """The tool that the model was offered under this name. Raises ToolError."""
+    offered = (await session.preamble()).tools
+    spec = next((spec for spec in offered if spec.name == name), None)
+    if spec is None:
+        names = ", ".join(spec.name for spec in offered) or "none"
+        raise ToolError(f"There is no tool {name[:100]!r}. The tools are: {names}.")
+    tool = session.blueprint.tools.get(name)
+    if tool is None and name == RECALL.name and session.blueprint.recall:
+        tool = Recall(session.journal, result_cap(session), lambda r: _is_visible(session, r))
+    if tool is None:
+        raise ToolError(f"The tool {name!r} has been removed. The call was not run.")
+    if tool.spec.schema is not spec.schema and tool.spec.schema != spec.schema:
+        raise ToolError(f"The tool {name!r} has changed its schema. The call was not run.")
+    return tool
+
+
+def describe(session: Activation, call: CallState) -> Call:
+    """The call with its journalled arguments, in a copy that users' code may spoil."""
+    if call.arguments is None:
+        arguments = parse_arguments(call.call.arguments)
+    else:
+        arguments = copy.deepcopy(call.arguments)
+    return Call(
+        call.call.id, call.call.name, arguments, session.id, session.context, session.services.deps
+    )
+
+
+def result_cap(session: Activation) -> int:
+    """In characters. One result takes at most about an eighth of the window."""
+    cap, window = session.blueprint.result_cap, session.definition.targets[0].window
+    return min(cap, max(_MIN_CAP, window // 2)) if window else cap
+
+
+def _is_visible(session: Activation, record: Record) -> bool:
+    return all(waiting.seq != record.seq for waiting in session.state.queued)

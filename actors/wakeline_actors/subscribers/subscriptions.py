@@ -1,0 +1,151 @@
+"""Feeds one session's records to the subscribers, each at its own pace.
+
+A pure subscriber that is up to date is called as each record is appended. Any other gets a
+task, which reads durable records from its cursor until it has caught up.
+"""
+
+import logging
+from collections.abc import Sequence
+
+import attrs
+import msgspec
+import trio
+
+from wakeline_actors.callbacks import call_user
+from wakeline_actors.session.activation import Activation
+from wakeline_actors.subscribers.protocol import Emitted, Subscriber
+from wakeline_actors.supervisor import breaker
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.records import codec
+from wakeline_journal.records.attempts import Breaker, BreakerChanged
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import Note
+
+log = logging.getLogger("wakeline")
+
+
+@attrs.frozen
+class Subscription:
+    subscriber: Subscriber
+    name: str
+    kinds: frozenset[type[Record]]
+    pure: bool
+
+    @classmethod
+    def of(cls, subscriber: Subscriber) -> "Subscription":
+        names = set(getattr(subscriber, "kinds", None) or codec.KINDS.keys() - {"note"})
+        if unknown := names - codec.KINDS.keys():
+            raise InvalidInput(f"subscriber {subscriber.name!r} wants unknown kinds: {unknown}")
+        kinds = frozenset(codec.KINDS[name] for name in names)
+        return cls(subscriber, subscriber.name, kinds, getattr(subscriber, "pure", False))
+
+    def wants(self, record: Record) -> bool:
+        return type(record) in self.kinds and not (type(record) is Note and record.by == self.name)
+
+
+class Subscriptions:
+    def __init__(self, session: Activation, subscriptions: Sequence[Subscription]) -> None:
+        self._session = session
+        self._all = subscriptions
+        self._kinds = frozenset[type[Record]]().union(*[each.kinds for each in subscriptions])
+        self._stored = session.claim.overview.cursors or {}
+        self._behind: dict[str, int] = {}
+        """The cursor of each subscriber that has not seen everything."""
+
+    def resume(self) -> None:
+        for each in self._all:
+            cursor = self._stored.get(each.name, 0)
+            if cursor == 0 and (opened := self._session.claim.opened):
+                self._offer(each, opened)
+            elif cursor < self._session.state.seq:
+                self._fall_behind(each, cursor)
+
+    def appended(self, record: Record) -> None:
+        if type(record) in self._kinds:
+            for each in self._all:
+                self._offer(each, record)
+
+    def cursors(self) -> dict[str, int]:
+        seq = self._session.state.seq
+        return self._stored | {each.name: seq for each in self._all} | self._behind
+
+    def is_catching_up(self, now: float) -> bool:
+        """Whether a subscriber is behind, and not kept there by its breaker."""
+        return any(breaker.allows(self._breaker(name), now) for name in self._behind)
+
+    def next_probe(self) -> float | None:
+        """When the first subscriber whose breaker is open should be tried again."""
+        return min((self._breaker(name).until or 0.0 for name in self._behind), default=None)
+
+    def _offer(self, each: Subscription, record: Record) -> None:
+        if not each.wants(record) or each.name in self._behind:
+            return
+        if each.pure:
+            try:
+                emitted = self._vet(each, record, each.subscriber.react(self._session, record))
+            except Exception as error:
+                self._fall_behind(each, record.seq - 1)
+                self._failed(each, error)
+            else:
+                for new in emitted:
+                    self._session.log.append(new)
+        else:
+            self._fall_behind(each, record.seq - 1)
+
+    def _fall_behind(self, each: Subscription, cursor: int) -> None:
+        self._behind[each.name] = cursor
+        self._session.nursery.start_soon(self._catch_up, each, name=each.name)
+
+    async def _catch_up(self, each: Subscription) -> None:
+        session = self._session
+        while (cursor := self._behind[each.name]) < session.state.seq:
+            if pause := breaker.pause(self._breaker(each.name), session.clock()):
+                await session.log.commit()
+                session.stir()
+                await trio.sleep(pause)
+            for record in await session.durable_after(cursor):
+                if each.wants(record) and not await self._feed(each, record):
+                    break
+                self._behind[each.name] = record.seq
+        del self._behind[each.name]
+        session.stir()
+
+    async def _feed(self, each: Subscription, record: Record) -> bool:
+        session, react = self._session, each.subscriber.react
+        try:
+            said = react(session, record) if each.pure else await call_user(react, session, record)
+            emitted = self._vet(each, record, said)
+        except Exception as error:
+            self._failed(each, error)
+            return False
+        for new in emitted:
+            session.log.append(new)
+        if self._breaker(each.name).failures:
+            session.log.append(BreakerChanged(_actor(each.name), breaker.CLOSED))
+        return True
+
+    def _vet(self, each: Subscription, about: Record, emitted: Emitted | object) -> list[Record]:
+        """What may enter the stream: notes, cleaned, and what the session is still owed."""
+        records = []
+        for record in [emitted] if isinstance(emitted, Record) else emitted or ():  # type: ignore[attr-defined]
+            if not isinstance(record, Note):
+                raise InvalidInput(f"a subscriber may return only Note records, not {record!r}")
+            data = self._session.secrets.clean_json(record.data)
+            records.append(
+                msgspec.structs.replace(record, data=data, about=about.seq, by=each.name)
+            )
+        return list(records)
+
+    def _failed(self, each: Subscription, error: Exception) -> None:
+        session = self._session
+        cause = session.secrets.clean(f"{type(error).__name__}: {error}")[:500]
+        log.warning("subscriber %r failed on session %r: %s", each.name, session.id, cause)
+        changed = breaker.after_failure(self._breaker(each.name), session.clock(), cause)
+        session.log.append(BreakerChanged(_actor(each.name), changed))
+
+    def _breaker(self, name: str) -> Breaker:
+        return self._session.state.breakers.get(_actor(name), breaker.CLOSED)
+
+
+def _actor(name: str) -> str:
+    return f"subscriber:{name}"

@@ -1,0 +1,55 @@
+"""Keeps the state of a few sessions that have just gone idle, so that a next turn need not load."""
+
+import collections
+
+import trio
+
+from wakeline_actors.session.activation import Memory
+from wakeline_actors.session.apply import apply
+from wakeline_actors.session.loading import load
+from wakeline_actors.session.state import SessionState
+from wakeline_journal.errors import OwnershipLost
+from wakeline_journal.protocol import Claim, Journal
+
+_SESSIONS = 256
+_CHARS = 32_000_000
+_SECONDS = 30
+
+
+class Shelf:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._kept = collections.OrderedDict[str, tuple[float, Memory]]()
+        self._chars = 0
+
+    async def take(self, claim: Claim) -> Memory:
+        memory = self.forget(claim.session)
+        if memory and (memory.state.seq, memory.hash) == (claim.seq, claim.hash):
+            return memory
+        if claim.opened:
+            apply(state := SessionState(), claim.opened)
+        else:
+            state = await load(self._journal, claim.session)
+        if state.seq != claim.seq:
+            raise OwnershipLost(f"session {claim.session!r} was claimed again while it loaded")
+        return Memory(state)
+
+    def put(self, session: str, memory: Memory) -> None:
+        self._kept[session] = trio.current_time(), memory
+        self._chars += memory.state.conversation.chars
+        self.tidy()
+
+    def forget(self, session: str) -> Memory | None:
+        if session not in self._kept:
+            return None
+        _, memory = self._kept.pop(session)
+        self._chars -= memory.state.conversation.chars
+        return memory
+
+    def tidy(self) -> None:
+        stale = trio.current_time() - _SECONDS
+        while self._kept:
+            session, (since, _) = next(iter(self._kept.items()))
+            if since > stale and len(self._kept) <= _SESSIONS and self._chars <= _CHARS:
+                return
+            self.forget(session)

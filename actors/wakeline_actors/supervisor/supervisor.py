@@ -1,0 +1,218 @@
+"""Gives each session with work an actor, and keeps one session's failure from the others."""
+
+import logging
+import traceback
+import weakref
+from collections.abc import Mapping, Sequence
+
+import attrs
+import trio
+
+from wakeline_actors.live.channel import Channel
+from wakeline_actors.session.activation import Services
+from wakeline_actors.session.actor import SessionActor
+from wakeline_actors.session.blueprint import Blueprint
+from wakeline_actors.subscribers.subscriptions import Subscription
+from wakeline_actors.supervisor import breaker
+from wakeline_actors.supervisor.shelf import Shelf
+from wakeline_journal.errors import OwnershipLost, StorageFailed, UnknownSession, WakelineError
+from wakeline_journal.protocol import Claim, Delivery, Receipt
+from wakeline_journal.records.attempts import Breaker
+
+log = logging.getLogger("wakeline")
+
+
+class SessionCrashed(WakelineError):
+    """A session's actor keeps raising. The session is as its last commit left it."""
+
+
+class RuntimeClosed(WakelineError):
+    """The runtime has been left. Its open runs can be resumed by another."""
+
+
+@attrs.define
+class _Host:
+    """The task that looks after one session."""
+
+    wanted: bool = False
+    claim: Claim | None = None
+    epoch: int = 0
+    actor: SessionActor | None = None
+    doubtful: bool = False
+    """Whether the journal may take us for the owner, though no actor runs."""
+
+
+class Supervisor:
+    def __init__(
+        self,
+        services: Services,
+        blueprints: Mapping[str, Blueprint],
+        subscriptions: Sequence[Subscription],
+        nursery: trio.Nursery,
+    ) -> None:
+        self.services = services
+        self.journal = services.journal
+        self.blueprints = blueprints
+        self.channels = weakref.WeakValueDictionary[str, Channel]()
+        self.shelf = Shelf(services.journal)
+        self.stopping = False
+        self.failing: dict[str, tuple[Breaker, float]] = {}
+        """Sessions whose actors have failed, with when each may next be started unasked."""
+        self._subscriptions = subscriptions
+        self._nursery = nursery
+        self._hosts: dict[str, _Host] = {}
+        self._all_done = trio.Event()
+
+    @property
+    def active(self) -> int:
+        return len(self._hosts)
+
+    def channel(self, session: str) -> Channel:
+        channel = self.channels.get(session)
+        if channel is None:
+            channel = self.channels[session] = Channel(session)
+        return channel
+
+    def retire(self, channel: Channel, error: Exception) -> None:
+        """The session is gone. One that takes its id gets a channel of its own."""
+        if self.channels.get(channel.session) is channel:
+            del self.channels[channel.session]
+        channel.fail(error)
+
+    async def deliver(self, delivery: Delivery) -> Receipt:
+        """Store a delivery, and run its session here if nobody else does."""
+        if self.stopping:
+            raise RuntimeClosed("the runtime is closed; use it inside its `with` block")
+        delivery.claim_for = self.blueprints
+        try:
+            receipt = await self.journal.deliver(delivery)
+        except StorageFailed:
+            if self.blueprints and not self.stopping:
+                self._host(delivery.session).doubtful = True
+            raise
+        if receipt.ours:
+            self.wake(delivery.session, receipt.claim)
+        return receipt
+
+    def wake(self, session: str, claim: Claim | None = None) -> None:
+        """Have the session's actor read its mail, starting one if need be."""
+        if self.stopping:
+            return
+        host = self._host(session)
+        if claim and claim.epoch > host.epoch:
+            host.claim, host.epoch = claim, claim.epoch
+            self._take_channel(claim)
+        if claim or not (host.actor and host.actor.ring()):
+            host.wanted = True
+
+    def nudge(self, session: str) -> None:
+        """`wake`, when no caller asked for it: a session that has just failed is left alone."""
+        host = self._hosts.get(session)
+        if (host and not host.doubtful) or trio.current_time() >= self._not_before(session):
+            self.wake(session)
+
+    async def stop(self, grace: float) -> None:
+        """Let running tools and subscribers finish, for up to `grace` seconds."""
+        self.stopping = True
+        for host in self._hosts.values():
+            if host.actor:
+                host.actor.stop()
+        with trio.move_on_after(grace if self._hosts else 0):
+            await self._all_done.wait()
+
+    def close(self) -> None:
+        self.stopping = True
+        for channel in list(self.channels.values()):
+            channel.fail(
+                RuntimeClosed(f"the runtime closed; session {channel.session!r} can resume")
+            )
+
+    def _host(self, session: str) -> _Host:
+        if session not in self._hosts:
+            self._hosts[session] = _Host()
+            self._nursery.start_soon(self._look_after, session, name=session)
+        return self._hosts[session]
+
+    async def _look_after(self, session: str) -> None:
+        host = self._hosts[session]
+        while (host.wanted or host.doubtful) and not self.stopping:
+            channel = self.channel(session)
+            try:
+                await (
+                    self._activate(host, channel) if host.wanted else self._abandon(host, session)
+                )
+            except Exception as error:
+                await self._recover(host, channel, _first(error))
+        del self._hosts[session]
+        if self.stopping and not self._hosts:
+            self._all_done.set()
+
+    async def _activate(self, host: _Host, channel: Channel) -> None:
+        claim, host.claim, host.wanted, host.doubtful = host.claim, None, False, False
+        claim = claim or await self.journal.claim(channel.session)
+        if claim is None:
+            return
+        if host.claim is None or host.claim.epoch < claim.epoch:
+            host.claim, host.epoch = None, claim.epoch
+        self._take_channel(claim)
+        try:
+            memory = await self.shelf.take(claim)
+            blueprint = self.blueprints[claim.agent]
+            actor = host.actor = SessionActor(
+                self.services, blueprint, self._subscriptions, claim, memory, channel
+            )
+            if self.stopping:
+                actor.stop()
+            await actor.run()
+            memory.hash = actor.session.log.hash
+            self.shelf.put(claim.session, memory)
+            self.failing.pop(claim.session, None)
+        finally:
+            host.actor, channel.owned = None, host.claim is not None
+
+    def _take_channel(self, claim: Claim) -> None:
+        channel = self.channel(claim.session)
+        channel.owned = True
+        channel.advance(claim.seq)
+
+    async def _abandon(self, host: _Host, session: str) -> None:
+        """Until this succeeds, other runtimes wait for an owner that is doing nothing."""
+        host.doubtful = False
+        try:
+            await self.journal.abandon(session)
+        except WakelineError:
+            host.doubtful = True
+            await trio.sleep(0.25)
+
+    async def _recover(self, host: _Host, channel: Channel, error: Exception) -> None:
+        session, host.doubtful = channel.session, True
+        if isinstance(error, OwnershipLost):
+            return None
+        if isinstance(error, UnknownSession):
+            return self.retire(channel, error)
+        now, cause = trio.current_time(), self.services.secrets.clean(repr(error))
+        before = self.failing[session][0] if session in self.failing else breaker.CLOSED
+        state = breaker.after_failure(before, now, cause)
+        self.failing[session] = state, now + breaker.pause(state, now)
+        if isinstance(error, WakelineError):  # the journal's: starting again now would not help
+            log.log(
+                logging.INFO if channel.waiters else logging.ERROR, "%r stops: %s", session, error
+            )
+            return channel.fail(error)
+        trace = self.services.secrets.clean("".join(traceback.format_exception(error)))
+        log.error("the actor of session %r crashed\n%s", session, trace)
+        if state.until is None:
+            await trio.sleep(breaker.pause(state, now))
+            host.wanted = True
+        else:
+            channel.fail(SessionCrashed(f"session {session!r} keeps crashing: {cause}"))
+
+    def _not_before(self, session: str) -> float:
+        return self.failing[session][1] if session in self.failing else float("-inf")
+
+
+def _first(error: Exception) -> Exception:
+    """One failed commit is raised in every task that waited for it."""
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    return error
