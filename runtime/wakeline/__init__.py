@@ -1,1 +1,98 @@
 """Durable LLM agents: each session is an actor over an append-only journal."""
+
+from wakeline import records
+from wakeline.api.agent import Agent
+from wakeline.api.decisions import NotPending
+from wakeline.api.opening import open_journal, open_runtime
+from wakeline.api.result import MessageRefused, NoOutput, Pending, Result, RunFailed
+from wakeline.api.runtime import Runtime
+from wakeline.api.session import Session
+from wakeline.api.streams import Follower, RunStream
+from wakeline.providers import model
+from wakeline.tools import Tool, tool
+from wakeline_actors.live.events import DraftVoided, Event, Progress, TextDelta
+from wakeline_actors.model.messages import AssistantMessage, ToolMessage, UserMessage
+from wakeline_actors.subscribers.protocol import SessionView, Subscriber
+from wakeline_actors.supervisor.route import Retry
+from wakeline_actors.supervisor.supervisor import RuntimeClosed, SessionCrashed
+from wakeline_actors.tools.attachment import Attachment
+from wakeline_actors.tools.guards import Hook, Input, Refuse, Ruling
+from wakeline_actors.tools.protocol import Call, Defer, ToolContext, ToolError, ToolOutput
+from wakeline_journal.errors import (
+    DeliveryConflict,
+    InputTooLarge,
+    InvalidInput,
+    JournalDamaged,
+    QueueFull,
+    SessionMismatch,
+    StorageFailed,
+    UnknownSession,
+    UnsupportedFormat,
+    WakelineError,
+)
+from wakeline_journal.protocol import Journal, SessionInfo, Status
+from wakeline_journal.records.content import Usage
+from wakeline_journal.records.definition import Limits
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import Lane, Note, Outcome
+
+__all__ = [
+    "Agent",
+    "AssistantMessage",
+    "Attachment",
+    "Call",
+    "Defer",
+    "DeliveryConflict",
+    "DraftVoided",
+    "Event",
+    "Follower",
+    "Hook",
+    "Input",
+    "InputTooLarge",
+    "InvalidInput",
+    "Journal",
+    "JournalDamaged",
+    "Lane",
+    "Limits",
+    "MessageRefused",
+    "NoOutput",
+    "NotPending",
+    "Note",
+    "Outcome",
+    "Pending",
+    "Progress",
+    "QueueFull",
+    "Record",
+    "Refuse",
+    "Result",
+    "Retry",
+    "Ruling",
+    "RunFailed",
+    "RunStream",
+    "Runtime",
+    "RuntimeClosed",
+    "Session",
+    "SessionCrashed",
+    "SessionInfo",
+    "SessionMismatch",
+    "SessionView",
+    "Status",
+    "StorageFailed",
+    "Subscriber",
+    "TextDelta",
+    "Tool",
+    "ToolContext",
+    "ToolError",
+    "ToolMessage",
+    "ToolOutput",
+    "UnknownSession",
+    "UnsupportedFormat",
+    "Usage",
+    "UserMessage",
+    "WakelineError",
+    "model",
+    "open_journal",
+    "open_runtime",
+    "records",
+    "tool",
+]

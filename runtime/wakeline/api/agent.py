@@ -1,0 +1,156 @@
+"""An agent: a model, a prompt, tools and the rules that they run under."""
+
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias
+
+from wakeline import providers
+from wakeline.api.names import checked_name
+from wakeline.api.prompt import Instructions, prompt_writer
+from wakeline.tools import output_type, tool
+from wakeline_actors.cleaning import Secrets
+from wakeline_actors.model.protocol import Model
+from wakeline_actors.session.blueprint import Blueprint
+from wakeline_actors.supervisor.route import Retry
+from wakeline_actors.tools.guards import Hook, Policy
+from wakeline_actors.tools.protocol import Tool
+from wakeline_actors.tools.recall import RECALL
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.records.definition import Limits, Target
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    Output = TypeVar("Output", default=Any)
+else:
+    from typing import TypeVar
+
+    Output = TypeVar("Output")
+
+AnyTool: TypeAlias = Tool | Callable[..., Any]
+_MIN_RESULT_CAP = 200
+
+
+class Agent(Generic[Output]):
+    """What a session runs. It holds no state, so any number of sessions and runtimes share it.
+
+    Args:
+        name: Binds sessions to this agent, across processes and deploys.
+        model: A spec such as `"anthropic:claude-sonnet-4-5"`, or what `model()` gives.
+        instructions: Text, or a function from the session's context to text.
+        tools: Tools, or plain functions to make into tools with the default flags.
+        output: The type of the final answer. Without it, the answer is text.
+        fallbacks: Models to use, in order, while those before them are failing.
+        hooks: May rewrite or refuse inputs, calls and results.
+        policies: Say of each call: allow, ask or deny.
+        recall: Whether the model gets the tool that reads its own journal.
+        unattended: Tell the model of an unknown outcome at once, rather than wait for a verdict.
+        result_cap: The most characters of a result that the model sees at once.
+        approval_ttl: Seconds after which a request for approval expires.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        model: str | Model,
+        instructions: Instructions = "",
+        tools: Iterable[AnyTool] = (),
+        output: type[Output] | None = None,
+        fallbacks: Iterable[str | Model] = (),
+        limits: Limits | None = None,
+        retry: Retry | None = None,
+        hooks: Iterable[Hook] = (),
+        policies: Iterable[Policy] = (),
+        recall: bool = True,
+        unattended: bool = False,
+        result_cap: int = 30_000,
+        approval_ttl: float | None = None,
+    ) -> None:
+        self.name = checked_name("an agent's name", name)
+        self.model = _model(model)
+        self.fallbacks = tuple(map(_model, _listed("fallbacks", fallbacks)))
+        self.instructions = instructions
+        self.tools = _by_name(_listed("tools", tools), reserved=RECALL.name if recall else None)
+        self.output = None if output in (None, str) else output_type(output)
+        self.limits = limits or Limits()
+        self.retry = retry or Retry()
+        self.hooks = tuple(_listed("hooks", hooks))
+        self.policies = tuple(_listed("policies", policies))
+        self.recall = recall
+        self.unattended = unattended
+        self.result_cap = result_cap
+        self.approval_ttl = approval_ttl
+        self._check()
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.name!r} on {self.model.target.label}>"
+
+    @property
+    def models(self) -> tuple[Model, ...]:
+        return self.model, *self.fallbacks
+
+    def blueprint(
+        self, secrets: Secrets, resolve: Callable[[Model], Awaitable[Target]]
+    ) -> Blueprint:
+        """The agent as one runtime's actors run it."""
+        return Blueprint(
+            name=self.name,
+            models=self.models,
+            write_prompt=prompt_writer(self.instructions, self.output, secrets),
+            resolve=resolve,
+            tools=self.tools,
+            output=self.output,
+            limits=self.limits,
+            retry=self.retry,
+            hooks=self.hooks,
+            policies=self.policies,
+            recall=self.recall,
+            unattended=self.unattended,
+            result_cap=self.result_cap,
+            approval_ttl=self.approval_ttl,
+        )
+
+    def _check(self) -> None:
+        checks = {
+            "instructions must be text or a function": (
+                isinstance(self.instructions, str) or callable(self.instructions)
+            ),
+            "limits must be a Limits": isinstance(self.limits, Limits),
+            "retry must be a Retry": isinstance(self.retry, Retry),
+            "each hook must be a Hook": all(isinstance(hook, Hook) for hook in self.hooks),
+            "each policy must be a function": all(map(callable, self.policies)),
+            f"result_cap must be at least {_MIN_RESULT_CAP}": self.result_cap >= _MIN_RESULT_CAP,
+            "approval_ttl must be above 0": (
+                self.approval_ttl is None or 0 < self.approval_ttl < float("inf")
+            ),
+        }
+        for rule, holds in checks.items():
+            if not holds:
+                raise InvalidInput(f"agent {self.name!r}: {rule}")
+
+
+def _model(model: str | Model) -> Model:
+    if isinstance(model, str):
+        return providers.model(model)
+    if not hasattr(model, "complete"):
+        raise InvalidInput(f"a model is a spec such as 'openai:gpt-5', or from model(): {model!r}")
+    return model
+
+
+def _listed(what: str, items: Iterable[Any]) -> list[Any]:
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        raise InvalidInput(f"{what} must be a list; got {items!r}")
+    return list(items)
+
+
+def _by_name(tools: list[Any], reserved: str | None) -> Mapping[str, Tool]:
+    named: dict[str, Tool] = {}
+    for given in tools:
+        made: Tool = given if hasattr(given, "bind") else tool(given)
+        if made.spec.name == reserved:
+            raise InvalidInput(
+                f"{reserved!r} is a built-in tool: rename yours, or set recall=False"
+            )
+        if named.setdefault(made.spec.name, made) is not made:
+            raise InvalidInput(f"two tools are named {made.spec.name!r}")
+    return named

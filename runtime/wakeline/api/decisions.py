@@ -1,0 +1,47 @@
+"""Checks that a decision fits what a session waits for, before it is delivered."""
+
+from wakeline.api.result import Pending
+from wakeline_journal.errors import WakelineError
+from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.records.calls import Decided, DecisionRequested, Need
+
+_HOW = {Need.APPROVAL: "approve or deny", Need.VERDICT: "resolve", Need.ANSWER: "answer"}
+
+
+class NotPending(WakelineError, LookupError):
+    """The session does not wait for that decision."""
+
+
+def request_number(session: str, id: str | int) -> int:
+    text = str(id)
+    if not (text.isascii() and text.isdigit() and len(text) < 16):
+        raise NotPending(f"session {session!r} has no pending item {id!r}; their ids are numbers")
+    return int(text)
+
+
+def check_pending(info: SessionInfo, request: int, need: Need, now: float) -> None:
+    asked = next((each for each in info.overview.pending if each.seq == request), None)
+    if asked is None:
+        others = ", ".join(map(_named, info.overview.pending)) or "nothing"
+        raise NotPending(f"session {info.id!r} has no pending item {request}; it waits on {others}")
+    if asked.need is not need:
+        raise NotPending(
+            f"session {info.id!r} waits for {_named(asked)}, not for {need}; use {_HOW[asked.need]}"
+        )
+    if asked.expires and asked.expires <= now:
+        raise NotPending(f"in session {info.id!r}, {_named(asked)} has expired")
+
+
+async def undecided(journal: Journal, info: SessionInfo, now: float) -> list[Pending]:
+    """What a session waits for, less what has expired or has its decision in the inbox."""
+    inbox = await journal.inbox(info.id) if info.unread else []
+    decided = {mail.record.request for mail in inbox if isinstance(mail.record, Decided)}
+    return [
+        Pending.of(info.id, asked)
+        for asked in info.overview.pending
+        if asked.seq not in decided and not (asked.expires and asked.expires <= now)
+    ]
+
+
+def _named(asked: DecisionRequested) -> str:
+    return f"{asked.need} {asked.seq} ({asked.tool})"

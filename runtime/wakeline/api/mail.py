@@ -1,0 +1,109 @@
+"""Makes what callers send into records for a session's inbox: checked, cleaned and masked."""
+
+import hashlib
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import TypeVar
+
+import attrs
+
+from wakeline.api.names import checked_name
+from wakeline.tools import to_text
+from wakeline_actors.cleaning import Secrets
+from wakeline_actors.tools.attachment import Attachment
+from wakeline_actors.tools.results import keep_media
+from wakeline_journal.errors import InputTooLarge, InvalidInput
+from wakeline_journal.records import codec
+from wakeline_journal.records.calls import Decided, Decision
+from wakeline_journal.records.content import Digest, Json
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import CancelRequested, InputReceived, Lane, RetryRequested
+
+MAX_MESSAGE_CHARS = 10_000_000
+MAX_ATTACHMENTS = 100
+MAX_CONTEXT_BYTES = 64_000
+
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+@attrs.define
+class Letter:
+    key: str
+    record: Record
+    content: object
+    """What must be the same when the same key is sent again."""
+    blobs: dict[Digest, bytes] = attrs.field(factory=dict)
+
+    @property
+    def fingerprint(self) -> bytes:
+        return hashlib.sha256(codec.encode(self.content)).digest()[:8]
+
+
+def message(
+    secrets: Secrets,
+    text: str,
+    id: str,
+    lane: str,
+    source: str,
+    attachments: Iterable[Attachment],
+    pinned: bool,
+) -> Letter:
+    text, attached = _text(secrets, "a message", text), list(attachments)
+    if not all(isinstance(item, Attachment) for item in attached):
+        raise InvalidInput("attachments must be Attachment objects; see Attachment.from_path")
+    if len(attached) > MAX_ATTACHMENTS:
+        raise InputTooLarge(f"a message has {len(attached)} files; the limit is {MAX_ATTACHMENTS}")
+    if not (text.strip() or attached):
+        raise InvalidInput("a message may not be blank")
+    blobs: dict[Digest, bytes] = {}
+    record = InputReceived(
+        checked_name("a delivery id", id),
+        text,
+        choice(Lane, "lane", lane),
+        checked_name("a source", source),
+        keep_media(attached, blobs, secrets),
+        bool(pinned),
+    )
+    return Letter(f"message {record.id}", record, (text, list(blobs)), blobs)
+
+
+def retry(id: str) -> Letter:
+    return Letter(f"retry {id}", RetryRequested(checked_name("a delivery id", id)), None)
+
+
+def cancel(run: str) -> Letter:
+    return Letter(f"cancel {run}", CancelRequested(run), None)
+
+
+def decision(secrets: Secrets, request: int, decided: Decision, value: object, by: str) -> Letter:
+    """One key for each request, so that the journal itself refuses a second decision."""
+    text = None if value is None else _text(secrets, "an answer", to_text(value))
+    record = Decided(request, decided, text, by and checked_name("`by`", by))
+    content = decided, None if decided is Decision.DENIED else text
+    return Letter(f"decision {request}", record, content)
+
+
+def context(secrets: Secrets, value: object) -> dict[str, Json]:
+    cleaned = secrets.clean_json(value)
+    if not isinstance(cleaned, dict):
+        raise InvalidInput(f"a context must be a dict, not {type(value).__name__}")
+    if (size := len(codec.encode(cleaned))) > MAX_CONTEXT_BYTES:
+        raise InputTooLarge(f"a context has {size:,} bytes; the limit is {MAX_CONTEXT_BYTES:,}")
+    return cleaned
+
+
+def choice(options: type[Choice], what: str, value: str) -> Choice:
+    try:
+        return options(value)
+    except ValueError:
+        raise InvalidInput(f"{what} must be one of {', '.join(options)}; got {value!r}") from None
+
+
+def _text(secrets: Secrets, what: str, text: object) -> str:
+    if not isinstance(text, str):
+        raise InvalidInput(f"{what} must be a string, not {type(text).__name__}")
+    if len(text) > MAX_MESSAGE_CHARS:
+        raise InputTooLarge(
+            f"{what} has {len(text):,} characters; the limit is {MAX_MESSAGE_CHARS:,}"
+        )
+    return secrets.clean(text)

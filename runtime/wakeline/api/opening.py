@@ -1,0 +1,120 @@
+"""Opens a runtime: finds its journal, gathers its secrets, and starts its supervisor."""
+
+import contextlib
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import trio
+
+from wakeline import providers
+from wakeline.api.agent import Agent
+from wakeline.api.runtime import Runtime
+from wakeline_actors.cleaning import Secrets
+from wakeline_actors.model.protocol import Model
+from wakeline_actors.session.activation import Services
+from wakeline_actors.subscribers.protocol import Subscriber
+from wakeline_actors.subscribers.subscriptions import Subscription
+from wakeline_actors.supervisor.gate import gates_for
+from wakeline_actors.supervisor.lookout import Lookout
+from wakeline_actors.supervisor.supervisor import Supervisor
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.protocol import Journal
+from wakeline_journal.records.definition import Target
+from wakeline_journal.scopes import open_service_nursery
+from wakeline_journal.sqlite import open_sqlite_journal
+
+Location: TypeAlias = str | os.PathLike[str]
+_MIN_KEY_CHARS = 16
+"""Shorter keys are placeholders, such as "ollama", and masking them would spoil ordinary text."""
+
+
+@contextlib.asynccontextmanager
+async def open_runtime(
+    *agents: Agent[Any],
+    journal: Location | Journal | None = None,
+    subscribers: Iterable[Subscriber] = (),
+    deps: Any = None,
+    secrets: Iterable[str] = (),
+    grace: float = 10.0,
+    readonly: bool = False,
+    clock: Callable[[], float] = time.time,
+) -> AsyncIterator[Runtime]:
+    """Open a journal, and run these agents' sessions on it. With none, only read and deliver.
+
+    Args:
+        journal: A path; else `WAKELINE_JOURNAL`; else a file in the user's data folder.
+        subscribers: Each sees every record of the sessions that this runtime runs.
+        deps: The application's live objects, for tools, hooks and policies.
+        secrets: Values to mask, beside the providers' keys.
+        grace: Seconds that running tools get to finish when the block is left.
+        readonly: Open an existing journal so that nothing can change it.
+        clock: The time of day, for records and expiry.
+    """
+    named = _by_name("agents", agents)
+    models = [model for agent in agents for model in agent.models]
+    known = _secrets(models, secrets)
+    subscriptions = [
+        Subscription.of(each) for each in _by_name("subscribers", subscribers).values()
+    ]
+    blueprints = {name: agent.blueprint(known, _resolve) for name, agent in named.items()}
+    async with contextlib.AsyncExitStack() as stack:
+        if journal is None or isinstance(journal, str | os.PathLike):
+            journal = await stack.enter_async_context(open_journal(journal, readonly=readonly))
+        stack.push_async_callback(_close, models)
+        nursery = await stack.enter_async_context(open_service_nursery())
+        services = Services(journal, known, deps, clock, gates_for(models))
+        supervisor = Supervisor(services, blueprints, subscriptions, nursery)
+        stack.callback(supervisor.close)
+        stack.push_async_callback(supervisor.stop, grace)
+        lookout = Lookout(supervisor)
+        nursery.start_soon(lookout.run)
+        yield Runtime(named, supervisor, lookout)
+
+
+def open_journal(
+    location: Location | None = None, *, readonly: bool = False
+) -> contextlib.AbstractAsyncContextManager[Journal]:
+    location = os.fspath(default_journal() if location is None else location)
+    if location in ("", ":memory:") or "://" in location:
+        scheme, separator, _ = location.partition("://")  # the rest may hold a password
+        raise InvalidInput(f"a journal is the path of a file; got {scheme + separator!r}")
+    return open_sqlite_journal(location, readonly=readonly)
+
+
+def default_journal() -> str:
+    if location := os.environ.get("WAKELINE_JOURNAL"):
+        return location
+    import platformdirs
+
+    return str(platformdirs.user_data_path("wakeline", appauthor=False) / "journal.db")
+
+
+def _by_name(what: str, items: Iterable[Any]) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for item in items:
+        if not isinstance(getattr(item, "name", None), str):
+            raise InvalidInput(f"{item!r} cannot be one of the {what}: it has no name")
+        if named.setdefault(item.name, item) is not item:
+            raise InvalidInput(f"two {what} are named {item.name!r}")
+    return named
+
+
+def _secrets(models: Sequence[Model], named: Iterable[str]) -> Secrets:
+    keys = [os.environ.get(variable, "").strip() for variable in providers.KEY_VARIABLES]
+    keys += [key for model in models for key in model.secrets]
+    named = [named] if isinstance(named, str) else named
+    token = os.environ.get("WAKELINE_TOKEN", "")
+    return Secrets([*(key for key in [*keys, token] if len(key) >= _MIN_KEY_CHARS), *named])
+
+
+async def _resolve(model: Model) -> Target:
+    return model.target
+
+
+async def _close(models: Sequence[Model]) -> None:
+    with trio.move_on_after(5, shield=True):
+        for model in models:
+            if close := getattr(model, "aclose", None):
+                await close()

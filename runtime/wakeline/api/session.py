@@ -1,0 +1,286 @@
+"""A handle on one session: all that a caller can say to it, and read from it."""
+
+import functools
+import secrets
+import sys
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Generic, Literal
+
+from wakeline.api import decisions, mail
+from wakeline.api.agent import Output
+from wakeline.api.result import NoOutput, Pending, Result
+from wakeline.api.streams import Follower, RunStream
+from wakeline.api.watching import Results, RunWatch, is_waiting, wanting
+from wakeline_actors.live.listener import Listener, LiveListener
+from wakeline_actors.model.messages import PERSON
+from wakeline_actors.session.history import Said, read_history
+from wakeline_actors.tools.attachment import Attachment
+from wakeline_journal.errors import DeliveryConflict, InvalidInput, StorageFailed, UnknownSession
+from wakeline_journal.protocol import Delivery, Receipt, SessionInfo, Status
+from wakeline_journal.records.calls import Decision, Need
+from wakeline_journal.records.content import Json
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import (
+    InputReceived,
+    Lane,
+    RetryRequested,
+    RunEnded,
+    SessionOpened,
+)
+
+if TYPE_CHECKING:
+    from wakeline.api.runtime import Runtime
+
+_VERDICTS = (Decision.APPLIED, Decision.NOT_APPLIED, Decision.UNKNOWN)
+
+
+class Session(Generic[Output]):
+    """Cheap to make and to drop. The session itself begins with its first message."""
+
+    def __init__(
+        self, runtime: "Runtime", id: str, agent: str | None, context: Mapping[str, Json] | None
+    ) -> None:
+        self.id = id
+        self._runtime = runtime
+        self._supervisor = runtime.supervisor
+        self._journal = runtime.journal
+        self._secrets = runtime.supervisor.services.secrets
+        self._clock = runtime.supervisor.services.clock
+        self._agent = agent
+        self._context = None if context is None else mail.context(self._secrets, context)
+
+    def __repr__(self) -> str:
+        return f"<Session {self.id!r}>"
+
+    # Saying
+
+    async def send(
+        self,
+        text: str,
+        lane: Lane | str = Lane.NEXT_TURN,
+        id: str | None = None,
+        *,
+        source: str = PERSON,
+        attachments: Iterable[Attachment] = (),
+        pinned: bool = False,
+    ) -> str:
+        """Deliver a message, and return its delivery id once it is on disk.
+
+        The same `id` again delivers nothing. `lane="next_step"` steers the present run. Any
+        `source` but "user" is named to the model. `pinned` keeps it through every compaction.
+        """
+        id = _new_id() if id is None else id
+        letter = mail.message(self._secrets, text, id, lane, source, attachments, pinned)
+        await self._deliver(letter, id)
+        return id
+
+    async def run(
+        self,
+        text: str,
+        id: str | None = None,
+        *,
+        lane: Lane | str = Lane.NEXT_TURN,
+        source: str = PERSON,
+        attachments: Iterable[Attachment] = (),
+        pinned: bool = False,
+    ) -> Result[Output]:
+        """`send`, then the result of the run that takes the message. Raises RunFailed."""
+        id = _new_id() if id is None else id
+        letter = mail.message(self._secrets, text, id, lane, source, attachments, pinned)
+        watch, listener = await self._start(letter, id)
+        return await watch.result(listener)
+
+    def stream(
+        self,
+        text: str,
+        id: str | None = None,
+        *,
+        lane: Lane | str = Lane.NEXT_TURN,
+        source: str = PERSON,
+        attachments: Iterable[Attachment] = (),
+        pinned: bool = False,
+    ) -> RunStream[Output]:
+        """`run`, as its events: `async with session.stream(text) as events`."""
+        id = _new_id() if id is None else id
+        letter = mail.message(self._secrets, text, id, lane, source, attachments, pinned)
+        return RunStream(functools.partial(self._start, letter, id))
+
+    async def retry(self, id: str | None = None) -> Result[Output]:
+        """Go on after a failure, a limit or a cancel: a new run, with no new input."""
+        id = _new_id() if id is None else id
+        letter, status = mail.retry(id), (await self.info()).status
+        stopped = status in (Status.FAILED, Status.LIMIT, Status.CANCELLED)
+        if not (stopped or await self._journal.delivered(self.id, letter.key)):
+            raise InvalidInput(f"session {self.id!r} has nothing to retry: it is {status}")
+        watch, listener = await self._start(letter, id)
+        return await watch.result(listener)
+
+    async def wait(self, *, through_pending: bool = False) -> Result[Output]:
+        """Resume the session if it is unfinished, and give its last result once it is at rest.
+
+        With `through_pending`, a run that waits for a decision is waited for too.
+        """
+        channel = self._supervisor.channel(self.id)
+        info = await self._info(self._runnable_agents())
+        listener = Listener(self._journal, channel, info.seq)
+        results = self._results(info.agent)
+        with wanting(listener):
+            await self._runtime.lookout.claim(1, among=[self.id])
+            while info.status in (Status.RUNNING, Status.WAITING):
+                if is_waiting(info, self._clock()) and not through_pending:
+                    return await results.waiting(info)
+                await listener.wait()
+                info = await self.info()
+                listener.skip_to(info.seq)
+        ended = await results.record(info.overview.settled) if info.overview.settled else None
+        if not isinstance(ended, RunEnded):
+            raise NoOutput(f"session {self.id!r} has had no run; send it a message")
+        return await results.ended(ended)
+
+    async def cancel(self) -> bool:
+        """Cancel the present run, or the next if none has begun. False if there is neither."""
+        await self.info()
+        inbox = [item.record for item in await self._journal.inbox(self.id)]
+        unread = [each.id for each in inbox if isinstance(each, InputReceived | RetryRequested)]
+        run = (await self.info()).overview.run or next(iter(unread), None)
+        if run is not None:
+            await self._deliver(mail.cancel(run))
+        return run is not None
+
+    # Deciding
+
+    async def approve(self, id: str | int, by: str = "") -> None:
+        """Let a call run, with exactly the arguments that were shown."""
+        await self._decide(id, Need.APPROVAL, Decision.APPROVED, None, by)
+
+    async def deny(self, id: str | int, reason: str = "", by: str = "") -> None:
+        await self._decide(id, Need.APPROVAL, Decision.DENIED, reason or None, by)
+
+    async def resolve(
+        self,
+        id: str | int,
+        verdict: Literal["applied", "not_applied", "unknown"] | str,
+        result: object = None,
+        by: str = "",
+    ) -> None:
+        """Say what became of a call whose outcome is unknown. `not_applied` runs it now."""
+        if verdict not in _VERDICTS:
+            raise InvalidInput(f"a verdict is one of {', '.join(_VERDICTS)}; got {verdict!r}")
+        if result is not None and verdict != Decision.APPLIED:
+            raise InvalidInput(f"a call that is {verdict} has no result")
+        await self._decide(id, Need.VERDICT, Decision(verdict), result, by)
+
+    async def answer(self, id: str | int, value: object, by: str = "") -> None:
+        """Give a deferred call its result."""
+        await self._decide(
+            id, Need.ANSWER, Decision.ANSWERED, "null" if value is None else value, by
+        )
+
+    # Reading
+
+    async def info(self) -> SessionInfo:
+        return await self._info([self._agent] if self._agent else [])
+
+    async def pending(self) -> list[Pending]:
+        return await decisions.undecided(self._journal, await self.info(), self._clock())
+
+    async def messages(self) -> list[Said]:
+        """The whole conversation, with what has since left the model's context."""
+        return await read_history(self._journal, self.id) if await self._exists() else []
+
+    async def records(self, after: int = 0, limit: int | None = None) -> list[Record]:
+        records: list[Record] = []
+        if after < 0 or (limit is not None and limit < 1):
+            raise InvalidInput(f"after must be 0 or more, and limit above 0; got {after}, {limit}")
+        wanted = sys.maxsize if limit is None else limit
+        if await self._exists():
+            while page := await self._journal.read(self.id, after, wanted - len(records)):
+                records += [entry.record for entry in page]
+                after = records[-1].seq
+        return records
+
+    def follow(self, after: int = 0) -> Follower:
+        """Every record after `after`, with live text and progress, for as long as it is read."""
+        since = self._clock()
+
+        async def listen() -> LiveListener:
+            await self._exists()
+            return LiveListener(self._journal, self._supervisor.channel(self.id), after, since)
+
+        if after < 0:
+            raise InvalidInput(f"after must be 0 or more; got {after}")
+        return Follower(listen)
+
+    # The rest is how
+
+    async def _info(self, agents: Iterable[str]) -> SessionInfo:
+        info = await self._journal.info(self.id)
+        if info is None:
+            raise UnknownSession(self.id)
+        info.expect(list(agents), self._context)
+        return info
+
+    async def _exists(self) -> bool:
+        try:
+            await self.info()
+        except UnknownSession:
+            return False
+        return True
+
+    def _runnable_agents(self) -> list[str]:
+        """A runtime with agents does not wait on a session that is for none of them."""
+        return [self._agent] if self._agent else list(self._runtime.agents)
+
+    def _results(self, agent: str) -> Results:
+        known = self._runtime.agents.get(agent)
+        return Results(self._journal, self.id, known.output if known else None)
+
+    async def _start(self, letter: mail.Letter, id: str) -> tuple[RunWatch, LiveListener]:
+        now = self._clock()
+        receipt = await self._deliver(letter, id, self._runnable_agents())
+        listener = LiveListener(self._journal, self._supervisor.channel(self.id), receipt.after, 0)
+        return RunWatch(self._results(receipt.agent), id, type(letter.record), now), listener
+
+    async def _decide(
+        self, id: str | int, need: Need, decision: Decision, value: object, by: str
+    ) -> None:
+        request = decisions.request_number(self.id, id)
+        letter = mail.decision(self._secrets, request, decision, value, by)
+        info = await self.info()
+        if not await self._journal.delivered(self.id, letter.key):
+            decisions.check_pending(info, request, need, self._clock())
+        try:
+            await self._deliver(letter)
+        except DeliveryConflict:
+            raise DeliveryConflict(
+                f"item {request} of session {self.id!r} has already been decided otherwise"
+            ) from None
+
+    async def _deliver(
+        self, letter: mail.Letter, id: str | None = None, agents: list[str] | None = None
+    ) -> Receipt:
+        delivery = Delivery(
+            self.id,
+            letter.key,
+            letter.record,
+            letter.fingerprint,
+            round(self._clock(), 3),
+            letter.blobs,
+            agents=agents or ([self._agent] if self._agent else []),
+            context=self._context,
+        )
+        agent = self._agent or self._runtime.only_agent
+        if agent and isinstance(letter.record, InputReceived):
+            delivery.opening = SessionOpened(agent, secrets.token_hex(12), self._context or None)
+        try:
+            return await self._supervisor.deliver(delivery)
+        except StorageFailed as error:
+            error.delivery_id = id
+            raise
+        except UnknownSession as error:
+            error.add_note("To begin one, name its agent: runtime.session(id, agent=...)")
+            raise
+
+
+def _new_id() -> str:
+    return secrets.token_hex(8)

@@ -1,0 +1,127 @@
+"""Follows a session's records to the result that a caller waits for."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from wakeline.api.result import MessageRefused, Pending, Result, RunFailed
+from wakeline_actors.live.listener import Listener
+from wakeline_actors.tools.protocol import OutputType
+from wakeline_journal.errors import StorageFailed, UnknownSession
+from wakeline_journal.protocol import Journal, SessionInfo, Status
+from wakeline_journal.records.attempts import ModelReturned
+from wakeline_journal.records.content import Stop, Text
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import (
+    InputReceived,
+    InputRefused,
+    Outcome,
+    RetryRequested,
+    RunEnded,
+    RunStarted,
+    RunWaiting,
+    Steered,
+)
+
+
+class Results:
+    """Makes the results of one session."""
+
+    def __init__(self, journal: Journal, session: str, output: OutputType | None) -> None:
+        self.journal = journal
+        self.session = session
+        self.last_reply: Record | None = None
+        self._output = output
+
+    async def ended(self, ended: RunEnded) -> Result[Any]:
+        """Raises RunFailed for a failure or a limit."""
+        text = await self._text(ended.reply)
+        result: Result[Any] = Result(
+            self.session, ended.outcome, text, ended.tally, ended.reason, (), self._output
+        )
+        if ended.outcome in (Outcome.FAILED, Outcome.LIMIT):
+            raise RunFailed(result)
+        return result
+
+    async def waiting(self, info: SessionInfo) -> Result[Any]:
+        overview = info.overview
+        pending = tuple(Pending.of(info.id, request) for request in overview.pending)
+        text = await self._text(overview.reply)
+        return Result(self.session, Outcome.WAITING, text, overview.run_tally, pending=pending)
+
+    async def record(self, seq: int) -> Record:
+        [entry] = await self.journal.read(self.session, seq - 1, 1)
+        return entry.record
+
+    async def _text(self, seq: int) -> str:
+        if not seq:
+            return ""
+        known = self.last_reply
+        reply = known if known and known.seq == seq else await self.record(seq)
+        assert isinstance(reply, ModelReturned)
+        parts = () if reply.stop is Stop.REFUSAL else reply.parts
+        return "".join([part.text for part in parts if type(part) is Text])
+
+
+class RunWatch:
+    """Looks for the result of the run that takes one delivery."""
+
+    def __init__(self, results: Results, delivery: str, kind: type[Record], now: float) -> None:
+        self.admitted = False
+        self.input = 0
+        self._results = results
+        self.delivery = delivery
+        self._kind = kind
+        self._now = now
+
+    async def see(self, record: Record) -> Result[Any] | None:
+        match record:
+            case ModelReturned():
+                self._results.last_reply = record
+            case InputReceived(id=self.delivery) | RetryRequested(id=self.delivery):
+                self.input = record.seq if type(record) is self._kind else self.input
+            case InputRefused(id=self.delivery) if self._kind is InputReceived:
+                session = self._results.session
+                raise MessageRefused(f"session {session!r} refused the message: {record.reason}")
+            case RunStarted(input=self.input) | Steered(input=self.input):
+                self.admitted = True
+            case RunEnded() if self.admitted:
+                return await self._results.ended(record)
+            case RunWaiting() if self.input:
+                return await self._still_waiting(record)
+        return None
+
+    async def result(self, listener: Listener) -> Result[Any]:
+        with wanting(listener, self.delivery):
+            while True:
+                for record in await listener.records():
+                    if result := await self.see(record):
+                        return result
+                await listener.wait()
+
+    async def _still_waiting(self, record: RunWaiting) -> Result[Any] | None:
+        """If the session has moved on, a later record will tell where to."""
+        info = await self._results.journal.info(self._results.session)
+        if info is None:
+            raise UnknownSession(self._results.session)
+        if info.overview.settled == record.seq and is_waiting(info, self._now):
+            return await self._results.waiting(info)
+        return None
+
+
+def is_waiting(info: SessionInfo, now: float) -> bool:
+    expired = any(asked.expires and asked.expires <= now for asked in info.overview.pending)
+    return info.status is Status.WAITING and not expired
+
+
+@contextmanager
+def wanting(listener: Listener, delivery: str | None = None) -> Iterator[None]:
+    """While a caller waits, this runtime takes the session over if it loses its owner."""
+    listener.channel.waiters += 1
+    try:
+        yield
+    except StorageFailed as error:
+        error.delivery_id = delivery
+        raise
+    finally:
+        listener.channel.waiters -= 1
