@@ -1,0 +1,1 @@
+"""Wakeline and its peers, side by side: `python -m bench --help`. See docs/benchmarks.md."""

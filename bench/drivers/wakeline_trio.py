@@ -1,0 +1,48 @@
+"""Wakeline under Trio, on SQLite, with its defaults."""
+
+import contextlib
+from collections.abc import AsyncIterator, Sized
+from typing import Any
+
+import wakeline
+from bench import conversation
+from bench.drivers.loops import Trio
+from bench.drivers.protocol import Sessions
+from bench.workloads import Job, Workload
+
+LOOP = Trio()
+
+
+@wakeline.tool
+async def lookup(key: str) -> str:
+    """Look up a key."""
+    return conversation.result(key)
+
+
+class Session:
+    def __init__(self, session: wakeline.Session[str]) -> None:
+        self._session = session
+
+    async def turn(self, prompt: str) -> str:
+        async with self._session.stream(prompt) as events:
+            return "".join([e.text async for e in events if isinstance(e, wakeline.TextDelta)])
+
+    async def history(self) -> Sized:
+        return await self._session.messages()
+
+    def close(self) -> None:
+        pass
+
+
+@contextlib.asynccontextmanager
+async def open_sessions(job: Job) -> AsyncIterator[Sessions]:
+    options: dict[str, Any] = {"compaction": None} if job.workload is Workload.LONG_SESSION else {}
+    agent = wakeline.Agent[str](
+        "bench",
+        model=wakeline.model(f"openai-chat:{conversation.MODEL}", base_url=job.url),
+        instructions=conversation.INSTRUCTIONS,
+        tools=[lookup],
+        **options,
+    )
+    async with wakeline.open_runtime(agent, journal=f"{job.store}/journal.db") as runtime:
+        yield lambda id: Session(runtime.session(id))

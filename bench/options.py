@@ -1,0 +1,44 @@
+"""What `python -m bench` and `python -m bench.solo` both take: how large, and where."""
+
+import argparse
+import math
+import os
+import tempfile
+from pathlib import Path
+
+
+def new_parser(prog: str, description: str | None) -> argparse.ArgumentParser:
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    parser = argparse.ArgumentParser(prog=prog, description=description)
+    parser.add_argument(
+        "--scale",
+        type=positive_number,
+        default=1.0,
+        metavar="N",
+        help="multiplies the 200 sessions of A and the 100 turns of B and C (default: 1)",
+    )
+    parser.add_argument(
+        "--cache",
+        type=lambda text: Path(text).resolve(),
+        default=caches / "wakeline-bench",
+        metavar="FOLDER",
+        help="holds the environments and, during a run, the stores (default: %(default)s)",
+    )
+    return parser
+
+
+def positive_number(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"must be above 0; got {text}")
+    return float(text)
+
+
+def positive_integer(text: str) -> int:
+    positive_number(text)
+    return int(text)
+
+
+def open_scratch(cache: Path) -> tempfile.TemporaryDirectory[str]:
+    """Not in the system's temporary folder, which may be in memory, where syncs are free."""
+    cache.mkdir(parents=True, exist_ok=True)
+    return tempfile.TemporaryDirectory(prefix="stores-", dir=cache)
