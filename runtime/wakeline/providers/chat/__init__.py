@@ -1,0 +1,1 @@
+"""OpenAI Chat Completions, which most other servers speak too."""

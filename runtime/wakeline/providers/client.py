@@ -1,0 +1,100 @@
+"""A model behind HTTP: one attempt is one request, decoded as it streams in."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from wakeline.providers.dialects import APIS
+from wakeline.providers.http.endpoint import Endpoint
+from wakeline.providers.presets import preset_of
+from wakeline.providers.windows import ask_window
+from wakeline.providers.wire.failures import is_byte_overflow
+from wakeline_actors.cleaning import Secrets
+from wakeline_actors.model.protocol import Completion, Dialect, ModelError, Request
+from wakeline_journal.records.content import Fault, Usage
+from wakeline_journal.records.definition import Target
+
+if TYPE_CHECKING:
+    from wakeline.providers.http.transport import Transport
+
+_LONGEST_MESSAGE = 2000
+_SHORTEST_SECRET = 16
+"""Local servers take words such as `EMPTY` for a key. Masking those would damage users' text."""
+
+
+@attrs.define(eq=False, repr=False)
+class HttpModel:
+    """What `model()` returns. Any number of runtimes, threads and Trio runs may share one."""
+
+    target: Target
+    _endpoint: Endpoint
+    concurrency: int | None
+    rpm: float | None
+    _first_byte_timeout: float
+    _idle_timeout: float
+    _transport: "Transport | None" = attrs.field(default=None, init=False)
+
+    def __repr__(self) -> str:
+        return f"<model {self.target.label} at {self.target.endpoint}>"
+
+    @property
+    def dialect(self) -> Dialect:
+        return APIS[self.target.dialect].encoder
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        return [secret for secret in self._endpoint.secrets if len(secret) >= _SHORTEST_SECRET]
+
+    @property
+    def problem(self) -> str | None:
+        """Why no call can succeed, if that is known without making one."""
+        return self._endpoint.problem
+
+    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
+        if self.problem:
+            raise ModelError(Fault.FATAL, self.problem, usage=Usage())
+        api = APIS[self.target.dialect]
+        decoder = api.decoder(self.target)
+
+        def receive(data: bytes) -> bool:
+            if text := decoder.feed(data):
+                on_text(text)
+            return decoder.done
+
+        try:
+            await self._open().exchange(api.path, request.body, receive)
+            receive(b"")
+            return decoder.completion()
+        except ModelError as error:
+            if is_byte_overflow(error):
+                error.max_bytes = len(request.body)
+            error.args = (self._explain(error),)
+            raise error from None
+
+    async def discover_window(self) -> int | None:
+        """The window that a local server was started with. None if it does not say."""
+        if not preset_of(self.target).local:
+            return None
+        return await ask_window(self.target, self._open().exchange)
+
+    async def aclose(self) -> None:
+        """Close this Trio run's idle connections. The model stays usable."""
+        if self._transport:
+            await self._transport.aclose()
+
+    def _open(self) -> "Transport":
+        if self._transport is None:
+            from wakeline.providers.http.transport import Transport  # slow to import
+
+            self._transport = Transport(
+                self._endpoint, self._first_byte_timeout, self._idle_timeout
+            )
+        return self._transport
+
+    def _explain(self, error: ModelError) -> str:
+        """One printable line that names the host. Servers do quote the keys that they refuse."""
+        text = Secrets(self._endpoint.secrets).clean(str(error))[:_LONGEST_MESSAGE]
+        words = "".join(char if char.isprintable() else " " for char in text).split()
+        advice = f" ({self._endpoint.advice})" if error.status in (401, 403) else ""
+        return f"{self._endpoint.authority} {' '.join(words)}{advice}"

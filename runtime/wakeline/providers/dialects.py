@@ -1,0 +1,24 @@
+"""The dialects, by the name that a target gives."""
+
+from collections.abc import Mapping
+
+import attrs
+
+from wakeline.providers.chat.decoder import ChatDecoder
+from wakeline.providers.chat.encoder import ChatEncoder
+from wakeline.providers.wire.decoding import Decoder
+from wakeline_actors.model.protocol import Dialect
+
+
+@attrs.frozen
+class Api:
+    path: str
+    encoder: Dialect
+    decoder: type[Decoder]
+
+
+APIS = {
+    "chat": Api("/chat/completions", ChatEncoder(), ChatDecoder),
+}
+
+DIALECTS: Mapping[str, Dialect] = {name: api.encoder for name, api in APIS.items()}

@@ -1,0 +1,1 @@
+"""OpenAI Responses, with nothing stored on the server."""

@@ -1,0 +1,151 @@
+"""Turns `provider:name` and its settings into a model, or says what is wrong with them."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+from wakeline.providers.client import HttpModel
+from wakeline.providers.http.endpoint import find_endpoint
+from wakeline.providers.presets import PRESETS, Preset, claude_cache_minimum
+from wakeline_actors.cleaning import NO_SECRETS, Secrets
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.records.content import Json
+from wakeline_journal.records.definition import Caching, Settings, Target
+
+Cache: TypeAlias = bool | Literal["5m", "1h"]
+
+_RESERVED_FIELDS = ("input", "instructions", "messages", "model", "n", "stream", "system")
+
+
+def model(
+    spec: str,
+    *,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    window: int | None = None,
+    concurrency: int | None = None,
+    rpm: float | None = None,
+    account: str = "",
+    max_tokens: int | None = None,
+    effort: str | None = None,
+    temperature: float | None = None,
+    top_p: float | None = None,
+    native_output: bool | None = None,
+    extra_body: Mapping[str, Json] | None = None,
+    extra_headers: Mapping[str, str] | None = None,
+    cache: Cache = True,
+    cache_minimum: int | None = None,
+    first_byte_timeout: float | None = 300,
+    idle_timeout: float | None = 300,
+) -> HttpModel:
+    """A model such as `anthropic:claude-sonnet-4-5` or `ollama:qwen3`. This does no I/O.
+
+    The key and the base URL default to the vendor's usual environment variables. A missing key
+    is no error here: the model's `problem` names it, and a call fails with that.
+    """
+    provider, name = _split(spec)
+    _check_counts(
+        window=window, concurrency=concurrency, max_tokens=max_tokens, cache_minimum=cache_minimum
+    )
+    _check_amounts(rpm=rpm, first_byte_timeout=first_byte_timeout, idle_timeout=idle_timeout)
+    _check_amounts(temperature=temperature, top_p=top_p, may_be_zero=True)
+    _check_words(account=account, effort=effort, base_url=base_url, api_key=api_key)
+    if not isinstance(native_output, bool | None):
+        raise InvalidInput("native_output must be True, False or None")
+
+    endpoint = find_endpoint(provider, base_url, api_key, extra_headers or {})
+    preset = PRESETS[provider].at(endpoint.host)
+    settings = Settings(
+        max_tokens or _reply_limit(preset, window),
+        effort or None,
+        temperature,
+        top_p,
+        _matches(preset.schema_models, name) if native_output is None else native_output,
+        _extra_body(extra_body, Secrets(endpoint.secrets)),
+    )
+    caching = _caching(preset, name, cache, cache_minimum)
+    target = Target(
+        provider,
+        name,
+        preset.dialect,
+        endpoint.url,
+        account or "",
+        settings,
+        window,
+        preset.max_bytes,
+        caching,
+    )
+    return HttpModel(
+        target, endpoint, concurrency, rpm, first_byte_timeout or math.inf, idle_timeout or math.inf
+    )
+
+
+def _split(spec: object) -> tuple[str, str]:
+    provider, colon, name = spec.strip().partition(":") if isinstance(spec, str) else ("", "", "")
+    name = name.strip()
+    if provider in PRESETS and name and name.isprintable():
+        return provider, name
+    if provider in PRESETS:
+        raise InvalidInput(f"the model's name is missing or unprintable: write {provider}:<name>")
+    # Anything longer could be a key in the wrong place.
+    shown = f" {provider!r}" if len(provider) < 16 else ""
+    trouble = f"unknown provider{shown}" if colon else f"the model{shown} names no provider"
+    raise InvalidInput(f"{trouble}: write <provider>:<name>, with one of {', '.join(PRESETS)}")
+
+
+def _check_counts(**values: object) -> None:
+    for name, value in values.items():
+        if value is not None and not (type(value) is int and 0 < value < 2**63):
+            raise InvalidInput(f"{name} must be a whole number above 0, or None")
+
+
+def _check_amounts(*, may_be_zero: bool = False, **values: float | None) -> None:
+    for name, value in values.items():
+        if value is None or (may_be_zero and value == 0 and value is not False):
+            continue
+        if type(value) not in (int, float) or not 0 < value < math.inf:
+            least = "0 or more" if may_be_zero else "above 0"
+            raise InvalidInput(f"{name} must be a finite number, {least}, or None")
+
+
+def _check_words(**values: object) -> None:
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, str) and value.isprintable()):
+            raise InvalidInput(f"{name} must be a string with no newline or control character")
+
+
+def _matches(pattern: str | None, name: str) -> bool:
+    return pattern is not None and re.match(pattern, name) is not None
+
+
+def _reply_limit(preset: Preset, window: int | None) -> int | None:
+    if preset.max_tokens and window:
+        return min(preset.max_tokens, math.ceil(window / 4))
+    return preset.max_tokens
+
+
+def _extra_body(given: Mapping[str, Json] | None, secrets: Secrets) -> dict[str, Json] | None:
+    if not given:
+        return None
+    body = secrets.clean_json(given)
+    if not isinstance(body, dict):
+        raise InvalidInput("extra_body must be a mapping of field names to JSON values")
+    if body != NO_SECRETS.clean_json(given):
+        raise InvalidInput("extra_body is journalled, so it cannot hold a key: use extra_headers")
+    if reserved := [field for field in _RESERVED_FIELDS if field in body]:
+        raise InvalidInput(f"extra_body cannot set {', '.join(reserved)}, which Wakeline decides")
+    return body
+
+
+def _caching(preset: Preset, name: str, cache: Cache, minimum: int | None) -> Caching | None:
+    if cache not in (True, False, "5m", "1h"):
+        raise InvalidInput('cache must be True, False, "5m" or "1h"')
+    if not cache:
+        return None
+    if _matches(preset.marked_models, name):
+        ttl = 3600 if cache == "1h" else 300
+        return Caching(ttl, minimum or claude_cache_minimum(name), breakpoints=True)
+    if isinstance(cache, str):
+        raise InvalidInput(f"cache={cache!r} is for Claude models; others choose their own time")
+    return Caching((preset.caching or Caching()).ttl, minimum) if minimum else preset.caching

@@ -1,0 +1,1 @@
+"""What the dialects have in common. Nothing here does I/O."""
