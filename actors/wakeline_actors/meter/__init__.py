@@ -1,0 +1,1 @@
+"""The meter: what each attempt used and cost, and what every request pays in rent."""

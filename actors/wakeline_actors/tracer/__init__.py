@@ -1,0 +1,1 @@
+"""The tracer: the shape of each request, and why the cache missed."""

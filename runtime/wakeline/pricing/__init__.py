@@ -1,0 +1,6 @@
+"""Where prices and windows come from: the user's price file, else the price library."""
+
+from wakeline.pricing.catalog import Catalog
+from wakeline.pricing.price_file import read_price_file
+
+__all__ = ["Catalog", "read_price_file"]
