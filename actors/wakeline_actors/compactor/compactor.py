@@ -1,0 +1,125 @@
+"""The subscriber that answers each `compaction_requested`, beside the session's own work.
+
+A summary is all or nothing. Each failure counts against the session's breaker; while that is
+open and the window is full, the same cut is made with no summary.
+"""
+
+import trio
+
+from wakeline_actors.callbacks import call_user, native
+from wakeline_actors.compactor.budget import budget_of, policy_of
+from wakeline_actors.compactor.planner import frees_enough, plan, size_after
+from wakeline_actors.compactor.strategies import Span
+from wakeline_actors.compactor.summarizer import CannotAsk, Summarizer
+from wakeline_actors.compactor.summary import Rejected
+from wakeline_actors.compactor.triggers import COMPACTOR
+from wakeline_actors.session.activation import Activation
+from wakeline_actors.session.decide import interrupted
+from wakeline_actors.session.defining import follow_models
+from wakeline_actors.subscribers.protocol import SessionView
+from wakeline_actors.supervisor import breaker
+from wakeline_journal.records.attempts import BreakerChanged
+from wakeline_journal.records.compaction import (
+    CompactionDeclined,
+    CompactionReady,
+    Cut,
+    SummaryRejected,
+    Trigger,
+)
+from wakeline_journal.records.record import Record
+
+_CUSTOM_SECONDS = 600
+_URGENT = (Trigger.LIMIT, Trigger.OVERFLOW)
+
+
+class Compactor:
+    name = COMPACTOR
+    kinds = ("compaction_requested",)
+
+    @native
+    async def react(self, session: SessionView, record: Record) -> Record | None:
+        assert isinstance(session, Activation)
+        compacting = session.state.compacting
+        if compacting.attempt:  # a crash cut it off
+            session.log.append(interrupted(compacting.attempt.called))
+        request = compacting.request
+        if request is None or request.seq != record.seq or compacting.ready:
+            return None
+        if session.state.definition and session.state.run is None:
+            await follow_models(session)
+        return await _compact(session, request.trigger)
+
+
+async def _compact(session: Activation, trigger: Trigger) -> Record:
+    state = session.state
+    strategy, health = policy_of(state).strategy, state.breakers.get(COMPACTOR, breaker.CLOSED)
+    if strategy in ("sliding_window", "token_budget"):
+        return _drop(session, trigger, strategy)
+    if trigger is not Trigger.MANUAL and not breaker.allows(health, session.clock()):
+        return _drop(session, trigger, "the last resort: summaries are failing")
+    cut = plan(state, trigger, summary=True)
+    if isinstance(cut, CompactionDeclined) and trigger not in _URGENT:
+        return cut
+    if isinstance(cut, CompactionDeclined) or cut.messages <= state.conversation.past.messages:
+        return _drop(session, trigger, "the last resort: no summary would help")
+    try:
+        ready = await _summarize(session, cut, health.failures)
+    except CannotAsk as obstacle:
+        if obstacle.args[0] == "no_model" and trigger in _URGENT and _must_drop(session, trigger):
+            return _drop(session, trigger, "the last resort: no model can be reached")
+        return CompactionDeclined(*obstacle.args)
+    except Rejected as rejection:
+        reason = session.secrets.clean(str(rejection))
+        failed = breaker.after_failure(health, session.clock(), reason)
+        session.log.append(BreakerChanged(COMPACTOR, failed))
+        return SummaryRejected(reason)
+    if health.failures:
+        session.log.append(BreakerChanged(COMPACTOR, breaker.CLOSED))
+    return ready
+
+
+def _must_drop(session: Activation, trigger: Trigger) -> bool:
+    """If it is the session's own model that is down, the history can wait for a summary."""
+    return trigger is Trigger.OVERFLOW or policy_of(session.state).own_model
+
+
+def _drop(session: Activation, trigger: Trigger, author: str) -> Record:
+    cut = plan(session.state, trigger, summary=False)
+    return cut if isinstance(cut, CompactionDeclined) else CompactionReady(cut, author)
+
+
+async def _summarize(session: Activation, cut: Cut, failures: int) -> CompactionReady:
+    state = session.state
+    author, budget = policy_of(state).strategy, budget_of(state)
+    allowed = size_after(state, cut, None)[0] + max(
+        budget.summary * 2 * state.conversation.chars_per_token,
+        (budget.room * state.conversation.chars_per_token - size_after(state, cut, None)[0]) / 2,
+    )
+    began_at = state.conversation.chars
+    if author.startswith("custom:"):
+        text = await _custom(session, cut)
+    else:
+        summarizer = Summarizer(session, cut)
+        text = await summarizer.write(failures)
+        author = summarizer.author
+    if state.conversation.generation != cut.generation:
+        raise CannotAsk("stale")
+    after = size_after(state, cut, text)[0] - (state.conversation.chars - began_at)
+    if after > allowed or not frees_enough(state, cut, text):
+        raise Rejected(f"it frees too little, at {len(text):,} characters")
+    return CompactionReady(cut, author, text)
+
+
+async def _custom(session: Activation, cut: Cut) -> str:
+    conversation, strategy = session.state.conversation, session.blueprint.strategy
+    assert strategy, "the policy follows the agent as it is today"
+    messages = conversation.messages[conversation.past.messages : cut.messages]
+    span = Span(session.id, messages, conversation.past.summary, budget_of(session.state).summary)
+    try:
+        with trio.fail_after(_CUSTOM_SECONDS):
+            text = await call_user(strategy.summarize, span)
+    except Exception as error:
+        raise Rejected(f"the strategy raised {type(error).__name__}: {error}") from error
+    if not isinstance(text, str) or not text.strip():
+        raise Rejected("it was empty")
+    return session.secrets.clean(text)

@@ -1,0 +1,90 @@
+"""Records of a compaction. Each `compaction_requested` ends in exactly one of `summarized`,
+`dropped`, `summary_rejected` and `compaction_declined`."""
+
+from enum import StrEnum
+
+from wakeline_journal.records.content import Value
+from wakeline_journal.records.record import Record
+
+
+class Trigger(StrEnum):
+    BACKGROUND = "background"
+    """The limit is near. The session goes on meanwhile."""
+    CHEAPEST = "cheapest"
+    """Reading the history has cost more than compacting it will. The session goes on."""
+    LIMIT = "limit"
+    OVERFLOW = "overflow"
+    MANUAL = "manual"
+
+
+class CompactionRequested(Record, frozen=True):
+    trigger: Trigger
+    tokens: int = 0
+    window: int = 0
+    assumed: bool = False
+    """Whether the window is a guess."""
+
+
+class Cut(Value, frozen=True):
+    """What leaves the context, and what stands in for it. Sizes are in characters."""
+
+    generation: int
+    messages: int
+    """How many leave, from the start."""
+    first: int
+    last: int
+    """With `first`, the range of records that they came from."""
+    current: int = 0
+    """The seq of the input that opened the present run."""
+    collapse: int = 0
+    """How many of the oldest ordinary inputs shrink to one line."""
+    excerpt: int | None = None
+    """The size to which longer ordinary inputs are cut."""
+    guarded: int | None = None
+    """The same, for the first, the pinned and the current inputs. Only as a last resort."""
+    pins: int | None = None
+    """The same, for pinned results."""
+    media: bool = False
+    """Whether the current inputs keep their attachments."""
+
+
+class CompactionReady(Record, frozen=True):
+    """The compactor is done. The result lands when the session is next between steps."""
+
+    cut: Cut
+    author: str
+    summary: str | None = None
+
+
+class Summarized(Record, frozen=True):
+    cut: Cut
+    author: str
+    summary: str
+    trigger: Trigger
+    before: int
+    after: int
+    """With `before`, the size of the context in tokens."""
+    lived: float
+    """Seconds that the oldest of what left had been in the context."""
+
+
+class Dropped(Record, frozen=True):
+    """As `summarized`, with no model. An earlier summary stays."""
+
+    cut: Cut
+    author: str
+    trigger: Trigger
+    before: int
+    after: int
+    lived: float
+
+
+class SummaryRejected(Record, frozen=True):
+    reason: str
+
+
+class CompactionDeclined(Record, frozen=True):
+    """There was nothing to gain, or no way to try. It is not the compactor's failure."""
+
+    reason: str
+    detail: str = ""
