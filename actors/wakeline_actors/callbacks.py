@@ -3,13 +3,20 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import trio
 
+F = TypeVar("F", bound=Callable[..., Any])
 MAX_THREADS = 256
 # Apart from Trio's default limiter, so that blocked tools cannot starve anything else.
 _threads = trio.lowlevel.RunVar[trio.CapacityLimiter]("wakeline threads")
+
+
+def native(function: F) -> F:
+    """Marks an async function of our own, which needs Trio whatever loop the caller runs."""
+    function.__dict__["needs_trio"] = True
+    return function
 
 
 async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -4,12 +4,21 @@ from wakeline import records
 from wakeline.api.agent import Agent
 from wakeline.api.decisions import NotPending
 from wakeline.api.opening import open_journal, open_runtime
+from wakeline.api.prompt import Extension, PromptFile
 from wakeline.api.result import MessageRefused, NoOutput, Pending, Result, RunFailed
 from wakeline.api.runtime import Runtime
 from wakeline.api.session import Session
 from wakeline.api.streams import Follower, RunStream
 from wakeline.providers import model
 from wakeline.tools import Tool, tool
+from wakeline_actors.compactor.strategies import (
+    Compaction,
+    SlidingWindow,
+    Span,
+    Strategy,
+    Summarize,
+    TokenBudget,
+)
 from wakeline_actors.live.events import DraftVoided, Event, Progress, TextDelta
 from wakeline_actors.model.messages import AssistantMessage, ToolMessage, UserMessage
 from wakeline_actors.subscribers.protocol import SessionView, Subscriber
@@ -41,10 +50,12 @@ __all__ = [
     "AssistantMessage",
     "Attachment",
     "Call",
+    "Compaction",
     "Defer",
     "DeliveryConflict",
     "DraftVoided",
     "Event",
+    "Extension",
     "Follower",
     "Hook",
     "Input",
@@ -61,6 +72,7 @@ __all__ = [
     "Outcome",
     "Pending",
     "Progress",
+    "PromptFile",
     "QueueFull",
     "Record",
     "Refuse",
@@ -76,10 +88,15 @@ __all__ = [
     "SessionInfo",
     "SessionMismatch",
     "SessionView",
+    "SlidingWindow",
+    "Span",
     "Status",
     "StorageFailed",
+    "Strategy",
     "Subscriber",
+    "Summarize",
     "TextDelta",
+    "TokenBudget",
     "Tool",
     "ToolContext",
     "ToolError",

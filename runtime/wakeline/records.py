@@ -1,5 +1,6 @@
 """Every kind of record, for `match` and `isinstance`."""
 
+from wakeline_journal.records.accounts import Rent, Shape
 from wakeline_journal.records.attempts import (
     BreakerChanged,
     ModelCalled,
@@ -14,6 +15,14 @@ from wakeline_journal.records.calls import (
     DecisionRequested,
     ToolReturned,
     ToolStarted,
+)
+from wakeline_journal.records.compaction import (
+    CompactionDeclined,
+    CompactionReady,
+    CompactionRequested,
+    Dropped,
+    Summarized,
+    SummaryRejected,
 )
 from wakeline_journal.records.session import (
     AgentDefined,
@@ -35,8 +44,12 @@ __all__ = [
     "BreakerChanged",
     "CallChecked",
     "CancelRequested",
+    "CompactionDeclined",
+    "CompactionReady",
+    "CompactionRequested",
     "Decided",
     "DecisionRequested",
+    "Dropped",
     "InputReceived",
     "InputRefused",
     "ModelCalled",
@@ -46,12 +59,16 @@ __all__ = [
     "Note",
     "Prompted",
     "ReasoningDropped",
+    "Rent",
     "RetryRequested",
     "RunEnded",
     "RunStarted",
     "RunWaiting",
     "SessionOpened",
+    "Shape",
     "Steered",
+    "Summarized",
+    "SummaryRejected",
     "ToolReturned",
     "ToolStarted",
 ]

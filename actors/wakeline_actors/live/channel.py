@@ -10,12 +10,20 @@ import trio
 
 from wakeline_actors.live.events import Progress
 from wakeline_journal.records.codec import Entry
+from wakeline_journal.records.compaction import (
+    CompactionDeclined,
+    Dropped,
+    Summarized,
+    SummaryRejected,
+)
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import InputRefused, RunEnded, RunWaiting
 
 _RECENT = 128
 _PROGRESS = 256
-_SETTLING = (RunEnded, RunWaiting, InputRefused)
+_SETTLING = frozenset(
+    {RunEnded, RunWaiting, InputRefused, Summarized, Dropped, SummaryRejected, CompactionDeclined}
+)
 
 
 @attrs.define
@@ -60,7 +68,7 @@ class Channel:
         recent += records
         self.head = max(self.head, records[-1].seq)
         self._stir()
-        if self._patient and any(isinstance(record, _SETTLING) for record in records):
+        if self._patient and not _SETTLING.isdisjoint(map(type, records)):
             self._patient.unpark_all()
 
     def advance(self, head: int) -> None:

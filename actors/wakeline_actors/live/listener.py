@@ -76,7 +76,7 @@ class LiveListener(Listener):
             for record in await self.records():
                 if self.channel.progress:
                     events += self._progress(record.seq)
-                if isinstance(record, ModelReturned | ModelFailed):
+                if isinstance(record, ModelReturned | ModelFailed) and record.purpose == "reply":
                     events += self._close_draft(record)
                 events.append(record)
             if self.seq >= self.channel.head:

@@ -1,5 +1,6 @@
 """The conversation as a model sees it, in no provider's dialect."""
 
+from collections.abc import Sequence
 from typing import ClassVar, TypeAlias
 
 from wakeline_journal.records.content import Media, Part, Text, ToolCall, Value
@@ -17,6 +18,8 @@ class UserMessage(Value, frozen=True, tag="user"):
     source: str = PERSON
     media: tuple[Media, ...] = ()
     pinned: bool = False
+    omitted: int = 0
+    """Characters that a compaction has cut from the middle of the text."""
 
     @property
     def presented(self) -> str:
@@ -68,3 +71,9 @@ class Results(Value, frozen=True, tag="results"):
 
 
 Message: TypeAlias = UserMessage | AssistantMessage | Results
+
+
+def media_of(message: Message) -> Sequence[Media]:
+    if isinstance(message, Results):
+        return [item for result in message.results for item in result.media]
+    return message.media if isinstance(message, UserMessage) else ()

@@ -1,13 +1,14 @@
 """Turns a conversation into request bodies, encoding and hashing each message once."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 
-from wakeline_actors.model.messages import AssistantMessage, Message, Results, UserMessage
+from wakeline_actors.model.messages import AssistantMessage, Message, UserMessage, media_of
 from wakeline_actors.model.protocol import Dialect, Place, Preamble
-from wakeline_journal.records.content import Digest, Media
+from wakeline_journal.records.attempts import Measure
+from wakeline_journal.records.content import Digest
 from wakeline_journal.records.definition import Target
 
 Breakpoints = tuple[str | int, ...]
@@ -38,6 +39,7 @@ def plan_breakpoints(
 class Body:
     data: bytes
     hash: str
+    conversation: Measure
 
 
 class Transcript:
@@ -50,6 +52,9 @@ class Transcript:
         self.generation = generation
         self._prefix = bytearray()
         self._hash = hashlib.sha256()
+        self._head = 0
+        self._talk = hashlib.sha256()
+        """Of the prefix after its head."""
         self._settled = 0
         """Messages in the prefix. No later request can mark them."""
 
@@ -62,10 +67,13 @@ class Transcript:
         messages: Sequence[Message],
         breakpoints: Breakpoints,
         blobs: Mapping[Digest, bytes],
+        ask: UserMessage | None = None,
     ) -> Body:
+        """`ask` follows the messages in this request alone."""
         if not self._prefix:
             named = [mark for mark in breakpoints if isinstance(mark, str)]
             self._settle(self.dialect.head(self.target, self.preamble, named))
+            self._head = len(self._prefix)
         marked = [mark for mark in breakpoints if isinstance(mark, int)]
         first_marked = min(marked, default=len(messages))
         rest: list[bytes] = []
@@ -74,22 +82,22 @@ class Transcript:
             data = b"," * bool(at) + self.dialect.message(self.target, messages[at], place)
             if at < first_marked:
                 self._settle(data)
+                self._talk.update(data)
                 self._settled += 1
             else:
                 rest.append(data)
-        end = b"".join(rest) + b"]}"
-        whole = self._hash.copy()
-        whole.update(end)
-        return Body(b"".join((self._prefix, end)), whole.hexdigest())
+        if ask:
+            place = Place(messages[-1] if messages else None, self.generation, blobs)
+            rest.append(b"," * bool(messages) + self.dialect.message(self.target, ask, place))
+        return self._finish(b"".join(rest))
+
+    def _finish(self, rest: bytes) -> Body:
+        whole, talk = self._hash.copy(), self._talk.copy()
+        whole.update(rest + b"]}")
+        talk.update(rest)
+        conversation = Measure(len(self._prefix) - self._head + len(rest), talk.hexdigest()[:12])
+        return Body(b"".join((self._prefix, rest, b"]}")), whole.hexdigest(), conversation)
 
     def _settle(self, data: bytes) -> None:
         self._prefix += data
         self._hash.update(data)
-
-
-def media_of(message: Message) -> Iterator[Media]:
-    if isinstance(message, UserMessage):
-        yield from message.media
-    elif isinstance(message, Results):
-        for result in message.results:
-            yield from result.media

@@ -3,12 +3,15 @@
 Recovery is this same loop, started on a longer journal.
 """
 
+import functools
 from collections.abc import Awaitable, Callable, Sequence
 from typing import assert_never
 
 import trio
 
+from wakeline_actors.compactor.triggers import COMPACTOR
 from wakeline_actors.live.channel import Channel
+from wakeline_actors.meter.meter import METER
 from wakeline_actors.model.messages import AssistantMessage
 from wakeline_actors.session import decide as actions
 from wakeline_actors.session.activation import Activation, Memory, Services
@@ -25,10 +28,14 @@ from wakeline_actors.supervisor.route import NoRoute, Route
 from wakeline_journal.protocol import Claim
 from wakeline_journal.records.attempts import ModelFailed, ReasoningDropped
 from wakeline_journal.records.codec import Entry
+from wakeline_journal.records.compaction import CompactionDeclined
 from wakeline_journal.records.content import Fault
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import Outcome, Prompted, RunEnded
 from wakeline_journal.scopes import open_service_nursery
+
+METER_SECONDS = 5
+"""The longest that a result waits for its cost."""
 
 
 class SessionActor:
@@ -88,6 +95,12 @@ class SessionActor:
                 session.log.append(record)
             case actions.CallModel():
                 await self._interruptibly(self._call_model)
+            case actions.AwaitMeter():
+                await self._await_meter()
+                if session.state.unmetered:
+                    await self._end_run(Outcome.LIMIT, "the meter is down, so its cost is unknown")
+            case actions.AwaitCompactor():
+                await self._interruptibly(self._await_compactor)
             case actions.CheckCall(call):
                 await self._interruptibly(lambda: check_call(session, call))
             case actions.RunCalls():
@@ -124,7 +137,7 @@ class SessionActor:
 
     async def _call_model(self) -> None:
         session = self.session
-        route = self._route or open_route(session, range(len(session.blueprint.models)))
+        route = self._route or open_route(session, session.definition.chain)
         self._route, self._at_model = None, True
         try:
             ended = await attempt(session, route)
@@ -140,7 +153,7 @@ class SessionActor:
         state = self.session.state
         if failure.fault is Fault.REASONING and state.run and not state.run.reasoning_dropped:
             self.session.log.append(ReasoningDropped(failure.message))
-        elif failure.fault not in (Fault.RETRYABLE, Fault.THROTTLED):
+        elif failure.fault not in (Fault.RETRYABLE, Fault.THROTTLED, Fault.OVERFLOW):
             label = self.session.definition.targets[state.target].label
             await self._end_run(Outcome.FAILED, f"{label}: {failure.message}")
 
@@ -165,23 +178,49 @@ class SessionActor:
     async def _end_run(self, outcome: Outcome, reason: str = "") -> None:
         session, run = self.session, self.session.state.run
         assert run
+        if session.state.unmetered:
+            await self._await_meter()
         for steer in waiting_steers(session.state):
             session.log.append(steer)
+        if outcome is Outcome.COMPLETED and run.answer is None:
+            return  # a steer came while it waited for the meter
         reason = session.secrets.clean(reason)
         session.log.append(RunEnded(run.seq, outcome, reason, run.reply, run.tally))
 
+    async def _await_meter(self) -> None:
+        session = self.session
+        with trio.move_on_after(METER_SECONDS):
+            await session.wait_until(lambda: not self._subscriptions.is_catching_up(METER))
+
+    async def _await_compactor(self) -> None:
+        session, compacting = self.session, self.session.state.compacting
+
+        def is_awaited() -> bool:
+            return bool(compacting.request and not compacting.ready and not session.stopping)
+
+        await session.log.commit()
+        is_working = functools.partial(self._subscriptions.is_catching_up, COMPACTOR)
+        await session.wait_until(lambda: not (is_awaited() and is_working()))
+        if is_awaited():
+            session.log.append(CompactionDeclined("down", "the compactor keeps crashing"))
+
     def _is_busy(self) -> bool:
-        return self._mailbox.reading or self._subscriptions.is_catching_up(self.session.clock())
+        return self._mailbox.reading or self._subscriptions.is_catching_up()
 
     async def _rest(self, due: float | None) -> None:
         """Let go once the subscribers have caught up, unless there is mail first."""
         session = self.session
         if session.state.attempt:  # a shutdown cut it off
-            session.log.append(interrupted(session.state.attempt.called.seq))
+            session.log.append(interrupted(session.state.attempt.called))
         if self._is_busy():
-            mail = self._mailbox.taken
+            before = self._mailbox.taken, session.state.compacting.ready
             await session.log.commit()
-            await session.wait_until(lambda: self._mailbox.taken != mail or not self._is_busy())
+            await session.wait_until(
+                lambda: (
+                    before != (self._mailbox.taken, session.state.compacting.ready)
+                    or not self._is_busy()
+                )
+            )
             return
         times = [time for time in (due, self._subscriptions.next_probe()) if time is not None]
         self._listening = False

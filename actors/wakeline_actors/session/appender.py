@@ -6,7 +6,7 @@ from typing import Protocol, TypeVar
 
 import trio
 
-from wakeline_actors.session.apply import apply
+from wakeline_actors.session.fold import apply
 from wakeline_actors.session.loading import overview, take_snapshot
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.errors import OwnershipLost

@@ -1,15 +1,19 @@
 """Makes one attempt at a model: journalled before it is sent, and again when it ends."""
 
+import logging
 from collections.abc import Iterable
 
+import attrs
 import msgspec
 import trio
 
 from wakeline_actors.live.channel import Draft
-from wakeline_actors.model.protocol import Completion, Model, ModelError, Request
+from wakeline_actors.model.messages import RUNTIME, UserMessage
+from wakeline_actors.model.protocol import Completion, Model, ModelError, Preamble, Request
 from wakeline_actors.model.requests import Transcript, plan_breakpoints
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.supervisor.route import Route
+from wakeline_actors.tools.results import keep_whole
 from wakeline_journal.records.attempts import (
     ModelCalled,
     ModelFailed,
@@ -18,27 +22,39 @@ from wakeline_journal.records.attempts import (
 )
 from wakeline_journal.records.content import Digest, Fault, Part, Stop, Text, ToolCall
 
+log = logging.getLogger("wakeline")
+
 _MESSAGE_CHARS = 2000
 
 
-def open_route(session: Activation, targets: Iterable[int]) -> Route:
+@attrs.frozen
+class Ask:
+    """Makes an attempt one at a summary."""
+
+    text: str
+    alone: bool = False
+    """Whether the text is the whole request, or follows the session's own."""
+
+
+def open_route(session: Activation, targets: Iterable[int], *, spare: bool = False) -> Route:
     models, gates = session.blueprint.models, session.services.gates
     chain = {index: gates[models[index].target.identity] for index in targets}
-    return Route(chain, session.blueprint.retry)
+    return Route(chain, session.blueprint.retry, spare=spare)
 
 
-async def attempt(session: Activation, route: Route) -> ModelReturned | ModelFailed:
+async def attempt(
+    session: Activation, route: Route, ask: Ask | None = None
+) -> ModelReturned | ModelFailed:
     """Raises NoRoute when no target is left to try."""
     if route.may_wait():
         await session.log.commit()
     target = await route.enter()
     error, answered = None, False
     try:
-        if target != session.state.target:
-            label = session.definition.targets[target].label
+        if ask is None and target != session.state.target:
             why = session.secrets.clean(route.why(target))
-            session.log.append(ModelSwitched(target, label, why))
-        called, request = await _announce(session, target)
+            session.log.append(ModelSwitched(target, route.label, why))
+        called, request = await _announce(session, target, ask)
         await session.log.commit()
         ended, error = await _send(session, session.blueprint.models[target], called, request)
         answered = error is None
@@ -47,36 +63,50 @@ async def attempt(session: Activation, route: Route) -> ModelReturned | ModelFai
         route.leave(target, error, answered=answered)
 
 
-async def _announce(session: Activation, target: int) -> tuple[ModelCalled, Request]:
-    transcript, blobs = await _gather(session, target)
-    conversation = session.state.conversation
-    messages, preamble = conversation.messages, transcript.preamble
+async def _announce(
+    session: Activation, target: int, ask: Ask | None
+) -> tuple[ModelCalled, Request]:
+    conversation, alone = session.state.conversation, bool(ask and ask.alone)
+    transcript, blobs = await _gather(session, target, alone)
+    messages, preamble = [] if alone else conversation.messages, transcript.preamble
     breakpoints = plan_breakpoints(transcript.target, preamble, messages)
-    body = transcript.encode(messages, breakpoints, blobs)
+    asking = UserMessage(0, ask.text, RUNTIME) if ask else None
+    body = transcript.encode(messages, breakpoints, blobs, asking)
+    asked: dict[Digest, bytes] = {}
     called = ModelCalled(
         transcript.target.label,
         transcript.dialect.version,
         body.hash,
         len(body.data),
-        conversation.tokens,
+        (0 if alone else conversation.tokens)
+        + (conversation.estimate(len(ask.text)) if ask else 0),
+        body.conversation,
         conversation.generation,
         target,
         breakpoints,
+        "summary" if ask else "reply",
+        keep_whole(ask.text, asked) if ask else None,
+        alone,
     )
-    return session.log.append(called), Request(body.data, preamble, messages)
+    request = Request(body.data, preamble, [*messages, asking] if asking else messages)
+    return session.log.append(called, asked), request
 
 
-async def _gather(session: Activation, target: int) -> tuple[Transcript, dict[Digest, bytes]]:
+async def _gather(
+    session: Activation, target: int, alone: bool
+) -> tuple[Transcript, dict[Digest, bytes]]:
     """What encoding needs from the disk. It holds for the state as it is on return."""
     blobs: dict[Digest, bytes] = {}
     transcripts, conversation = session.memory.transcripts, session.state.conversation
+    dialect = session.blueprint.models[target].dialect
+    if alone:
+        return Transcript(session.definition.targets[target], dialect, Preamble(), 0), blobs
     while True:
         generation = conversation.generation
         transcript = transcripts.get(target)
         if transcript is None or transcript.generation != generation:
-            described, model = session.definition.targets[target], session.blueprint.models[target]
-            preamble = await session.preamble()
-            transcripts[target] = Transcript(described, model.dialect, preamble, generation)
+            described, preamble = session.definition.targets[target], await session.preamble()
+            transcripts[target] = Transcript(described, dialect, preamble, generation)
         elif missing := transcript.media(conversation.messages) - blobs.keys():
             blobs |= {digest: await session.log.blob(digest) for digest in missing}
         else:
@@ -92,10 +122,12 @@ async def _send(
         nonlocal first_token
         if first_token is None:
             first_token = round(trio.current_time() - began, 3)
-        if text:
+        if text and is_reply:
             channel.write(text)
 
-    channel.draft = Draft(called.seq)
+    is_reply = called.purpose == "reply"
+    if is_reply:
+        channel.draft = Draft(called.seq)
     try:
         outcome: Completion | ModelError = await model.complete(request, on_text)
     except ModelError as error:
@@ -103,10 +135,13 @@ async def _send(
     except Exception as error:
         outcome = ModelError(Fault.FATAL, f"{type(error).__name__}: {error}")
     finally:
-        channel.draft = None
+        if is_reply:
+            channel.draft = None
     seconds = round(trio.current_time() - began, 3)
     if isinstance(outcome, ModelError):
         return _failure(session, called, outcome, seconds), outcome
+    if outcome.usage is None and is_reply:
+        _warn_of_estimates(session, called)
     returned = ModelReturned(
         called.seq,
         _admit_parts(session, outcome),
@@ -117,8 +152,19 @@ async def _send(
         outcome.tier,
         seconds,
         first_token,
+        called.purpose,
     )
     return returned, None
+
+
+def _warn_of_estimates(session: Activation, called: ModelCalled) -> None:
+    run = session.state.run
+    if run and not run.estimating:
+        log.warning(
+            "%s reports no usage: in this run of session %r, sizes are estimates and costs unknown",
+            called.model,
+            session.id,
+        )
 
 
 def _failure(
@@ -135,6 +181,7 @@ def _failure(
         error.window,
         error.max_bytes,
         seconds,
+        called.purpose,
     )
 
 

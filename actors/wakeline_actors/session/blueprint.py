@@ -1,13 +1,23 @@
 """An agent as the actors run it: live models, tools and hooks, and the definition they make."""
 
 import functools
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import attrs
 import msgspec
 
+from wakeline_actors.compactor.strategies import (
+    Compaction,
+    SlidingWindow,
+    Strategy,
+    Summarize,
+    TokenBudget,
+)
+from wakeline_actors.meter.prices import Pricing
 from wakeline_actors.model.protocol import Model, Preamble
+from wakeline_actors.model.slots import Prompt
 from wakeline_actors.supervisor.route import Retry
 from wakeline_actors.tools.guards import Hook, Policy
 from wakeline_actors.tools.protocol import OutputType, Tool
@@ -15,20 +25,14 @@ from wakeline_actors.tools.recall import RECALL
 from wakeline_journal.records import codec
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.records.definition import (
+    CompactionPolicy,
     Definition,
     Limits,
     Slot,
-    Source,
     Surface,
     Target,
     ToolSpec,
 )
-
-
-@attrs.frozen
-class Prompt:
-    slots: tuple[Slot, ...] = ()
-    sources: tuple[Source, ...] = ()
 
 
 @attrs.frozen
@@ -37,6 +41,10 @@ class Defined:
     preamble: Preamble
     blobs: Mapping[Digest, bytes]
 
+
+NONCE_CHARS = 24
+_USUAL_PRICES = 12.5, 50.0
+"""A cache write and an output token, in cache reads, for a model with no price."""
 
 PromptWriter: TypeAlias = Callable[[Mapping[str, Json]], Awaitable[Prompt]]
 
@@ -49,6 +57,8 @@ class Blueprint:
     """From a session's context."""
     resolve: Callable[[Model], Awaitable[Target]]
     """Fills in what a model does not know about itself, such as its window."""
+    pricing: Pricing
+    compaction: Compaction | None
     tools: Mapping[str, Tool]
     output: OutputType | None
     limits: Limits
@@ -80,8 +90,28 @@ class Blueprint:
     async def targets(self) -> tuple[Target, ...]:
         return tuple([await self.resolve(model) for model in self.models])
 
+    def policy(self, targets: Sequence[Target]) -> CompactionPolicy | None:
+        if self.compaction is None:
+            return None
+        cheapest = self.compaction.when == "cheapest"
+        return self.compaction.policy(self._break_even(targets[0]) if cheapest else None)
+
+    @property
+    def strategy(self) -> Strategy | None:
+        """The user's own, if that is what the agent has."""
+        chosen = self.compaction.strategy if self.compaction else None
+        return None if isinstance(chosen, Summarize | SlidingWindow | TokenBudget) else chosen
+
+    def _break_even(self, target: Target) -> tuple[float, float]:
+        price = self.pricing.price(target, time.time())
+        rates = price.tiers[0] if price else None
+        if rates is None or not rates.cache_read:
+            return _USUAL_PRICES
+        return float(rates.cache_write / rates.cache_read), float(rates.output / rates.cache_read)
+
     def envelopes(self, targets: Sequence[Target], preamble: Preamble) -> tuple[int, ...]:
         own = sum(surface.chars for surface in surfaces(preamble))
+        preamble = attrs.evolve(preamble, cache_key="0" * NONCE_CHARS)
         return tuple(
             max(0, len(model.dialect.head(target, preamble, ()).decode()) + len("]}") - own)
             for model, target in zip(self.models, targets, strict=True)
@@ -110,6 +140,7 @@ class Blueprint:
             prompt.sources,
             None if preamble.output is None else keep(preamble.output),
             self.limits,
+            self.policy(targets),
         )
         return Defined(definition, preamble, blobs)
 

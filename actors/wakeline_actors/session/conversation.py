@@ -6,7 +6,14 @@ from typing import assert_never
 import attrs
 import msgspec
 
-from wakeline_actors.model.messages import AssistantMessage, Message, Results, UserMessage
+from wakeline_actors.model.messages import (
+    AssistantMessage,
+    Message,
+    Results,
+    ToolMessage,
+    UserMessage,
+    media_of,
+)
 from wakeline_journal.records.content import Media, Opaque, Part, Text, ToolCall
 
 CHARS_PER_TOKEN = 4.0
@@ -24,6 +31,21 @@ class Reading:
     chars: int
 
 
+@attrs.frozen
+class Past:
+    """What compactions have left at the start of the conversation."""
+
+    messages: int = 0
+    summary: str = ""
+    pins: tuple[ToolMessage, ...] = ()
+    collapsed: tuple[int, int, int] = (0, 0, 0)
+    """How many inputs have shrunk to one line, and the seqs of the first and the last."""
+    last: int = 0
+    """The seq of the last record that has left."""
+    summarized: int = 0
+    """The same, of those that the summary covers."""
+
+
 @attrs.define
 class Conversation:
     messages: list[Message] = attrs.field(factory=list)
@@ -36,8 +58,11 @@ class Conversation:
     """Characters of the prompt and the tools."""
     chars: int = 0
     """Characters of the messages."""
+    media_bytes: int = 0
+    replies: int = 0
     reading: Reading | None = None
     chars_per_token: float = CHARS_PER_TOKEN
+    past: Past = attrs.field(factory=Past)
 
     @property
     def tokens(self) -> int:
@@ -46,20 +71,28 @@ class Conversation:
             return self.estimate(self.fixed + self.chars)
         return self.reading.tokens + self.estimate(self.fixed + self.chars - self.reading.chars)
 
+    @property
+    def size(self) -> int:
+        """The bytes of the next request, roughly. Attachments go as Base64."""
+        return self.fixed + self.chars + self.media_bytes * 4 // 3
+
     def estimate(self, chars: int) -> int:
         return math.ceil(chars / self.chars_per_token)
 
     def add(self, message: Message) -> None:
         self.messages.append(message)
         self.chars += weight(message)
+        self.media_bytes += media_bytes(message)
+        self.replies += type(message) is AssistantMessage
 
     def begin_generation(self, seq: int, messages: list[Message] | None = None) -> None:
         self.generation += 1
         self.changed_at = seq
         self.reading = None
         if messages is not None:
-            self.messages = messages
-            self.chars = sum(map(weight, messages))
+            self.messages, self.chars, self.media_bytes, self.replies = [], 0, 0, 0
+            for message in messages:
+                self.add(message)
 
     def count(self, reading: Reading) -> None:
         self.reading = reading
@@ -77,6 +110,10 @@ def weight(message: Message) -> int:
         case UserMessage():
             return _FRAME + len(message.text) + _media_weight(message.media)
     assert_never(message)
+
+
+def media_bytes(message: Message) -> int:
+    return sum([item.size for item in media_of(message)])
 
 
 def _part_weight(part: Part) -> int:

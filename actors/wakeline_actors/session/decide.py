@@ -4,11 +4,15 @@ from typing import TypeAlias, assert_never
 
 import attrs
 
+from wakeline_actors.compactor.budget import budget_of
+from wakeline_actors.compactor.landing import land
+from wakeline_actors.compactor.triggers import due_trigger, is_full
 from wakeline_actors.model.messages import AssistantMessage
 from wakeline_actors.session.limits import limit_reached
 from wakeline_actors.session.state import CallState, Run, SessionState, Stage
-from wakeline_journal.records.attempts import ModelFailed
+from wakeline_journal.records.attempts import ModelCalled, ModelFailed
 from wakeline_journal.records.calls import Decided, Decision, Need, ToolReturned
+from wakeline_journal.records.compaction import CompactionRequested
 from wakeline_journal.records.content import Fault, Stop
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import (
@@ -32,6 +36,16 @@ class Write:
 @attrs.define
 class CallModel:
     pass
+
+
+@attrs.define
+class AwaitMeter:
+    """Under a money limit, no call is made until the last one has its cost."""
+
+
+@attrs.define
+class AwaitCompactor:
+    """The window is full."""
 
 
 @attrs.define
@@ -76,7 +90,16 @@ class Rest:
 
 
 Work: TypeAlias = (
-    Write | CallModel | CheckCall | RunCalls | RecoverCalls | SettleCall | CheckAnswer | EndRun
+    Write
+    | CallModel
+    | AwaitMeter
+    | AwaitCompactor
+    | CheckCall
+    | RunCalls
+    | RecoverCalls
+    | SettleCall
+    | CheckAnswer
+    | EndRun
 )
 Action: TypeAlias = Work | Rest
 
@@ -84,10 +107,12 @@ Action: TypeAlias = Work | Rest
 def decide(state: SessionState, now: float) -> Action:
     """What is due. It is asked only while nothing runs, so what has begun was cut off."""
     run = state.run
+    if state.compacting.ready and not (state.attempt or state.calls):
+        return Write(land(state, state.compacting.ready, now))
     if run is None:
         return Write(RunStarted(state.queued[0].seq)) if state.queued else Rest()
     if state.attempt:
-        return Write(interrupted(state.attempt.called.seq))
+        return Write(interrupted(state.attempt.called))
     if run.opener in state.cancels:
         return _wind_up(state)
     if run.step:
@@ -96,15 +121,18 @@ def decide(state: SessionState, now: float) -> Action:
         return Write(steers[0])
     if run.answer:
         return _conclude(run, run.answer)
+    if state.unmetered and state.definition and state.definition.limits.cost:
+        return AwaitMeter()
     if limit := limit_reached(state, run):
         return EndRun(Outcome.LIMIT, limit)
     if _ends_on_a_reply(state, run):
         return Write(Prompted("Go on from where you stopped."))
-    return CallModel()
+    return _make_room(state, run, now) or CallModel()
 
 
-def interrupted(attempt: int) -> ModelFailed:
-    return ModelFailed(attempt, Fault.INTERRUPTED, "a cancel, a shutdown or a crash cut it off")
+def interrupted(called: ModelCalled) -> ModelFailed:
+    cause = "a cancel, a shutdown or a crash cut it off"
+    return ModelFailed(called.seq, Fault.INTERRUPTED, cause, purpose=called.purpose)
 
 
 def waiting_steers(state: SessionState) -> list[Steered]:
@@ -149,6 +177,32 @@ def _advance_calls(state: SessionState, run: Run, now: float) -> Action:
     if not run.announced:
         return Write(RunWaiting(tuple(request.seq for request in state.pending)))
     return Rest(expiries[0][0] if expiries else None)
+
+
+def _make_room(state: SessionState, run: Run, now: float) -> Action | None:
+    """What must happen about the window before the next call, if anything."""
+    policy = state.definition and state.definition.compaction
+    if not policy:
+        return (
+            EndRun(Outcome.FAILED, f"the context is too large: {run.overflow}")
+            if run.overflow
+            else None
+        )
+    budget, tokens = budget_of(state), state.conversation.tokens
+    if state.compacting.request:
+        return AwaitCompactor() if run.overflow or is_full(state, policy, budget) else None
+    if trigger := due_trigger(state, run, policy, budget, now):
+        return Write(CompactionRequested(trigger, tokens, budget.window, budget.assumed))
+    # Some servers cut an overlong prompt and say nothing, so one far over the window is not sent.
+    if run.overflow or (tokens > budget.window * 1.25 and not budget.assumed):
+        declined = state.compacting.declined
+        return EndRun(
+            Outcome.FAILED,
+            f"the context does not fit, and compaction can free no more: the prompt and the tools"
+            f" take about {budget.fixed:,} tokens, the whole request about {tokens:,}, and the"
+            f" window is {budget.window:,} ({run.overflow or (declined and declined.detail)})",
+        )
+    return None
 
 
 def _conclude(run: Run, answer: AssistantMessage) -> Action:

@@ -16,7 +16,7 @@ class DefinitionFailed(Exception):
 
 async def settle_definition(session: Activation, run: Run) -> None:
     if run.defined:
-        return await _follow_models(session)
+        return await follow_models(session)
     try:
         with trio.fail_after(_SECONDS):
             defined = await session.blueprint.define(session.context)
@@ -27,10 +27,14 @@ async def settle_definition(session: Activation, run: Run) -> None:
         session.log.append(AgentDefined(defined.definition), defined.blobs)
 
 
-async def _follow_models(session: Activation) -> None:
+async def follow_models(session: Activation) -> None:
     """A journal's endpoints are never called, so a run that outlives a deploy uses the new."""
-    targets = await session.blueprint.targets()
-    if targets != session.definition.targets:
-        envelopes = session.blueprint.envelopes(targets, await session.preamble())
-        moved = msgspec.structs.replace(session.definition, targets=targets, envelopes=envelopes)
-        session.log.append(AgentDefined(moved))
+    blueprint = session.blueprint
+    targets, preamble = await blueprint.targets(), await session.preamble()
+    policy, definition = blueprint.policy(targets), session.definition
+    if (targets, policy) != (definition.targets, definition.compaction):
+        envelopes = blueprint.envelopes(targets, preamble)
+        moved = msgspec.structs.replace(
+            definition, targets=targets, envelopes=envelopes, compaction=policy
+        )
+        session.log.append(AgentDefined(moved, models_only=True))

@@ -4,7 +4,7 @@ import functools
 
 import msgspec
 
-from wakeline_actors.session.apply import apply
+from wakeline_actors.session.fold import apply
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.protocol import Journal, Overview, Snapshot, Status, read_all
 from wakeline_journal.records import codec

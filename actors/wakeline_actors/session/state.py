@@ -12,15 +12,22 @@ its calls, each of which moves through these stages:
 """
 
 import enum
+from decimal import Decimal
 
 import attrs
 
 from wakeline_actors.model.messages import AssistantMessage, ToolMessage
 from wakeline_actors.session.conversation import Conversation
+from wakeline_journal.records.accounts import Moved
 from wakeline_journal.records.attempts import Breaker, ModelCalled
 from wakeline_journal.records.calls import Decided, DecisionRequested
+from wakeline_journal.records.compaction import (
+    CompactionDeclined,
+    CompactionReady,
+    CompactionRequested,
+)
 from wakeline_journal.records.content import Json, Stop, Tally, ToolCall
-from wakeline_journal.records.definition import Definition
+from wakeline_journal.records.definition import Definition, Target
 from wakeline_journal.records.session import InputReceived, Outcome, RetryRequested
 
 
@@ -60,11 +67,74 @@ class Step:
 
 
 @attrs.define
+class Baseline:
+    """The last request that got a reply: what the provider's cache may hold."""
+
+    called: ModelCalled
+    definition: Definition
+    tokens: int
+    has_cached: bool
+    """Whether the session has ever read from a cache."""
+
+
+@attrs.define
 class Attempt:
     called: ModelCalled
     chars: int
     """Of the request, as the conversation weighs it."""
     definition: Definition
+    run: int
+    baseline: Baseline | None
+    moves: dict[str, Moved]
+    counted: int = 0
+    """The provider's count of the prompt, once it has given one."""
+
+    @property
+    def target(self) -> Target:
+        return self.definition.targets[self.called.target]
+
+    @property
+    def parts_key(self) -> str:
+        return "" if self.called.alone else self.definition.prompt + self.definition.tools
+
+    @property
+    def ledger_key(self) -> str:
+        called = self.called
+        envelope = (
+            f"alone {called.model}" if called.alone else self.definition.envelopes[called.target]
+        )
+        return f"{self.parts_key} {envelope}"
+
+
+@attrs.define
+class Written:
+    """A record that holds something which later ones refer to, while `key` stays the same."""
+
+    seq: int
+    key: str
+
+
+@attrs.define
+class Compacting:
+    request: CompactionRequested | None = None
+    ready: CompactionReady | None = None
+    attempt: Attempt | None = None
+    """The attempt at a summary that has begun and not ended."""
+    declined: CompactionDeclined | None = None
+    declined_at: int = 0
+    """The conversation's characters when the compactor last had nothing more to gain."""
+    since: float = 0.0
+    """When the oldest step that is still in the context began."""
+    floor: int = 0
+    """The conversation's characters just after the last compaction."""
+    last_chars: int = 0
+    growth: float = 0.0
+    """Characters that a step adds, on a moving average."""
+    carried: float = 0.0
+    """What has been paid, in cache reads, for history that a compaction would have removed."""
+    windows: dict[str, int] = attrs.field(factory=dict)
+    max_bytes: dict[str, int] = attrs.field(factory=dict)
+    """With `windows`, what overflows have taught us, by target identity."""
 
 
 @attrs.define
@@ -72,6 +142,8 @@ class Run:
     seq: int
     opener: str
     """The delivery id of the input or retry that opened it."""
+    input: int
+    """The seq of the input that it works on."""
     defined: bool = False
     """Whether its definition is settled."""
     step: Step | None = None
@@ -90,7 +162,13 @@ class Run:
     repeats: int = 0
     rejections: int = 0
     reasoning_dropped: bool = False
+    estimating: bool = False
+    """Whether a reply has come without usage."""
+    overflow: str | None = None
+    """The provider's refusal of the context as it stands."""
     tally: Tally = Tally()
+    spent: Decimal = Decimal(0)
+    """What a money limit counts."""
 
 
 @attrs.define
@@ -109,11 +187,22 @@ class SessionState:
     outcome: Outcome | None = None
     """Of the last run."""
     settled: int = 0
+    asked: int = 0
+    """The seq of the last input that opened a run."""
     calls_made: int = 0
     attempt: Attempt | None = None
     """The attempt at a reply that has begun and not ended."""
     target: int = 0
     """Which of the definition's targets is in use."""
+    baseline: Baseline | None = None
+    moves: dict[str, Moved] = attrs.field(factory=dict)
+    """What has changed since the baseline, by part."""
+    unmetered: dict[int, Attempt] = attrs.field(factory=dict)
+    untraced: dict[int, Attempt] = attrs.field(factory=dict)
+    """With `unmetered`, the ended attempts that are owed a record."""
+    ledger: Written | None = None
+    parts: Written | None = None
+    compacting: Compacting = attrs.field(factory=Compacting)
     breakers: dict[str, Breaker] = attrs.field(factory=dict)
     tally: Tally = Tally()
     snapshot_at: int = attrs.field(default=0, eq=False)
@@ -122,6 +211,11 @@ class SessionState:
     @property
     def calls(self) -> list[CallState]:
         return self.run.step.calls if self.run and self.run.step else []
+
+    @property
+    def can_recall(self) -> bool:
+        surfaces = self.definition.surfaces if self.definition else ()
+        return any(surface.name == "tool:recall" for surface in surfaces)
 
     @property
     def pending(self) -> tuple[DecisionRequested, ...]:

@@ -2,6 +2,7 @@
 
 import copy
 
+from wakeline_actors.compactor.budget import ASSUMED_WINDOW, window_of
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.state import CallState
 from wakeline_actors.tools.arguments import parse_arguments
@@ -9,7 +10,7 @@ from wakeline_actors.tools.protocol import Call, Tool, ToolError
 from wakeline_actors.tools.recall import RECALL, Recall
 from wakeline_journal.records.record import Record
 
-_MIN_CAP = 1000
+_MIN_CAP = 500
 
 
 async def find_tool(session: Activation, name: str) -> Tool:
@@ -41,9 +42,10 @@ def describe(session: Activation, call: CallState) -> Call:
 
 
 def result_cap(session: Activation) -> int:
-    """In characters. One result takes at most about an eighth of the window."""
-    cap, window = session.blueprint.result_cap, session.definition.targets[0].window
-    return min(cap, max(_MIN_CAP, window // 2)) if window else cap
+    """In characters. A result takes at most an eighth of the window, and a step's a quarter."""
+    state, cap = session.state, session.blueprint.result_cap
+    window = window_of(state, state.target) or ASSUMED_WINDOW
+    return min(cap, max(_MIN_CAP, window // max(2, len(state.calls))))
 
 
 def _is_visible(session: Activation, record: Record) -> bool:

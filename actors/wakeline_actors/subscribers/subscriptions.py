@@ -6,17 +6,19 @@ task, which reads durable records from its cursor until it has caught up.
 
 import logging
 from collections.abc import Sequence
+from typing import cast
 
 import attrs
-import msgspec
 import trio
 
 from wakeline_actors.callbacks import call_user
 from wakeline_actors.session.activation import Activation
+from wakeline_actors.session.state import SessionState
 from wakeline_actors.subscribers.protocol import Emitted, Subscriber
 from wakeline_actors.supervisor import breaker
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records import codec
+from wakeline_journal.records.accounts import Rent, Shape
 from wakeline_journal.records.attempts import Breaker, BreakerChanged
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import Note
@@ -30,14 +32,18 @@ class Subscription:
     name: str
     kinds: frozenset[type[Record]]
     pure: bool
+    built_in: bool
 
     @classmethod
-    def of(cls, subscriber: Subscriber) -> "Subscription":
+    def of(cls, subscriber: Subscriber, *, built_in: bool = False) -> "Subscription":
         names = set(getattr(subscriber, "kinds", None) or codec.KINDS.keys() - {"note"})
         if unknown := names - codec.KINDS.keys():
             raise InvalidInput(f"subscriber {subscriber.name!r} wants unknown kinds: {unknown}")
         kinds = frozenset(codec.KINDS[name] for name in names)
-        return cls(subscriber, subscriber.name, kinds, getattr(subscriber, "pure", False))
+        return cls(subscriber, subscriber.name, kinds, getattr(subscriber, "pure", False), built_in)
+
+    def react_now(self, session: Activation, record: Record) -> Emitted:
+        return cast(Emitted, self.subscriber.react(session, record))
 
     def wants(self, record: Record) -> bool:
         return type(record) in self.kinds and not (type(record) is Note and record.by == self.name)
@@ -69,9 +75,10 @@ class Subscriptions:
         seq = self._session.state.seq
         return self._stored | {each.name: seq for each in self._all} | self._behind
 
-    def is_catching_up(self, now: float) -> bool:
-        """Whether a subscriber is behind, and not kept there by its breaker."""
-        return any(breaker.allows(self._breaker(name), now) for name in self._behind)
+    def is_catching_up(self, name: str | None = None) -> bool:
+        """Whether a subscriber, or this one, is behind and not kept there by its breaker."""
+        behind = (each for each in self._behind if name in (each, None))
+        return any(breaker.allows(self._breaker(each), self._session.clock()) for each in behind)
 
     def next_probe(self) -> float | None:
         """When the first subscriber whose breaker is open should be tried again."""
@@ -82,7 +89,7 @@ class Subscriptions:
             return
         if each.pure:
             try:
-                emitted = self._vet(each, record, each.subscriber.react(self._session, record))
+                emitted = self._vet(each, record, each.react_now(self._session, record))
             except Exception as error:
                 self._fall_behind(each, record.seq - 1)
                 self._failed(each, error)
@@ -113,8 +120,10 @@ class Subscriptions:
     async def _feed(self, each: Subscription, record: Record) -> bool:
         session, react = self._session, each.subscriber.react
         try:
-            said = react(session, record) if each.pure else await call_user(react, session, record)
-            emitted = self._vet(each, record, said)
+            if each.pure:
+                emitted = self._vet(each, record, each.react_now(session, record))
+            else:
+                emitted = self._vet(each, record, await call_user(react, session, record))
         except Exception as error:
             self._failed(each, error)
             return False
@@ -122,19 +131,21 @@ class Subscriptions:
             session.log.append(new)
         if self._breaker(each.name).failures:
             session.log.append(BreakerChanged(_actor(each.name), breaker.CLOSED))
+        session.stir()
         return True
 
-    def _vet(self, each: Subscription, about: Record, emitted: Emitted | object) -> list[Record]:
+    def _vet(self, each: Subscription, about: Record, emitted: Emitted) -> list[Record]:
         """What may enter the stream: notes, cleaned, and what the session is still owed."""
-        records = []
-        for record in [emitted] if isinstance(emitted, Record) else emitted or ():  # type: ignore[attr-defined]
-            if not isinstance(record, Note):
+        session, records = self._session, list[Record]()
+        for record in [emitted] if isinstance(emitted, Record) else emitted or ():
+            if isinstance(record, Note):
+                data = session.secrets.clean_json(record.data)
+                records.append(Note(data, about.seq, each.name))
+            elif not each.built_in:
                 raise InvalidInput(f"a subscriber may return only Note records, not {record!r}")
-            data = self._session.secrets.clean_json(record.data)
-            records.append(
-                msgspec.structs.replace(record, data=data, about=about.seq, by=each.name)
-            )
-        return list(records)
+            elif _is_owed(session.state, record):
+                records.append(record)
+        return records
 
     def _failed(self, each: Subscription, error: Exception) -> None:
         session = self._session
@@ -145,6 +156,15 @@ class Subscriptions:
 
     def _breaker(self, name: str) -> Breaker:
         return self._session.state.breakers.get(_actor(name), breaker.CLOSED)
+
+
+def _is_owed(state: SessionState, record: Record) -> bool:
+    match record:
+        case Rent():
+            return record.attempt in state.unmetered
+        case Shape():
+            return record.attempt in state.untraced
+    return state.compacting.request is not None and state.compacting.ready is None
 
 
 def _actor(name: str) -> str:

@@ -36,9 +36,16 @@ class NoRoute(Exception):
 
 
 class Route:
-    """One call's way along a chain of targets. Each `enter` is followed by one `leave`."""
+    """One call's way along a chain of targets. Each `enter` is followed by one `leave`.
 
-    def __init__(self, chain: Mapping[int, Gate], retry: Retry) -> None:
+    A `spare` call is one that the session can do without, such as a summary. It gets one attempt
+    on each target, waits for no probe, and its failures open no target's breaker.
+    """
+
+    def __init__(self, chain: Mapping[int, Gate], retry: Retry, *, spare: bool = False) -> None:
+        self.label = ""
+        """Of the target last entered."""
+        self._spare = spare
         self._chain = chain
         self._retry = retry
         self._attempts: dict[int, int] = {}
@@ -62,6 +69,7 @@ class Route:
                 self._back_off = None
             elif await self._chain[target].enter():
                 self._probe = self._chain[target].is_open
+                self.label = self._chain[target].label
                 return target
 
     def leave(self, target: int, error: ModelError | None, *, answered: bool) -> None:
@@ -92,10 +100,10 @@ class Route:
         if error.fault is Fault.THROTTLED and asked and not too_long:
             gate.throttled(asked)
         unwell = error.fault is Fault.RETRYABLE
-        if made >= retry.attempts or too_long or (self._probe and unwell):
+        if made >= retry.attempts or too_long or (unwell and (self._probe or self._spare)):
             what = f"asked for a wait of {asked:g} s" if too_long else f"failed attempt {made}"
             self._spent[target] = f"{what}: {error}"
-            if unwell:
+            if unwell and (self._probe or not self._spare):
                 gate.failed(str(error), probe=self._probe)
         elif asked != 0 or made > 1:
             delay = min(retry.delay * 2 ** min(made - 1, 32), retry.max_delay)
@@ -108,7 +116,7 @@ class Route:
             self._deadline = now + self._retry.patience
         probes = [gate.breaker.until for gate in self._chain.values()]
         times = [time for time in probes if time is not None]
-        if len(times) < len(probes) or max(now, min(times)) >= self._deadline:
+        if self._spare or len(times) < len(probes) or max(now, min(times)) >= self._deadline:
             raise NoRoute("; ".join(map(self._trouble, self._chain)))
         self._spent.clear()
         self._attempts.clear()

@@ -5,7 +5,7 @@ import collections
 import trio
 
 from wakeline_actors.session.activation import Memory
-from wakeline_actors.session.apply import apply
+from wakeline_actors.session.fold import apply
 from wakeline_actors.session.loading import load
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.errors import OwnershipLost

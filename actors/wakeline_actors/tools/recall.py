@@ -107,7 +107,7 @@ class Recall:
             case ToolReturned() if self._visible(record):
                 whole = await self._journal.blob(record.whole) if record.whole else None
                 return "tool result", whole.decode() if whole else record.text
-            case ModelReturned() if self._visible(record):
+            case ModelReturned(purpose="reply") if self._visible(record):
                 lines = [
                     part.text if isinstance(part, Text) else f"{part.name}({part.arguments})"
                     for part in record.parts

@@ -1,7 +1,19 @@
 """Records of attempts to call a model, and of the supervisor's decisions about them."""
 
-from wakeline_journal.records.content import Fault, Money, Part, Stop, Usage, Value
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+from wakeline_journal.records.content import Digest, Fault, Money, Part, Stop, Usage, Value
 from wakeline_journal.records.record import Record
+
+Purpose: TypeAlias = Literal["reply", "summary"]
+
+
+class Measure(Value, frozen=True, array_like=True):
+    """Some bytes of a request: how many, and the start of their SHA-256."""
+
+    size: int
+    hash: str
 
 
 class ModelCalled(Record, frozen=True):
@@ -14,11 +26,20 @@ class ModelCalled(Record, frozen=True):
     size: int
     estimate: int
     """Input tokens, as judged beforehand. Limits count it if the usage is never known."""
+    conversation: Measure
     generation: int = 0
     target: int = 0
     """An index into the definition's targets, which hold the resolved settings."""
     breakpoints: tuple[str | int, ...] = ()
     """What was marked for the cache: `tools`, `system`, or a message by its position."""
+    purpose: Purpose = "reply"
+    ask: Digest | None = None
+    """For a summary, a blob with the message that asks for it."""
+    alone: bool = False
+    """Whether that message was the whole request, with no prompt, tools or conversation."""
+
+    def blobs(self) -> Iterable[Digest]:
+        return [self.ask] if self.ask else []
 
 
 class ModelReturned(Record, frozen=True):
@@ -33,6 +54,7 @@ class ModelReturned(Record, frozen=True):
     tier: str | None = None
     seconds: float = 0.0
     first_token: float | None = None
+    purpose: Purpose = "reply"
 
 
 class ModelFailed(Record, frozen=True):
@@ -44,6 +66,7 @@ class ModelFailed(Record, frozen=True):
     window: int | None = None
     max_bytes: int | None = None
     seconds: float = 0.0
+    purpose: Purpose = "reply"
 
 
 class ModelSwitched(Record, frozen=True):

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias, get_args
 import msgspec
 
 from wakeline_journal.errors import JournalDamaged, UnsupportedFormat
-from wakeline_journal.records import attempts, calls, session
+from wakeline_journal.records import accounts, attempts, calls, compaction, session
 from wakeline_journal.records.content import Digest
 from wakeline_journal.records.record import Record
 
@@ -38,6 +38,14 @@ AnyRecord: TypeAlias = (
     | calls.ToolReturned
     | calls.DecisionRequested
     | calls.Decided
+    | accounts.Rent
+    | accounts.Shape
+    | compaction.CompactionRequested
+    | compaction.CompactionReady
+    | compaction.Summarized
+    | compaction.Dropped
+    | compaction.SummaryRejected
+    | compaction.CompactionDeclined
 )
 KINDS: dict[str, type[Record]] = {kind.__struct_config__.tag: kind for kind in get_args(AnyRecord)}
 

@@ -116,9 +116,25 @@ def _is_number(value: object) -> bool:
     return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
 
 
+class CompactionPolicy(Value, frozen=True):
+    strategy: str = "summarize"
+    """`summarize`, `sliding_window`, `token_budget`, or `custom:<name>`."""
+    tail_steps: int = 4
+    tail_tokens: int = 20_000
+    summary_tokens: int = 4_000
+    max_steps: int | None = None
+    max_tokens: int | None = None
+    sections: tuple[str, ...] = ()
+    """The summary's headings, if not the usual ones."""
+    own_model: bool = False
+    """Whether the last of the definition's targets is there only to write summaries."""
+    break_even: tuple[float, float] | None = None
+    """To compact when that is cheapest: a cache write's and an output's price, in cache reads."""
+
+
 class Definition(Value, frozen=True):
     targets: tuple[Target, ...]
-    """The model, then its fallbacks."""
+    """The model, then its fallbacks, then the summaries' own model if there is one."""
     prompt: Digest
     """A blob with the list of slots."""
     tools: Digest
@@ -130,3 +146,9 @@ class Definition(Value, frozen=True):
     output: Digest | None = None
     """A blob with the JSON Schema of the final answer."""
     limits: Limits = Limits()
+    compaction: CompactionPolicy | None = None
+
+    @property
+    def chain(self) -> range:
+        """The targets that write replies."""
+        return range(len(self.targets) - bool(self.compaction and self.compaction.own_model))

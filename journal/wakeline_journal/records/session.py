@@ -19,6 +19,8 @@ class SessionOpened(Record, frozen=True):
 
 class AgentDefined(Record, frozen=True):
     definition: Definition
+    models_only: bool = False
+    """Whether only the models and the compaction policy were brought up to date."""
 
     def blobs(self) -> Iterable[Digest]:
         definition = self.definition

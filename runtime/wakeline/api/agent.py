@@ -1,13 +1,18 @@
 """An agent: a model, a prompt, tools and the rules that they run under."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias
+
+import attrs
 
 from wakeline import providers
 from wakeline.api.names import checked_name
-from wakeline.api.prompt import Instructions, prompt_writer
+from wakeline.api.prompt import OUTPUT, Extension, Instructions, prompt_writer
+from wakeline.pricing import Catalog
 from wakeline.tools import output_type, tool
 from wakeline_actors.cleaning import Secrets
+from wakeline_actors.compactor.strategies import Compaction, Summarize
+from wakeline_actors.meter.meter import ledger
 from wakeline_actors.model.protocol import Model
 from wakeline_actors.session.blueprint import Blueprint
 from wakeline_actors.supervisor.route import Retry
@@ -15,6 +20,8 @@ from wakeline_actors.tools.guards import Hook, Policy
 from wakeline_actors.tools.protocol import Tool
 from wakeline_actors.tools.recall import RECALL
 from wakeline_journal.errors import InvalidInput
+from wakeline_journal.records.accounts import LedgerLine
+from wakeline_journal.records.content import Json
 from wakeline_journal.records.definition import Limits, Target
 
 if TYPE_CHECKING:
@@ -28,6 +35,7 @@ else:
 
 AnyTool: TypeAlias = Tool | Callable[..., Any]
 _MIN_RESULT_CAP = 200
+_COMPACTION = Compaction()
 
 
 class Agent(Generic[Output]):
@@ -40,6 +48,8 @@ class Agent(Generic[Output]):
         tools: Tools, or plain functions to make into tools with the default flags.
         output: The type of the final answer. Without it, the answer is text.
         fallbacks: Models to use, in order, while those before them are failing.
+        compaction: How the context is kept inside the window. None turns it off.
+        extensions: Named slots of the prompt, from texts and files, after the instructions.
         hooks: May rewrite or refuse inputs, calls and results.
         policies: Say of each call: allow, ask or deny.
         recall: Whether the model gets the tool that reads its own journal.
@@ -58,6 +68,8 @@ class Agent(Generic[Output]):
         output: type[Output] | None = None,
         fallbacks: Iterable[str | Model] = (),
         limits: Limits | None = None,
+        compaction: Compaction | None = _COMPACTION,
+        extensions: Iterable[Extension] = (),
         retry: Retry | None = None,
         hooks: Iterable[Hook] = (),
         policies: Iterable[Policy] = (),
@@ -73,6 +85,8 @@ class Agent(Generic[Output]):
         self.tools = _by_name(_listed("tools", tools), reserved=RECALL.name if recall else None)
         self.output = None if output in (None, str) else output_type(output)
         self.limits = limits or Limits()
+        self.compaction = compaction
+        self.extensions = tuple(_listed("extensions", extensions))
         self.retry = retry or Retry()
         self.hooks = tuple(_listed("hooks", hooks))
         self.policies = tuple(_listed("policies", policies))
@@ -81,23 +95,27 @@ class Agent(Generic[Output]):
         self.result_cap = result_cap
         self.approval_ttl = approval_ttl
         self._check()
+        strategy = compaction and compaction.strategy
+        own = [_model(strategy.model)] if isinstance(strategy, Summarize) and strategy.model else []
+        self.models = self.model, *self.fallbacks, *own
 
     def __repr__(self) -> str:
         return f"<Agent {self.name!r} on {self.model.target.label}>"
 
-    @property
-    def models(self) -> tuple[Model, ...]:
-        return self.model, *self.fallbacks
+    async def ledger(self, context: Mapping[str, Json] | None = None) -> tuple[LedgerLine, ...]:
+        """What each request will pay whatever the turn says, as `rent` will record it."""
+        blueprint = attrs.evolve(self.blueprint(Secrets(), Catalog()), resolve=_as_configured)
+        return ledger((await blueprint.define(context or {})).definition)
 
-    def blueprint(
-        self, secrets: Secrets, resolve: Callable[[Model], Awaitable[Target]]
-    ) -> Blueprint:
+    def blueprint(self, secrets: Secrets, catalog: Catalog) -> Blueprint:
         """The agent as one runtime's actors run it."""
         return Blueprint(
             name=self.name,
             models=self.models,
-            write_prompt=prompt_writer(self.instructions, self.output, secrets),
-            resolve=resolve,
+            write_prompt=prompt_writer(self.instructions, self.extensions, self.output, secrets),
+            resolve=catalog.resolve,
+            pricing=catalog,
+            compaction=self.compaction,
             tools=self.tools,
             output=self.output,
             limits=self.limits,
@@ -116,6 +134,13 @@ class Agent(Generic[Output]):
                 isinstance(self.instructions, str) or callable(self.instructions)
             ),
             "limits must be a Limits": isinstance(self.limits, Limits),
+            "compaction must be a Compaction, or None": isinstance(
+                self.compaction, Compaction | None
+            ),
+            f"each extension must be an Extension with a name of its own, not {OUTPUT!r}": (
+                len({OUTPUT, *(e.name for e in self.extensions if isinstance(e, Extension))})
+                > len(self.extensions)
+            ),
             "retry must be a Retry": isinstance(self.retry, Retry),
             "each hook must be a Hook": all(isinstance(hook, Hook) for hook in self.hooks),
             "each policy must be a function": all(map(callable, self.policies)),
@@ -127,6 +152,10 @@ class Agent(Generic[Output]):
         for rule, holds in checks.items():
             if not holds:
                 raise InvalidInput(f"agent {self.name!r}: {rule}")
+
+
+async def _as_configured(model: Model) -> Target:
+    return model.target
 
 
 def _model(model: str | Model) -> Model:

@@ -8,13 +8,15 @@ from typing import TypeVar
 import attrs
 
 from wakeline.api.names import checked_name
-from wakeline.tools import to_text
+from wakeline.tools.results import to_output
 from wakeline_actors.cleaning import Secrets
-from wakeline_actors.tools.attachment import Attachment
+from wakeline_actors.model.messages import RUNTIME
+from wakeline_actors.tools.attachment import MAX_ATTACHMENT_BYTES, Attachment
 from wakeline_actors.tools.results import keep_media
 from wakeline_journal.errors import InputTooLarge, InvalidInput
 from wakeline_journal.records import codec
 from wakeline_journal.records.calls import Decided, Decision
+from wakeline_journal.records.compaction import CompactionRequested, Trigger
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import CancelRequested, InputReceived, Lane, RetryRequested
@@ -53,6 +55,12 @@ def message(
         raise InvalidInput("attachments must be Attachment objects; see Attachment.from_path")
     if len(attached) > MAX_ATTACHMENTS:
         raise InputTooLarge(f"a message has {len(attached)} files; the limit is {MAX_ATTACHMENTS}")
+    if (size := sum(len(item.data) for item in attached)) > MAX_ATTACHMENT_BYTES:
+        raise InputTooLarge(
+            f"a message's files have {size:,} bytes; the limit is {MAX_ATTACHMENT_BYTES:,}"
+        )
+    if source == RUNTIME:
+        raise InvalidInput(f"the source {RUNTIME!r} is kept for the runtime's own messages")
     if not (text.strip() or attached):
         raise InvalidInput("a message may not be blank")
     blobs: dict[Digest, bytes] = {}
@@ -71,13 +79,17 @@ def retry(id: str) -> Letter:
     return Letter(f"retry {id}", RetryRequested(checked_name("a delivery id", id)), None)
 
 
+def compaction(id: str) -> Letter:
+    return Letter(f"compact {id}", CompactionRequested(Trigger.MANUAL), None)
+
+
 def cancel(run: str) -> Letter:
     return Letter(f"cancel {run}", CancelRequested(run), None)
 
 
 def decision(secrets: Secrets, request: int, decided: Decision, value: object, by: str) -> Letter:
     """One key for each request, so that the journal itself refuses a second decision."""
-    text = None if value is None else _text(secrets, "an answer", to_text(value))
+    text = None if value is None else _text(secrets, "an answer", to_output(value, secrets).text)
     record = Decided(request, decided, text, by and checked_name("`by`", by))
     content = decided, None if decided is Decision.DENIED else text
     return Letter(f"decision {request}", record, content)

@@ -11,7 +11,10 @@ import trio
 from wakeline import providers
 from wakeline.api.agent import Agent
 from wakeline.api.runtime import Runtime
+from wakeline.pricing import Catalog, read_price_file
 from wakeline_actors.cleaning import Secrets
+from wakeline_actors.compactor.compactor import Compactor
+from wakeline_actors.meter.meter import Meter
 from wakeline_actors.model.protocol import Model
 from wakeline_actors.session.activation import Services
 from wakeline_actors.subscribers.protocol import Subscriber
@@ -19,9 +22,9 @@ from wakeline_actors.subscribers.subscriptions import Subscription
 from wakeline_actors.supervisor.gate import gates_for
 from wakeline_actors.supervisor.lookout import Lookout
 from wakeline_actors.supervisor.supervisor import Supervisor
+from wakeline_actors.tracer.tracer import Tracer
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.definition import Target
 from wakeline_journal.scopes import open_service_nursery
 from wakeline_journal.sqlite import open_sqlite_journal
 
@@ -36,6 +39,7 @@ async def open_runtime(
     journal: Location | Journal | None = None,
     subscribers: Iterable[Subscriber] = (),
     deps: Any = None,
+    prices: Location | None = None,
     secrets: Iterable[str] = (),
     grace: float = 10.0,
     readonly: bool = False,
@@ -47,6 +51,7 @@ async def open_runtime(
         journal: A path; else `WAKELINE_JOURNAL`; else a file in the user's data folder.
         subscribers: Each sees every record of the sessions that this runtime runs.
         deps: The application's live objects, for tools, hooks and policies.
+        prices: A price file, which overrides the price library; else `WAKELINE_PRICES`.
         secrets: Values to mask, beside the providers' keys.
         grace: Seconds that running tools get to finish when the block is left.
         readonly: Open an existing journal so that nothing can change it.
@@ -55,10 +60,15 @@ async def open_runtime(
     named = _by_name("agents", agents)
     models = [model for agent in agents for model in agent.models]
     known = _secrets(models, secrets)
+    catalog = (
+        await trio.to_thread.run_sync(_catalog, agents, prices, clock()) if agents else Catalog()
+    )
+    built_in: list[Subscriber] = [Meter(catalog), Tracer(catalog), Compactor()]
     subscriptions = [
-        Subscription.of(each) for each in _by_name("subscribers", subscribers).values()
+        Subscription.of(each, built_in=each in built_in)
+        for each in _by_name("subscribers", [*built_in, *subscribers]).values()
     ]
-    blueprints = {name: agent.blueprint(known, _resolve) for name, agent in named.items()}
+    blueprints = {name: agent.blueprint(known, catalog) for name, agent in named.items()}
     async with contextlib.AsyncExitStack() as stack:
         if journal is None or isinstance(journal, str | os.PathLike):
             journal = await stack.enter_async_context(open_journal(journal, readonly=readonly))
@@ -109,8 +119,32 @@ def _secrets(models: Sequence[Model], named: Iterable[str]) -> Secrets:
     return Secrets([*(key for key in [*keys, token] if len(key) >= _MIN_KEY_CHARS), *named])
 
 
-async def _resolve(model: Model) -> Target:
-    return model.target
+def _catalog(agents: Sequence[Agent[Any]], prices: Location | None, now: float) -> Catalog:
+    prices = prices or os.environ.get("WAKELINE_PRICES")
+    catalog = Catalog(read_price_file(prices) if prices else None)
+    for agent in agents:
+        for model in agent.models:
+            catalog.prepare(model, now)
+        if agent.limits.cost:
+            _check_priced(agent, catalog, now)
+    return catalog
+
+
+def _check_priced(agent: Agent[Any], catalog: Catalog, now: float) -> None:
+    currencies = set()
+    for model in agent.models:
+        price = catalog.price(model.target, now)
+        if price is None:
+            raise InvalidInput(
+                f"agent {agent.name!r} has a limit on cost, but {model.target.label} has no price;"
+                " give it one in a price file"
+            )
+        currencies.add(price.currency)
+    if len(currencies) > 1:
+        raise InvalidInput(
+            f"agent {agent.name!r} has a limit on cost, but its models are priced in"
+            f" {' and '.join(sorted(currencies))}, which are never added"
+        )
 
 
 async def _close(models: Sequence[Model]) -> None:

@@ -78,7 +78,7 @@ class Runtime:
         before: int | None = None,
         limit: int = 100,
     ) -> list[SessionInfo]:
-        """A page of sessions, newest first. The last one's `number`, as `before`, gives the next."""
+        """A page of sessions, newest first. Give the last `number` as `before` for the next."""
         wanted = None if status is None else mail.choice(Status, "status", status)
         return await self.journal.sessions(
             where=self._where(where), status=wanted, before=before, limit=_page(limit)

@@ -10,9 +10,10 @@ from wakeline.api import decisions, mail
 from wakeline.api.agent import Output
 from wakeline.api.result import NoOutput, Pending, Result
 from wakeline.api.streams import Follower, RunStream
-from wakeline.api.watching import Results, RunWatch, is_waiting, wanting
+from wakeline.api.watching import Compacted, Results, RunWatch, compacted, is_waiting, wanting
 from wakeline_actors.live.listener import Listener, LiveListener
 from wakeline_actors.model.messages import PERSON
+from wakeline_actors.session.blueprint import NONCE_CHARS
 from wakeline_actors.session.history import Said, read_history
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal.errors import DeliveryConflict, InvalidInput, StorageFailed, UnknownSession
@@ -147,6 +148,17 @@ class Session(Generic[Output]):
             await self._deliver(mail.cancel(run))
         return run is not None
 
+    async def compact(self) -> Compacted:
+        """Compact now, and give the record that says what came of it."""
+        if (await self.info()).overview.pending:
+            raise InvalidInput(
+                f"session {self.id!r} waits in mid-step; decide what is pending first"
+            )
+        receipt = await self._deliver(mail.compaction(_new_id()), None, self._runnable_agents())
+        return await compacted(
+            Listener(self._journal, self._supervisor.channel(self.id), receipt.after)
+        )
+
     # Deciding
 
     async def approve(self, id: str | int, by: str = "") -> None:
@@ -271,7 +283,9 @@ class Session(Generic[Output]):
         )
         agent = self._agent or self._runtime.only_agent
         if agent and isinstance(letter.record, InputReceived):
-            delivery.opening = SessionOpened(agent, secrets.token_hex(12), self._context or None)
+            delivery.opening = SessionOpened(
+                agent, secrets.token_hex(NONCE_CHARS // 2), self._context or None
+            )
         try:
             return await self._supervisor.deliver(delivery)
         except StorageFailed as error:

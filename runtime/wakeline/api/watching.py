@@ -10,6 +10,14 @@ from wakeline_actors.tools.protocol import OutputType
 from wakeline_journal.errors import StorageFailed, UnknownSession
 from wakeline_journal.protocol import Journal, SessionInfo, Status
 from wakeline_journal.records.attempts import ModelReturned
+from wakeline_journal.records.compaction import (
+    CompactionDeclined,
+    CompactionRequested,
+    Dropped,
+    Summarized,
+    SummaryRejected,
+    Trigger,
+)
 from wakeline_journal.records.content import Stop, Text
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import (
@@ -22,6 +30,8 @@ from wakeline_journal.records.session import (
     RunWaiting,
     Steered,
 )
+
+Compacted = Summarized | Dropped | SummaryRejected | CompactionDeclined
 
 
 class Results:
@@ -107,6 +117,20 @@ class RunWatch:
         if info.overview.settled == record.seq and is_waiting(info, self._now):
             return await self._results.waiting(info)
         return None
+
+
+async def compacted(listener: Listener) -> Compacted:
+    """The end of the compaction that a request by hand has begun or joined."""
+    asked = False
+    with wanting(listener):
+        while True:
+            for record in await listener.records():
+                asked |= (
+                    isinstance(record, CompactionRequested) and record.trigger is Trigger.MANUAL
+                )
+                if asked and isinstance(record, Compacted):
+                    return record
+            await listener.wait()
 
 
 def is_waiting(info: SessionInfo, now: float) -> bool:

@@ -1,0 +1,113 @@
+"""What attempts, and the meter's and tracer's records of them, do to a session's state."""
+
+from wakeline_actors.model.messages import AssistantMessage
+from wakeline_actors.session.conversation import Reading, without_reasoning
+from wakeline_actors.session.fold.compactions import learn_from_overflow, note_reply
+from wakeline_actors.session.fold.rules import open_run, rule
+from wakeline_actors.session.fold.steps import begin_step, spend_time
+from wakeline_actors.session.state import Attempt, Baseline, SessionState, Written
+from wakeline_journal.records.accounts import Moved, Rent, Shape
+from wakeline_journal.records.attempts import (
+    ModelCalled,
+    ModelFailed,
+    ModelReturned,
+    ModelSwitched,
+    ReasoningDropped,
+)
+from wakeline_journal.records.content import Fault, Stop
+
+
+@rule
+def _model_called(state: SessionState, record: ModelCalled) -> None:
+    assert state.definition
+    attempt = Attempt(
+        record,
+        state.conversation.fixed + state.conversation.chars,
+        state.definition,
+        state.run.seq if state.run else 0,
+        None if record.alone else state.baseline,
+        dict(state.moves),
+    )
+    if record.purpose == "summary":
+        state.compacting.attempt = attempt
+    else:
+        state.attempt, open_run(state).defined = attempt, True
+
+
+@rule
+def _model_switched(state: SessionState, record: ModelSwitched) -> None:
+    state.target = record.target
+    state.conversation.reading = None
+    state.moves["model"] = Moved("model", "changed", record.seq)
+
+
+@rule
+def _model_failed(state: SessionState, record: ModelFailed) -> None:
+    attempt = _end_attempt(state, record)
+    if record.fault is Fault.OVERFLOW:
+        learn_from_overflow(state, attempt, record)
+
+
+@rule
+def _model_returned(state: SessionState, record: ModelReturned) -> None:
+    attempt, usage = _end_attempt(state, record), record.usage
+    attempt.counted = counted = record.context or (usage.input if usage else 0)
+    if record.purpose == "summary":
+        return
+    if counted:
+        state.conversation.count(Reading(counted, attempt.chars))
+    else:
+        state.conversation.reading, open_run(state).estimating = None, True
+    note_reply(state, attempt, usage)
+    has_cached = (usage and usage.cache_read) or (state.baseline and state.baseline.has_cached)
+    state.baseline = Baseline(attempt.called, attempt.definition, counted, bool(has_cached))
+    state.moves.clear()
+    parts = () if record.stop is Stop.REFUSAL else record.parts
+    reply = AssistantMessage(record.seq, parts, attempt.target.identity, attempt.called.generation)
+    begin_step(state, reply, record.stop)
+
+
+def _end_attempt(state: SessionState, record: ModelReturned | ModelFailed) -> Attempt:
+    if record.purpose == "summary":
+        attempt, state.compacting.attempt = state.compacting.attempt, None
+    else:
+        attempt, state.attempt = state.attempt, None
+    assert attempt and attempt.called.seq == record.attempt
+    state.unmetered[record.attempt] = state.untraced[record.attempt] = attempt
+    usage, run = record.usage, state.run
+    state.tally = state.tally.with_attempt(usage)
+    if run:  # a summary counts for the run in which it ends
+        attempt.run = run.seq
+        run.tally = run.tally.with_attempt(usage)
+        run.tokens += usage.total if usage else attempt.called.estimate
+        spend_time(run, record.time, record.seconds)
+    return attempt
+
+
+@rule
+def _reasoning_dropped(state: SessionState, record: ReasoningDropped) -> None:
+    conversation = state.conversation
+    conversation.begin_generation(record.seq, list(map(without_reasoning, conversation.messages)))
+    state.moves["conversation"] = Moved("conversation", record.kind, record.seq)
+    open_run(state).reasoning_dropped = True
+
+
+@rule
+def _rent(state: SessionState, record: Rent) -> None:
+    attempt, run = state.unmetered.pop(record.attempt), state.run
+    if not isinstance(record.ledger, int):
+        state.ledger = Written(record.seq, attempt.ledger_key)
+    if record.cost:
+        state.tally = state.tally.with_cost(record.cost)
+    if run and run.seq == attempt.run:
+        if record.cost:
+            run.tally = run.tally.with_cost(record.cost)
+        if counted := record.allowance or record.cost:
+            run.spent += counted.amount
+
+
+@rule
+def _shape(state: SessionState, record: Shape) -> None:
+    attempt = state.untraced.pop(record.attempt)
+    if not isinstance(record.parts, int):
+        state.parts = Written(record.seq, attempt.parts_key)
