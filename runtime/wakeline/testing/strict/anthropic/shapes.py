@@ -1,0 +1,109 @@
+"""The fields of a Messages request. A block with any other field is refused."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+from wakeline.testing.strict.cache import HOUR, MINUTES_5
+from wakeline_journal.records.content import Json
+
+FIELDS = """
+    cache_control container diagnostics inference_geo max_tokens messages metadata model
+    output_config service_tier speed stop_sequences stream system temperature thinking tool_choice
+    tools top_k top_p
+"""
+
+Name: TypeAlias = Annotated[str, Meta(pattern=r"^[a-zA-Z0-9_-]{1,128}\Z")]
+CallId: TypeAlias = Annotated[str, Meta(pattern=r"^[a-zA-Z0-9_-]{1,64}\Z")]
+
+
+class CacheControl(Struct, forbid_unknown_fields=True):
+    type: Literal["ephemeral"]
+    ttl: Literal["5m", "1h"] = "5m"
+
+    @property
+    def seconds(self) -> int:
+        return HOUR if self.ttl == "1h" else MINUTES_5
+
+
+class Markable(Struct, kw_only=True, forbid_unknown_fields=True):
+    cache_control: CacheControl | None = None
+
+
+class Text(Markable, tag="text"):
+    text: str
+    citations: list[Json] | None = None
+
+
+class Source(Struct, forbid_unknown_fields=True):
+    type: Literal["base64", "url", "text"]
+    media_type: str = ""
+    data: str = ""
+    url: str = ""
+
+
+class Image(Markable, tag="image"):
+    source: Source
+
+
+class Document(Markable, tag="document"):
+    source: Source
+    title: Annotated[str, Meta(min_length=1)] | None = None
+    context: str | None = None
+    citations: Json = None
+
+
+class ToolUse(Markable, tag="tool_use"):
+    id: CallId
+    name: Annotated[str, Meta(min_length=1, max_length=200)]
+    input: dict[str, Json]
+    caller: Json = None
+    toolset_name: str | None = None
+
+
+class ToolResult(Markable, tag="tool_result"):
+    tool_use_id: CallId
+    content: str | list[Text | Image | Document] = ""
+    is_error: bool = False
+
+
+class Thinking(Struct, tag="thinking", forbid_unknown_fields=True):
+    thinking: str
+    signature: str
+
+
+class ServerToolUse(Markable, tag="server_tool_use"):
+    id: CallId
+    name: str
+    input: dict[str, Json]
+    caller: Json = None
+
+
+Block: TypeAlias = Text | Image | Document | ToolUse | ToolResult | Thinking | ServerToolUse
+
+
+class Message(Struct, forbid_unknown_fields=True):
+    role: Literal["user", "assistant", "system"]
+    content: str | list[Block]
+
+
+class Tool(Struct):
+    name: Name
+    type: str | None = None
+    description: str = ""
+    input_schema: dict[str, Json] = {}
+    cache_control: CacheControl | None = None
+
+
+class ThinkingSettings(Struct):
+    type: str
+    budget_tokens: Annotated[int, Meta(ge=1024)] | None = None
+
+
+class Body(Struct):
+    model: Annotated[str, Meta(min_length=1)]
+    max_tokens: Annotated[int, Meta(ge=1)]
+    system: str | list[Text] = ""
+    tools: list[Tool] = []
+    thinking: ThinkingSettings | None = None
+    cache_control: CacheControl | None = None

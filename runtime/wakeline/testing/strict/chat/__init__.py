@@ -1,0 +1,1 @@
+"""OpenAI Chat Completions, as its servers see it."""
