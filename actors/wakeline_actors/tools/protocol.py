@@ -1,6 +1,7 @@
 """The seam between the actors and a tool."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
@@ -92,6 +93,24 @@ class Tool(Protocol):
 
     def bind(self, arguments: Mapping[str, Json]) -> Invocation:
         """Check the arguments, with no side effect. Raises ToolError to say what is wrong."""
+
+
+ToolLister: TypeAlias = Callable[[], Awaitable[Sequence[Tool]]]
+"""Raises ToolError while the tools have never been listed. From then on, it gives that list."""
+
+
+class Toolset(Protocol):
+    """Tools that are known only once something has been reached, such as an MCP server."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def secrets(self) -> Sequence[str]:
+        """Values that must never be journalled."""
+
+    def connect(self) -> AbstractAsyncContextManager[ToolLister]:
+        """Lasts as long as a runtime, under Trio. It is quick, and an outage does not fail it."""
 
 
 class OutputType(Protocol):

@@ -17,12 +17,12 @@ class Measure(Value, frozen=True, array_like=True):
 
 
 class ModelCalled(Record, frozen=True):
-    """An attempt begins. The body is not stored: it is rebuilt, and checked against `hash`."""
+    """An attempt begins. The body is not stored: it is rebuilt, and checked by `sha256`."""
 
     model: str
     encoder: str
-    hash: str
-    """The SHA-256 of the body."""
+    sha256: str
+    """Of the body."""
     size: int
     estimate: int
     """Input tokens, as judged beforehand. Limits count it if the usage is never known."""
