@@ -347,6 +347,7 @@ class Job:
         (dict[Point, int], "the keys of a mapping"),
         (Literal[b"a"], "the choice b'a'"),
         (Annotated[int, at.MinLen(1)], "min_length=1 does not apply"),
+        (Annotated[str, pydantic.Field(pattern="(")], "cannot read the pattern"),
         ("Missing", "name 'Missing' is not defined"),
     ],
 )

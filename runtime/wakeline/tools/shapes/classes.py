@@ -108,5 +108,6 @@ def _struct_fields(cls: Any, hints: _Hints) -> Iterator[Field]:
 def _typed_dict_fields(cls: Any, hints: _Hints) -> Iterator[Field]:
     for name, hint in hints.items():
         # Where annotations are strings, `__required_keys__` has not seen these marks.
-        mark = get_origin(get_args(hint)[0] if get_origin(hint) is typing.Annotated else hint)
+        outer: object = get_origin(hint)
+        mark = get_origin(get_args(hint)[0]) if outer is typing.Annotated else outer
         yield Field(name, name, hint, _REQUIRES.get(mark, name in cls.__required_keys__))

@@ -91,13 +91,20 @@ def _constrained(shape: Shape, name: str, limit: Any) -> Shape:
             shape = shape.noting(**{end + _COUNTED[kind]: limit})
         return _checked(shape, problem.format(limit), test, limit)
     if name == "pattern" and kind == "string":
-        pattern = re.compile(limit)
+        pattern = _compiled(limit)
         shape, problem = shape.noting(pattern=pattern.pattern), f"must match {pattern.pattern}"
         return _checked(shape, problem, lambda value, p: p.search(str(value)), pattern)
     if name == "tz" and written:
         problem = "must have a time zone" if limit else "must have no time zone"
         return _checked(shape, problem, lambda v, aware: bool(v.tzinfo) == aware, bool(limit))
     raise Unsupported(f"the constraint {name}={limit!r} does not apply to its type")
+
+
+def _compiled(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise Unsupported(f"Python cannot read the pattern {pattern!r} ({error})") from None
 
 
 def _checked(shape: Shape, problem: str, test: _Test, limit: Any) -> Shape:
