@@ -6,6 +6,7 @@ from types import EllipsisType
 from typing import Any
 
 import trio
+from trio.testing import MockClock
 
 from wakeline.testing.outcomes import completion, failed, refused
 from wakeline.testing.prompt import Prompt, PromptMessage, ScriptedCall
@@ -123,8 +124,7 @@ async def _stream(text: str, pace: float, on_text: Callable[[str], None]) -> Non
 def _now() -> float:
     """Virtual time if a test runs on it. Trio's real clock starts anywhere in each `trio.run`."""
     clock = trio.lowlevel.current_clock()
-    virtual = hasattr(clock, "jump")
-    return clock.current_time() if virtual else time.monotonic()
+    return clock.current_time() if isinstance(clock, MockClock) else time.monotonic()
 
 
 def _prompt(model: str, request: Request, tokens: int) -> Prompt:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Literal, TypeAlias, get_args
 
 import attrs
+from attrs.validators import ge, instance_of
 
 from wakeline.testing.prompt import Prompt, ScriptedCall
 from wakeline_journal.errors import InvalidInput
@@ -27,16 +28,16 @@ def _stop(stop: str) -> Stop:
 class Reply:
     """A reply in full. Its parts go out in the order reasoning, text, calls."""
 
-    text: str = ""
+    text: str = attrs.field(default="", validator=instance_of(str))
     calls: tuple[ScriptedCall, ...] = attrs.field(default=(), converter=_calls)
     stop: Stop = attrs.field(default=Stop.END, converter=_stop, kw_only=True)
     reasoning: str | None = attrs.field(default=None, kw_only=True)
     """It is signed or encrypted, as the dialect has it."""
     usage: Usage | Literal["counted"] | None = attrs.field(default="counted", kw_only=True)
     """What to report in place of the provider's own count. None reports nothing."""
-    delay: float = attrs.field(default=0, kw_only=True)
+    delay: float = attrs.field(default=0, validator=ge(0), kw_only=True)
     """Seconds before the first byte."""
-    pace: float = attrs.field(default=0, kw_only=True)
+    pace: float = attrs.field(default=0, validator=ge(0), kw_only=True)
     """Seconds between the pieces of the stream."""
 
 
@@ -56,7 +57,7 @@ class Failure:
     """Makes the error the one by which the dialect tells of that cause."""
     retry_after: float | None = attrs.field(default=None, kw_only=True)
     text: str = attrs.field(default="This reply breaks off in the", kw_only=True)
-    delay: float = attrs.field(default=0, kw_only=True)
+    delay: float = attrs.field(default=0, validator=ge(0), kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         if self.how not in range(400, 600) and self.how not in get_args(Mishap):

@@ -6,7 +6,7 @@ provider gives its `answer`. Only then does the cache hold the prompt.
 
 import itertools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -50,7 +50,7 @@ class Exchange:
     head: Head
     after: Position
     digest: bytes
-    """Of the whole prompt. Ids are made from it, so that a seeded run repeats byte for byte."""
+    """Of the whole prompt."""
     lookup: Lookup
 
 
@@ -109,8 +109,7 @@ class StrictProvider:
         received = self.note(wire.path, body, {})
         received.prompt = prompt
         head = Head(prompt.model, prompt.system, prompt.tools, None)
-        digest = fingerprint(str(self.request_count))
-        return Exchange(received, wire, head, Position(), digest, Lookup(Usage(prompt.tokens), {}))
+        return Exchange(received, wire, head, Position(), b"", Lookup(Usage(prompt.tokens), {}))
 
     async def choose(self, received: Received) -> Reply | Failure:
         """Ask the script. Raises Refusal if it has no answer."""
@@ -134,12 +133,14 @@ class StrictProvider:
         usage = reported_usage(reply, counted, self.rules) if head.wants_usage else None
         if isinstance(line, Reply):
             exchange.received.usage = usage
+        # Unique even where a prompt recurs, and the same whenever a seeded run is repeated.
+        answer_id = fingerprint(exchange.digest, str(self.request_count)).hex()
         return Answer(
-            id=fingerprint(exchange.digest).hex(),
+            id=answer_id,
             model=head.model,
             reasoning=reply.reasoning,
             text=reply.text,
-            calls=tuple(self._identify(call, exchange, at) for at, call in enumerate(reply.calls)),
+            calls=tuple(self._identified(reply.calls, exchange.wire, answer_id)),
             ending=ending if isinstance(line, Reply) else "torn",
             usage=usage,
             after=exchange.after,
@@ -167,12 +168,14 @@ class StrictProvider:
         if anthropic and "anthropic-version" not in headers:
             raise Refusal("anthropic-version: header is required")
 
-    def _identify(self, call: ScriptedCall, exchange: Exchange, index: int) -> ScriptedCall:
-        if call.id is not None:
-            return call
-        digits = fingerprint(exchange.digest, str(index)).hex()
-        short = self.rules.mistral and exchange.wire.name == "chat"
-        return attrs.evolve(call, id=digits[:9] if short else exchange.wire.call_prefix + digits)
+    def _identified(
+        self, calls: Iterable[ScriptedCall], wire: Wire, answer_id: str
+    ) -> Iterator[ScriptedCall]:
+        short = self.rules.mistral and wire.name == "chat"
+        for index, call in enumerate(calls):
+            digits = fingerprint(answer_id, str(index)).hex()
+            made = digits[:9] if short else wire.call_prefix + digits
+            yield attrs.evolve(call, id=made) if call.id is None else call
 
 
 def _prompt(head: Head, prefix: Prefix) -> Prompt:
