@@ -126,7 +126,8 @@ def _results(target: Target, message: Results, place: Place) -> list[Json]:
         if result.media:
             attached.append(_text(f"[From call {call} of {result.tool}, not from the user]"))
             attached += [_media(preset, media, place) for media in result.media]
-        text = wire.or_else(result.text, "(attached below)" if result.media else wire.NO_OUTPUT)
+        placeholder = "(attached below)" if result.media else wire.NO_OUTPUT
+        text = wire.or_else(wire.flagged_text(result), placeholder)
         marked = place.breakpoint and result is message.results[-1] and not attached
         content = _content(target, [_text(text)], marked)
         items.append({"role": "tool", "tool_call_id": call, "content": content})

@@ -8,6 +8,7 @@ import msgspec
 
 from wakeline.providers.presets import preset_of
 from wakeline_actors.cleaning import MAX_DEPTH, NO_SECRETS
+from wakeline_actors.model.messages import ToolMessage
 from wakeline_actors.model.protocol import Place, Preamble
 from wakeline_journal.records.content import Json, Media
 from wakeline_journal.records.definition import Target, ToolSpec
@@ -79,6 +80,13 @@ def mark_end(target: Target, blocks: list[dict[str, Json]]) -> None:
     if blocks:
         hour = {"ttl": "1h"} if target.caching and target.caching.ttl >= 3600 else {}
         blocks[-1]["cache_control"] = {"type": "ephemeral", **hour}
+
+
+def flagged_text(result: ToolMessage) -> str:
+    """A result's text, for the dialects that have no other way to say that the call failed."""
+    if not result.error or result.text[:5].lower() == "error":
+        return result.text
+    return f"Error: {or_else(result.text, NO_OUTPUT)}"
 
 
 def wire_id(call: int) -> str:
