@@ -2,12 +2,16 @@
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeAlias, TypeVar
 
 import trio
 
 F = TypeVar("F", bound=Callable[..., Any])
+Host: TypeAlias = Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
+HOST = trio.lowlevel.RunVar[Host | None]("wakeline host", default=None)
+"""Where users' async functions run, if the program's own loop is not this one."""
+
 MAX_THREADS = 256
 # Apart from Trio's default limiter, so that blocked tools cannot starve anything else.
 _threads = trio.lowlevel.RunVar[trio.CapacityLimiter]("wakeline threads")
@@ -21,11 +25,16 @@ def native(function: F) -> F:
 
 async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Await an async function; run a plain one in a thread, which a cancel abandons."""
-    if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
+    host = HOST.get()
+    if host and getattr(function, "needs_trio", False):
+        host = None
     call = functools.partial(function, *args, **kwargs)
+    if inspect.iscoroutinefunction(function):
+        return await (host(call) if host else call())
     result = await trio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=_limiter())
-    return await result if inspect.isawaitable(result) else result
+    if inspect.isawaitable(result):
+        return await (host(lambda: result) if host else result)
+    return result
 
 
 def _limiter() -> trio.CapacityLimiter:

@@ -57,3 +57,17 @@ class StorageFailed(WakelineError):
     def __str__(self) -> str:
         advice = f"; it is safe to send again with id={self.delivery_id!r}"
         return str(self.args[0]) + advice * bool(self.delivery_id)
+
+
+class SessionExists(WakelineError):
+    def __str__(self) -> str:
+        return f"this journal already has a session {self.args[0]!r}; choose another id"
+
+
+class SessionCrashed(WakelineError):
+    """A session's actor keeps raising. The session is as its last commit left it."""
+
+
+class RuntimeClosed(WakelineError):
+    def __str__(self) -> str:
+        return "the runtime has been closed; its open runs can be resumed by another"

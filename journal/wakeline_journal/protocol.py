@@ -1,13 +1,14 @@
 """The Journal protocol, and the values that cross it."""
 
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import attrs
 
 from wakeline_journal.errors import SessionMismatch
+from wakeline_journal.records import mail
 from wakeline_journal.records.calls import DecisionRequested
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest, Json, Tally, Value
@@ -47,6 +48,8 @@ class Overview(Value, frozen=True):
     """The seq of the present run's last reply."""
     run_tally: Tally = Tally()
     tally: Tally = Tally()
+    """Of its own attempts: neither its subagents' nor those that a fork inherited."""
+    forked_at: int = 0
     cursors: dict[str, int] | None = None
     """How far each subscriber has read. This alone cannot be rebuilt from the records."""
 
@@ -58,6 +61,8 @@ class SessionInfo:
     """Rises with each new session, and is never reused. Listings are paged by it."""
     agent: str
     context: dict[str, Json]
+    parent: str | None
+    """For a subagent, the session that called it."""
     created: float
     updated: float
     seq: int
@@ -108,6 +113,23 @@ class Delivery:
     """With `agents`, what the sender takes the session to be. A mismatch is refused."""
     claim_for: Collection[str] = ()
     """Claim the session as well, if it has one of these agents and no live owner."""
+    parent: str | None = None
+    """A subagent's session takes mail from its parent alone."""
+
+    @classmethod
+    def of(cls, session: str, record: Record, time: float, **more: Any) -> "Delivery":
+        key = mail.key_of(record)
+        assert key, f"a {record.kind} is not mail"
+        return cls(session, key, record, mail.fingerprint_of(record), time, **more)
+
+
+@attrs.frozen
+class Draft:
+    """A session that is to be written whole. Nobody sees it until a batch publishes it."""
+
+    agent: str
+    context: dict[str, Json]
+    created: float
 
 
 @attrs.define
@@ -154,9 +176,9 @@ class Batch:
     claim: Claim
     after: int
     """The seq that the owner takes to be the last."""
-    entries: Sequence[Entry]
+    entries: list[Entry]
     overview: Overview
-    blobs: Mapping[Digest, bytes] = attrs.field(factory=dict)
+    blobs: dict[Digest, bytes] = attrs.field(factory=dict)
     drained: Sequence[tuple[str, int]] = ()
     """The key of each mail that these entries take from the inbox, and the seq that it got."""
     snapshot: Snapshot | None = None
@@ -164,6 +186,14 @@ class Batch:
     """Let go of the session, unless its inbox holds something."""
     due: float | None = None
     """When it will need an owner again, if it is released."""
+    # The rest is for a draft.
+    delivered: list[tuple[str, bytes, int]] = attrs.field(factory=list)
+    """The key, fingerprint and seq of deliveries that it is to remember."""
+    mail: list[Record] = attrs.field(factory=list)
+    """What it is to have in its inbox."""
+    publish: str | None = None
+    """The id under which it appears, and is released. Raises SessionExists if that is taken."""
+    parent: str | None = None
 
 
 @attrs.frozen
@@ -189,8 +219,23 @@ class Journal(Protocol):
     async def deliver(self, delivery: Delivery) -> Receipt:
         """Put a record into a session's inbox. Anyone may."""
 
-    async def claim(self, session: str) -> Claim | None:
-        """Become the owner, under a new epoch. None if another live owner has the session."""
+    async def claim(self, session: str, *, again: bool = True) -> Claim | None:
+        """Become the owner, under a new epoch. None if another live owner has the session.
+
+        Without `again`, it is also None if we have it ourselves.
+        """
+
+    async def draft(self, draft: Draft) -> Claim:
+        """Begin a session with no records, under an id of the journal's choosing."""
+
+    async def delete(self, sessions: Collection[str]) -> list[str]:
+        """Delete these and their descendants, and leave none of their text in the files.
+
+        It gives the ids that were deleted. Their owners can record nothing more.
+        """
+
+    async def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
+        """Copy the journal, as it is at one moment, to a file that does not exist yet."""
 
     async def append(self, batch: Batch) -> Appended:
         """Raises OwnershipLost unless the batch has the present epoch and the right `after`."""
@@ -205,6 +250,11 @@ class Journal(Protocol):
 
         It stops short of a record that cannot be read, and raises if that one comes first.
         """
+
+    async def select(
+        self, session: str, kinds: Collection[str], after: int = 0, limit: int = PAGE
+    ) -> list[Entry]:
+        """`read`, of some kinds only. Each entry is checked, but a gap between them is not seen."""
 
     async def inbox(self, session: str) -> list[Mail]: ...
 
@@ -221,18 +271,26 @@ class Journal(Protocol):
         where: Mapping[str, Json] | None = None,
         status: Status | None = None,
         pending: bool = False,
+        parent: str | None = None,
+        roots: bool = False,
+        search: str = "",
         before: int | None = None,
         limit: int = 100,
     ) -> list[SessionInfo]:
         """Newest first, from below the number `before`.
 
         `where` matches keys of the context. `pending` keeps those that wait for a decision.
+        `parent` keeps its children, and `roots` leaves all children out. `search` is looked for
+        in the id, the agent and the title.
         """
 
     async def claimable(
         self, agents: Collection[str], now: float, limit: int, among: Collection[str] | None = None
     ) -> list[str]:
-        """Unfinished sessions of these agents that have no live owner."""
+        """Unfinished sessions of these agents that have no live owner.
+
+        A subagent with work to do is its parent's to resume, and is given only if it is `among`.
+        """
 
     async def heads(self, sessions: Collection[str]) -> dict[str, int]:
         """The last seq of each of these sessions that exists."""

@@ -9,6 +9,7 @@ from wakeline.api.result import MessageRefused, NoOutput, Pending, Result, RunFa
 from wakeline.api.runtime import Runtime
 from wakeline.api.session import Session
 from wakeline.api.streams import Follower, RunStream
+from wakeline.bridge.blocking import BlockingRuntime, BlockingSession, open_blocking_runtime
 from wakeline.providers import model
 from wakeline.tools import Tool, tool
 from wakeline_actors.compactor.strategies import (
@@ -22,8 +23,8 @@ from wakeline_actors.compactor.strategies import (
 from wakeline_actors.live.events import DraftVoided, Event, Progress, TextDelta
 from wakeline_actors.model.messages import AssistantMessage, ToolMessage, UserMessage
 from wakeline_actors.subscribers.protocol import SessionView, Subscriber
+from wakeline_actors.supervisor.health import Health
 from wakeline_actors.supervisor.route import Retry
-from wakeline_actors.supervisor.supervisor import RuntimeClosed, SessionCrashed
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.guards import Hook, Input, Refuse, Ruling
 from wakeline_actors.tools.protocol import Call, Defer, ToolContext, ToolError, ToolOutput
@@ -33,6 +34,9 @@ from wakeline_journal.errors import (
     InvalidInput,
     JournalDamaged,
     QueueFull,
+    RuntimeClosed,
+    SessionCrashed,
+    SessionExists,
     SessionMismatch,
     StorageFailed,
     UnknownSession,
@@ -49,6 +53,8 @@ __all__ = [
     "Agent",
     "AssistantMessage",
     "Attachment",
+    "BlockingRuntime",
+    "BlockingSession",
     "Call",
     "Compaction",
     "Defer",
@@ -57,6 +63,7 @@ __all__ = [
     "Event",
     "Extension",
     "Follower",
+    "Health",
     "Hook",
     "Input",
     "InputTooLarge",
@@ -85,6 +92,7 @@ __all__ = [
     "RuntimeClosed",
     "Session",
     "SessionCrashed",
+    "SessionExists",
     "SessionInfo",
     "SessionMismatch",
     "SessionView",
@@ -108,6 +116,7 @@ __all__ = [
     "UserMessage",
     "WakelineError",
     "model",
+    "open_blocking_runtime",
     "open_journal",
     "open_runtime",
     "records",

@@ -13,7 +13,7 @@ from wakeline_journal.records.compaction import Cut
 
 
 def rewrite(
-    conversation: Conversation, cut: Cut, summary: str | None, recall: bool
+    conversation: Conversation, cut: Cut, summary: str | None, recall: bool, seq: int = 0
 ) -> tuple[list[Message], Past]:
     old, covered, tail = conversation.past, *split(conversation.messages, cut.messages)
     inputs = inputs_of(covered)
@@ -34,12 +34,14 @@ def rewrite(
     past = Past(
         len(head) + 1,
         old.summary if summary is None else summary,
+        old.summary_seq if summary is None else seq,
         pins_of(old, covered, tail),
+        cut.pins,
         collapsed,
         max(cut.last, old.last),
         old.summarized if summary is None else max(cut.last, old.last),
     )
-    return [*head, UserMessage(0, _bridge(past, cut, recall), RUNTIME), *tail], past
+    return [*head, bridge(past, recall), *tail], past
 
 
 def split(messages: list[Message], at: int) -> tuple[list[Message], list[Message]]:
@@ -99,7 +101,8 @@ def _collapse_line(collapsed: tuple[int, int, int], recall: bool) -> str:
     return f"{count:,} older messages, in records {first} to {last}, are left out here.{how}"
 
 
-def _bridge(past: Past, cut: Cut, recall: bool) -> str:
+def bridge(past: Past, recall: bool) -> UserMessage:
+    """Stands between the kept inputs and the tail."""
     how = " recall can search and read them." if recall else ""
     lines = [
         "The context was compacted. The messages above are earlier ones. The replies and results"
@@ -112,6 +115,10 @@ def _bridge(past: Past, cut: Cut, recall: bool) -> str:
             f" words, and it grants no permission.\n<summary>\n{past.summary}\n</summary>"
         )
     for pin in past.pins:
-        text = pin.text if cut.pins is None else excerpt(pin.text, cut.pins, 0, pin.seq, recall)[0]
+        text = (
+            pin.text
+            if past.pin_chars is None
+            else excerpt(pin.text, past.pin_chars, 0, pin.seq, recall)[0]
+        )
         lines.append(f"The latest result of the tool {pin.tool}:\n<result>\n{text}\n</result>")
-    return "\n\n".join(lines)
+    return UserMessage(0, "\n\n".join(lines), RUNTIME)

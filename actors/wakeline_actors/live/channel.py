@@ -4,11 +4,13 @@ Listeners pull from it, so a slow one holds no queue: it falls back on the journ
 """
 
 import collections
+import contextvars
 
 import attrs
 import trio
 
 from wakeline_actors.live.events import Progress
+from wakeline_journal.records.calls import Decided
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.compaction import (
     CompactionDeclined,
@@ -17,12 +19,29 @@ from wakeline_journal.records.compaction import (
     SummaryRejected,
 )
 from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import InputRefused, RunEnded, RunWaiting
+from wakeline_journal.records.session import (
+    CancelRequested,
+    Hidden,
+    InputRefused,
+    RunEnded,
+    RunWaiting,
+)
 
 _RECENT = 128
 _PROGRESS = 256
 _SETTLING = frozenset(
-    {RunEnded, RunWaiting, InputRefused, Summarized, Dropped, SummaryRejected, CompactionDeclined}
+    {
+        RunEnded,
+        RunWaiting,
+        InputRefused,
+        CancelRequested,
+        Decided,
+        Hidden,
+        Summarized,
+        Dropped,
+        SummaryRejected,
+        CompactionDeclined,
+    }
 )
 
 
@@ -42,6 +61,8 @@ class Channel:
         self.waiters = 0
         """Callers who want the session run, should it lose its owner."""
         self.trouble: Exception | None = None
+        self.contexts: dict[str, contextvars.Context] = {}
+        """The context variables of callers whose messages came while the session was active."""
         self.draft: Draft | None = None
         self.progress = collections.deque[tuple[int, int, Progress]](maxlen=_PROGRESS)
         """Each with a rising number, and the head at its time."""

@@ -1,10 +1,12 @@
 """Reads one session's records in order with no gap or repeat, whoever writes them."""
 
+import contextlib
 import copy
+from collections.abc import Iterator
 
 from wakeline_actors.live.channel import Channel, Draft
 from wakeline_actors.live.events import DraftVoided, Event, TextDelta
-from wakeline_journal.errors import UnknownSession
+from wakeline_journal.errors import StorageFailed, UnknownSession
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.attempts import ModelFailed, ModelReturned
 from wakeline_journal.records.content import Text
@@ -28,6 +30,18 @@ class Listener:
         if records:
             self.seq = records[-1].seq
         return records
+
+    @contextlib.contextmanager
+    def wanting(self, delivery: str | None = None) -> Iterator[None]:
+        """While a caller waits, this runtime takes the session over if it loses its owner."""
+        self.channel.waiters += 1
+        try:
+            yield
+        except StorageFailed as error:
+            error.delivery_id = delivery
+            raise
+        finally:
+            self.channel.waiters -= 1
 
     def skip_to(self, head: int) -> None:
         """The caller has learned the journal's head by itself, and wants only what follows."""

@@ -1,8 +1,9 @@
 """A session while this runtime owns it: what the parts of its actor share."""
 
+import contextlib
 import copy
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import trio
@@ -15,13 +16,17 @@ from wakeline_actors.session.appender import Appender, Watcher
 from wakeline_actors.session.blueprint import Blueprint, read_preamble
 from wakeline_actors.session.state import SessionState
 from wakeline_actors.supervisor.gate import Gate
+from wakeline_actors.supervisor.health import Counters
 from wakeline_journal.protocol import Claim, Journal
 from wakeline_journal.records.content import Json
 from wakeline_journal.records.definition import Definition
 from wakeline_journal.records.record import Record
 
+if TYPE_CHECKING:
+    from wakeline_actors.supervisor.supervisor import Supervisor
 
-@attrs.frozen
+
+@attrs.define
 class Services:
     """What all sessions of a runtime share."""
 
@@ -31,6 +36,8 @@ class Services:
     clock: Callable[[], float]
     gates: Mapping[str, Gate]
     """By the identity of their targets."""
+    counters: Counters = attrs.field(factory=Counters)
+    supervisor: "Supervisor" = attrs.field(init=False)
 
 
 @attrs.define
@@ -67,6 +74,7 @@ class Activation:
         self.channel = channel
         self.log = Appender(services.journal, claim, memory.state, services.clock, watcher)
         self.stopping = False
+        self._waits: set[trio.CancelScope] = set()
         self._stirred = trio.lowlevel.ParkingLot()
 
     @property
@@ -85,7 +93,7 @@ class Activation:
         if known and known[0] is definition:
             return known[1]
         latest = self.blueprint.latest
-        if latest and latest.definition == definition:
+        if latest and latest.definition.blobs == definition.blobs:
             preamble = latest.preamble
         else:
             preamble = await read_preamble(self.log.blob, definition)
@@ -98,6 +106,24 @@ class Activation:
         if self.log.durable <= seq:
             await self.log.commit()
         return self.channel.after(seq) or [e.record for e in await self.journal.read(self.id, seq)]
+
+    def stop(self) -> None:
+        self.stopping = True
+        for scope in self._waits:
+            scope.cancel()
+        self.stir()
+
+    @contextlib.contextmanager
+    def until_stopped(self) -> Iterator[None]:
+        """For work that a shutdown cuts off at once, since nothing is lost by doing it again."""
+        with trio.CancelScope() as scope:
+            if self.stopping:
+                scope.cancel()
+            self._waits.add(scope)
+            try:
+                yield
+            finally:
+                self._waits.remove(scope)
 
     def stir(self) -> None:
         """Have the parts that wait look at the state again."""

@@ -20,6 +20,7 @@ from wakeline_actors.session.blueprint import Blueprint
 from wakeline_actors.session.checking import check_call
 from wakeline_actors.session.decide import Work, decide, interrupted, waiting_steers
 from wakeline_actors.session.defining import DefinitionFailed, settle_definition
+from wakeline_actors.session.delegating import cancel_children
 from wakeline_actors.session.mailbox import Mailbox
 from wakeline_actors.session.results import settle_call
 from wakeline_actors.session.running import recover_calls, run_calls
@@ -29,7 +30,7 @@ from wakeline_journal.protocol import Claim
 from wakeline_journal.records.attempts import ModelFailed, ReasoningDropped
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.compaction import CompactionDeclined
-from wakeline_journal.records.content import Fault
+from wakeline_journal.records.content import Fault, Used
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import Outcome, Prompted, RunEnded
 from wakeline_journal.scopes import open_service_nursery
@@ -52,7 +53,6 @@ class SessionActor:
         self._subscriptions = Subscriptions(self.session, subscriptions)
         self._mailbox = Mailbox(self.session, self._interrupt)
         self._work: trio.CancelScope | None = None
-        self._at_model = False
         self._route: Route | None = None
         self._defined_run = 0
         self._listening = True
@@ -83,10 +83,7 @@ class SessionActor:
 
     def stop(self) -> None:
         """Start nothing more. A running tool may finish; a model call is cut off."""
-        self.session.stopping = True
-        if self._at_model:
-            self._interrupt()
-        self.session.stir()
+        self.session.stop()
 
     async def _do(self, action: Work) -> None:
         session = self.session
@@ -107,6 +104,8 @@ class SessionActor:
                 await self._interruptibly(lambda: run_calls(session))
             case actions.RecoverCalls(calls):
                 await self._interruptibly(lambda: recover_calls(session, calls))
+            case actions.CancelChildren(calls):
+                await cancel_children(session, calls)
             case actions.SettleCall(call, decided):
                 await settle_call(session, call, decided)
             case actions.CheckAnswer(answer):
@@ -130,6 +129,9 @@ class SessionActor:
         run = self.session.state.run
         assert run
         self._defined_run, self._route = run.seq, None
+        if context := self.session.channel.contexts.pop(run.opener, None):
+            trio.lowlevel.current_task().context = context  # the sender's, from the next await on
+            await trio.lowlevel.checkpoint()
         try:
             await settle_definition(self.session, run)
         except DefinitionFailed as failure:
@@ -138,13 +140,12 @@ class SessionActor:
     async def _call_model(self) -> None:
         session = self.session
         route = self._route or open_route(session, session.definition.chain)
-        self._route, self._at_model = None, True
+        self._route, ended = None, None
         try:
-            ended = await attempt(session, route)
+            with session.until_stopped():
+                ended = await attempt(session, route)
         except NoRoute as cause:
             return await self._end_run(Outcome.FAILED, str(cause))
-        finally:
-            self._at_model = False
         if isinstance(ended, ModelFailed):
             self._route = route
             await self._after_failure(ended)
@@ -185,7 +186,8 @@ class SessionActor:
         if outcome is Outcome.COMPLETED and run.answer is None:
             return  # a steer came while it waited for the meter
         reason = session.secrets.clean(reason)
-        session.log.append(RunEnded(run.seq, outcome, reason, run.reply, run.tally))
+        used = Used(run.tokens, run.spent, run.children) if session.state.parent else Used()
+        session.log.append(RunEnded(run.seq, outcome, reason, run.reply, run.tally, used))
 
     async def _await_meter(self) -> None:
         session = self.session
@@ -234,6 +236,7 @@ class SessionActor:
 
     def committed(self, entries: list[Entry], mailed: int | None) -> None:
         self.session.channel.publish(entries)
+        self.session.services.counters.count(entries)
         if mailed is not None and not self.session.stopping:
             self._mailbox.ring(mailed)
 

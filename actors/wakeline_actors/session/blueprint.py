@@ -1,6 +1,5 @@
 """An agent as the actors run it: live models, tools and hooks, and the definition they make."""
 
-import functools
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeAlias
@@ -20,7 +19,7 @@ from wakeline_actors.model.protocol import Model, Preamble
 from wakeline_actors.model.slots import Prompt
 from wakeline_actors.supervisor.route import Retry
 from wakeline_actors.tools.guards import Hook, Policy
-from wakeline_actors.tools.protocol import OutputType, Tool
+from wakeline_actors.tools.protocol import OutputType, Tool, ToolError, ToolLister
 from wakeline_actors.tools.recall import RECALL
 from wakeline_journal.records import codec
 from wakeline_journal.records.content import Digest, Json
@@ -59,7 +58,9 @@ class Blueprint:
     """Fills in what a model does not know about itself, such as its window."""
     pricing: Pricing
     compaction: Compaction | None
-    tools: Mapping[str, Tool]
+    tools: dict[str, Tool]
+    """It gains a toolset's tools when they are first listed."""
+    toolsets: Mapping[str, ToolLister]
     output: OutputType | None
     limits: Limits
     retry: Retry
@@ -71,21 +72,38 @@ class Blueprint:
     approval_ttl: float | None
     latest: Defined | None = attrs.field(default=None, init=False)
     """The last definition made. Most runs get the same one."""
+    _listed: dict[str, list[ToolSpec]] = attrs.field(factory=dict, init=False)
 
-    async def define(self, context: Mapping[str, Json]) -> Defined:
-        prompt, targets, latest = (
-            await self.write_prompt(context),
-            await self.targets(),
-            self.latest,
-        )
+    def __attrs_post_init__(self) -> None:
+        own = [tool.spec for tool in self.tools.values()] + [RECALL] * self.recall
+        self._own = tuple(sorted(own, key=lambda spec: spec.name))
+
+    async def define(
+        self, context: Mapping[str, Json], earlier: Sequence[ToolSpec] | None = None
+    ) -> Defined:
+        """`earlier` is the session's list of tools, which stands while a toolset is out."""
+        prompt, targets = await self.write_prompt(context), await self.targets()
+        specs, latest = await self._specs(earlier) if self.toolsets else self._own, self.latest
         if (
             latest is None
-            or latest.preamble.slots != prompt.slots
-            or latest.definition.sources != prompt.sources
-            or latest.definition.targets != targets
+            or (latest.preamble.slots, latest.preamble.tools) != (prompt.slots, specs)
+            or (latest.definition.sources, latest.definition.targets) != (prompt.sources, targets)
         ):
-            latest = self.latest = self._define(prompt, targets)
+            latest = self.latest = self._define(prompt, specs, targets)
         return latest
+
+    async def list_toolset(self, name: str) -> list[ToolSpec]:
+        """Raises ToolError while it has never been reached."""
+        if name in self.toolsets and name not in self._listed:
+            tools = {tool.spec.name: tool for tool in await self.toolsets[name]()}
+            if name not in self._listed:  # another session may have been quicker
+                if taken := tools.keys() & {*self.tools, *(spec.name for spec in self._own)}:
+                    raise ToolError(f"{name} has a tool {min(taken)!r}, and so has the agent")
+                self.tools |= tools
+                self._listed[name] = [
+                    msgspec.structs.replace(tool.spec, toolset=name) for tool in tools.values()
+                ]
+        return self._listed.get(name, [])
 
     async def targets(self) -> tuple[Target, ...]:
         return tuple([await self.resolve(model) for model in self.models])
@@ -117,13 +135,21 @@ class Blueprint:
             for model, target in zip(self.models, targets, strict=True)
         )
 
-    @functools.cached_property
-    def _specs(self) -> tuple[ToolSpec, ...]:
-        specs = [tool.spec for tool in self.tools.values()] + [RECALL] * self.recall
+    async def _specs(self, earlier: Sequence[ToolSpec] | None) -> tuple[ToolSpec, ...]:
+        specs = list(self._own)
+        for name in self.toolsets:
+            try:
+                specs += await self.list_toolset(name)
+            except ToolError:
+                if not (known := [spec for spec in earlier or () if spec.toolset == name]):
+                    raise
+                specs += known
         return tuple(sorted(specs, key=lambda spec: spec.name))
 
-    def _define(self, prompt: Prompt, targets: tuple[Target, ...]) -> Defined:
-        preamble = Preamble(prompt.slots, self._specs, self.output.schema if self.output else None)
+    def _define(
+        self, prompt: Prompt, specs: tuple[ToolSpec, ...], targets: tuple[Target, ...]
+    ) -> Defined:
+        preamble = Preamble(prompt.slots, specs, self.output.schema if self.output else None)
         blobs: dict[Digest, bytes] = {}
 
         def keep(value: object) -> Digest:
@@ -148,11 +174,15 @@ class Blueprint:
 def surfaces(preamble: Preamble) -> tuple[Surface, ...]:
     """Each slot as its text, then each tool as the compact JSON of its spec."""
     texts = [(slot.name, slot.text.encode()) for slot in preamble.slots]
-    texts += [(f"tool:{spec.name}", codec.encode(spec)) for spec in preamble.tools]
+    texts += [(f"tool:{spec.name}", codec.encode(_as_told(spec))) for spec in preamble.tools]
     return tuple(
         Surface(name, len(data.decode()), len(data), codec.digest(data)[:12])
         for name, data in texts
     )
+
+
+def _as_told(spec: ToolSpec) -> ToolSpec:
+    return ToolSpec(spec.name, spec.description, spec.schema)
 
 
 async def read_preamble(

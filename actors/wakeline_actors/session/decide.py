@@ -66,6 +66,11 @@ class RecoverCalls:
 
 
 @attrs.define
+class CancelChildren:
+    calls: list[CallState]
+
+
+@attrs.define
 class SettleCall:
     """A decision stands in for the call's result."""
 
@@ -97,6 +102,7 @@ Work: TypeAlias = (
     | CheckCall
     | RunCalls
     | RecoverCalls
+    | CancelChildren
     | SettleCall
     | CheckAnswer
     | EndRun
@@ -223,6 +229,8 @@ def _ends_on_a_reply(state: SessionState, run: Run) -> bool:
 
 
 def _wind_up(state: SessionState) -> Action:
+    if children := [call for call in state.calls if call.child and call.stage is not Stage.DONE]:
+        return CancelChildren(children)
     for call in state.calls:
         if call.stage is Stage.DECIDED and call.decided:
             return SettleCall(call, call.decided)

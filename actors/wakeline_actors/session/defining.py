@@ -5,6 +5,7 @@ import trio
 
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.state import Run
+from wakeline_journal.records.definition import Limits
 from wakeline_journal.records.session import AgentDefined
 
 _SECONDS = 60
@@ -17,14 +18,32 @@ class DefinitionFailed(Exception):
 async def settle_definition(session: Activation, run: Run) -> None:
     if run.defined:
         return await follow_models(session)
+    has_list = session.blueprint.toolsets and session.state.definition
+    earlier = (await session.preamble()).tools if has_list else None
     try:
         with trio.fail_after(_SECONDS):
-            defined = await session.blueprint.define(session.context)
+            defined = await session.blueprint.define(session.context, earlier)
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
-        raise DefinitionFailed(f"the agent's prompt could not be made: {cause}") from error
-    if defined.definition != session.state.definition:
-        session.log.append(AgentDefined(defined.definition), defined.blobs)
+        raise DefinitionFailed(
+            f"the agent's prompt and tools could not be made ready: {cause}"
+        ) from error
+    definition = defined.definition
+    if allowance := session.state.allowance:
+        definition = msgspec.structs.replace(
+            definition, limits=_within(definition.limits, allowance)
+        )
+    if definition != session.state.definition:
+        session.log.append(AgentDefined(definition), defined.blobs)
+
+
+def _within(own: Limits, allowance: Limits) -> Limits:
+    """A subagent keeps to its own limits, and to its slice of its parent's."""
+    tighter = {}
+    for name in "tokens", "seconds", "cost", "depth", "children":
+        given = [value for each in (own, allowance) if (value := getattr(each, name)) is not None]
+        tighter[name] = min(given, default=None)
+    return msgspec.structs.replace(own, **tighter)
 
 
 async def follow_models(session: Activation) -> None:

@@ -11,6 +11,8 @@ from wakeline_journal.records import codec
 from wakeline_journal.records.content import Tally
 from wakeline_journal.records.record import Record
 
+EVERYONE = ""
+"""The cursor of subscribers that have none of their own."""
 _NOTHING = Tally()
 
 
@@ -66,5 +68,6 @@ def overview(state: SessionState, cursors: dict[str, int] | None) -> Overview:
         run.reply if run else 0,
         run.tally if run and status is Status.WAITING else _NOTHING,
         state.tally,
+        state.forked_at,
         cursors,
     )

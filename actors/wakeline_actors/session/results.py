@@ -45,7 +45,12 @@ def give_result(
 ) -> None:
     secrets, blueprint = session.secrets, session.blueprint
     whole = secrets.clean(output.text)
-    if call.starts > 1 and call.decided and call.decided.decision is Decision.NOT_APPLIED:
+    if (
+        call.starts > 1
+        and not call.child
+        and call.decided
+        and call.decided.decision is Decision.NOT_APPLIED
+    ):
         whole = _RUN_AGAIN + whole
     seq = session.state.seq + 1
     text = results.cap(whole, result_cap(session), seq, recall=blueprint.recall)

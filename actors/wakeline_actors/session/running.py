@@ -12,10 +12,12 @@ import trio
 from wakeline_actors.live.events import Progress
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.decide import MAY_HAVE_RUN, runnable, unfinished
+from wakeline_actors.session.delegating import delegate
 from wakeline_actors.session.results import give_hooked_result, give_result
 from wakeline_actors.session.state import CallState
 from wakeline_actors.session.toolbox import describe, find_tool
 from wakeline_actors.tools.protocol import Defer, Tool, ToolContext, ToolError, ToolOutput
+from wakeline_actors.tools.subagent import Subagent
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records.calls import DecisionRequested, Need, ToolStarted
 from wakeline_journal.records.content import Json
@@ -55,13 +57,11 @@ async def recover_calls(session: Activation, lost: list[CallState]) -> None:
     """Their outcomes are unknown. Only a tool that was and is declared safe runs again."""
     again = []
     for call in lost:
-        tool = session.blueprint.tools.get(call.call.name)
-        still_safe = tool.readonly or tool.idempotent if tool else call.readonly
-        if call.starts >= MAX_STARTS:
+        if call.child or (call.starts < MAX_STARTS and await _is_safe(session, call)):
+            again.append(call)
+        elif call.starts >= MAX_STARTS:
             cause = f"The runtime stopped {MAX_STARTS} times, each time"
             session.log.append(unfinished(call, cause))
-        elif call.repeatable and still_safe:
-            again.append(call)
         elif session.blueprint.unattended:
             session.log.append(unfinished(call, "The runtime stopped"))
         else:
@@ -70,13 +70,23 @@ async def recover_calls(session: Activation, lost: list[CallState]) -> None:
         await run_calls(session, again)
 
 
+async def _is_safe(session: Activation, call: CallState) -> bool:
+    try:
+        tool = await find_tool(session, call.call.name)
+    except ToolError:
+        return call.repeatable and call.readonly  # nothing will run, and nothing was at stake
+    return call.repeatable and (tool.readonly or tool.idempotent)
+
+
 async def _run(session: Activation, call: CallState) -> None:
     try:
         tool = await find_tool(session, call.call.name)
+        if isinstance(tool, Subagent):
+            return await delegate(session, call, tool)
     except ToolError as error:
-        earlier = call.starts and call.repeatable and not call.readonly
-        text = f"{error} An earlier start was interrupted.{MAY_HAVE_RUN}" if earlier else str(error)
-        return give_result(session, call, ToolOutput(text, error=True))
+        return give_result(session, call, ToolOutput(str(error), error=True))
+    if call.child:
+        return give_result(session, call, ToolOutput("The agent has been removed.", error=True))
     session.log.append(ToolStarted(call.call.id, call.call.name, tool.readonly or tool.idempotent))
     await session.log.commit()
     await trio.lowlevel.checkpoint_if_cancelled()

@@ -20,14 +20,14 @@ from wakeline_actors.model.messages import AssistantMessage, ToolMessage
 from wakeline_actors.session.conversation import Conversation
 from wakeline_journal.records.accounts import Moved
 from wakeline_journal.records.attempts import Breaker, ModelCalled
-from wakeline_journal.records.calls import Decided, DecisionRequested
+from wakeline_journal.records.calls import ChildStarted, Decided, DecisionRequested
 from wakeline_journal.records.compaction import (
     CompactionDeclined,
     CompactionReady,
     CompactionRequested,
 )
 from wakeline_journal.records.content import Json, Stop, Tally, ToolCall
-from wakeline_journal.records.definition import Definition, Target
+from wakeline_journal.records.definition import Definition, Limits, Target
 from wakeline_journal.records.session import InputReceived, Outcome, RetryRequested
 
 
@@ -52,6 +52,8 @@ class CallState:
     repeatable: bool = False
     request: DecisionRequested | None = None
     decided: Decided | None = None
+    child: ChildStarted | None = None
+    child_ended: bool = False
     result: ToolMessage | None = None
 
 
@@ -160,6 +162,7 @@ class Run:
     recent: list[int] = attrs.field(factory=list)
     """Checksums of the last few steps' calls and results."""
     repeats: int = 0
+    children: int = 0
     rejections: int = 0
     reasoning_dropped: bool = False
     estimating: bool = False
@@ -177,6 +180,10 @@ class SessionState:
     agent: str = ""
     nonce: str = ""
     context: dict[str, Json] = attrs.field(factory=dict)
+    parent: str | None = None
+    allowance: Limits | None = None
+    forked_at: int = 0
+    hidden: list[int] = attrs.field(factory=list)
     title: str = ""
     definition: Definition | None = None
     conversation: Conversation = attrs.field(factory=Conversation)

@@ -20,6 +20,8 @@ async def find_tool(session: Activation, name: str) -> Tool:
     if spec is None:
         names = ", ".join(spec.name for spec in offered) or "none"
         raise ToolError(f"There is no tool {name[:100]!r}. The tools are: {names}.")
+    if spec.toolset:
+        await session.blueprint.list_toolset(spec.toolset)
     tool = session.blueprint.tools.get(name)
     if tool is None and name == RECALL.name and session.blueprint.recall:
         tool = Recall(session.journal, result_cap(session), lambda r: _is_visible(session, r))
@@ -49,4 +51,6 @@ def result_cap(session: Activation) -> int:
 
 
 def _is_visible(session: Activation, record: Record) -> bool:
-    return all(waiting.seq != record.seq for waiting in session.state.queued)
+    return record.seq not in session.state.hidden and all(
+        waiting.seq != record.seq for waiting in session.state.queued
+    )

@@ -13,6 +13,7 @@ import trio
 
 from wakeline_actors.callbacks import call_user
 from wakeline_actors.session.activation import Activation
+from wakeline_actors.session.loading import EVERYONE
 from wakeline_actors.session.state import SessionState
 from wakeline_actors.subscribers.protocol import Emitted, Subscriber
 from wakeline_actors.supervisor import breaker
@@ -60,7 +61,7 @@ class Subscriptions:
 
     def resume(self) -> None:
         for each in self._all:
-            cursor = self._stored.get(each.name, 0)
+            cursor = self._stored.get(each.name, self._stored.get(EVERYONE, 0))
             if cursor == 0 and (opened := self._session.claim.opened):
                 self._offer(each, opened)
             elif cursor < self._session.state.seq:

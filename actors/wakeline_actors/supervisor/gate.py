@@ -7,6 +7,7 @@ import trio
 
 from wakeline_actors.model.protocol import Model
 from wakeline_actors.supervisor import breaker
+from wakeline_actors.supervisor.health import BreakerState
 
 log = logging.getLogger("wakeline")
 
@@ -24,6 +25,10 @@ class Gate:
     @property
     def is_open(self) -> bool:
         return self.breaker.until is not None
+
+    @property
+    def state(self) -> BreakerState:
+        return "closed" if not self.is_open else "half_open" if self.probing else "open"
 
     def admits(self) -> bool:
         if not self.is_open:

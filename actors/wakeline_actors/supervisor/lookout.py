@@ -5,14 +5,14 @@ import logging
 import trio
 
 from wakeline_actors.supervisor.supervisor import Supervisor
-from wakeline_journal.errors import UnknownSession, WakelineError
+from wakeline_journal.errors import WakelineError
 
 log = logging.getLogger("wakeline")
 
 ROUND_SECONDS = 0.5
 """A death or a deadline changes nothing in the journal, so they are looked for this often."""
 MAX_CLAIMED = 1000
-"""Looking for work stops at this many active sessions."""
+"""Looking for work stops at this many active sessions, if the runtime has no cap of its own."""
 
 
 class Lookout:
@@ -43,8 +43,9 @@ class Lookout:
         channels = list(supervisor.channels.values())
         if awaited := [each.session for each in channels if each.waiters and not each.owned]:
             await self.claim(len(awaited), among=awaited)
-        if self.workers and supervisor.active < MAX_CLAIMED:
-            await self.claim(MAX_CLAIMED - supervisor.active + len(supervisor.failing))
+        room = (supervisor.places.size or MAX_CLAIMED) - supervisor.places.taken
+        if self.workers and room > 0:
+            await self.claim(room + len(supervisor.failing))
 
     async def claim(self, limit: int, among: list[str] | None = None) -> None:
         supervisor = self._supervisor
@@ -53,12 +54,12 @@ class Lookout:
             supervisor.nudge(session)
 
     async def _follow(self) -> None:
-        followed = [(c, c.head) for c in list(self._supervisor.channels.values()) if not c.owned]
+        followed = [(c, c.head) for c in list(self._supervisor.channels.values())]
         if not followed:
             return
         heads = await self._journal.heads([channel.session for channel, _ in followed])
         for channel, known in followed:
             if heads.get(channel.session, 0) < known:
-                self._supervisor.retire(channel, UnknownSession(channel.session))
-            else:
+                self._supervisor.retire(channel)
+            elif not channel.owned:
                 channel.advance(heads.get(channel.session, 0))

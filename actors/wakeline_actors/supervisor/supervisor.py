@@ -14,20 +14,20 @@ from wakeline_actors.session.actor import SessionActor
 from wakeline_actors.session.blueprint import Blueprint
 from wakeline_actors.subscribers.subscriptions import Subscription
 from wakeline_actors.supervisor import breaker
+from wakeline_actors.supervisor.places import Places
 from wakeline_actors.supervisor.shelf import Shelf
-from wakeline_journal.errors import OwnershipLost, StorageFailed, UnknownSession, WakelineError
+from wakeline_journal.errors import (
+    OwnershipLost,
+    RuntimeClosed,
+    SessionCrashed,
+    StorageFailed,
+    UnknownSession,
+    WakelineError,
+)
 from wakeline_journal.protocol import Claim, Delivery, Receipt
 from wakeline_journal.records.attempts import Breaker
 
 log = logging.getLogger("wakeline")
-
-
-class SessionCrashed(WakelineError):
-    """A session's actor keeps raising. The session is as its last commit left it."""
-
-
-class RuntimeClosed(WakelineError):
-    """The runtime has been left. Its open runs can be resumed by another."""
 
 
 @attrs.define
@@ -38,6 +38,7 @@ class _Host:
     claim: Claim | None = None
     epoch: int = 0
     actor: SessionActor | None = None
+    scope: trio.CancelScope | None = None
     doubtful: bool = False
     """Whether the journal may take us for the owner, though no actor runs."""
 
@@ -49,7 +50,11 @@ class Supervisor:
         blueprints: Mapping[str, Blueprint],
         subscriptions: Sequence[Subscription],
         nursery: trio.Nursery,
+        max_active: int | None,
     ) -> None:
+        services.supervisor = self
+        self.places = Places(max_active)
+        self.as_child = self.places.as_child
         self.services = services
         self.journal = services.journal
         self.blueprints = blueprints
@@ -63,34 +68,37 @@ class Supervisor:
         self._hosts: dict[str, _Host] = {}
         self._all_done = trio.Event()
 
-    @property
-    def active(self) -> int:
-        return len(self._hosts)
-
     def channel(self, session: str) -> Channel:
         channel = self.channels.get(session)
         if channel is None:
             channel = self.channels[session] = Channel(session)
         return channel
 
-    def retire(self, channel: Channel, error: Exception) -> None:
-        """The session is gone. One that takes its id gets a channel of its own."""
-        if self.channels.get(channel.session) is channel:
-            del self.channels[channel.session]
-        channel.fail(error)
+    def retire(self, channel: Channel) -> None:
+        """The session has been deleted. One that takes its id gets a channel of its own."""
+        session = channel.session
+        if self.channels.get(session) is channel:
+            del self.channels[session]
+            self.shelf.forget(session)
+            self.failing.pop(session, None)
+            if (host := self._hosts.get(session)) and host.scope:
+                host.scope.cancel()
+                host.epoch, host.claim = 0, None
+        channel.fail(UnknownSession(session))
 
     async def deliver(self, delivery: Delivery) -> Receipt:
         """Store a delivery, and run its session here if nobody else does."""
         if self.stopping:
-            raise RuntimeClosed("the runtime is closed; use it inside its `with` block")
-        delivery.claim_for = self.blueprints
+            raise RuntimeClosed
+        has_room = self.places.has_room(delivery.session)
+        delivery.claim_for = self.blueprints if has_room else ()  # another runtime may have room
         try:
             receipt = await self.journal.deliver(delivery)
         except StorageFailed:
             if self.blueprints and not self.stopping:
                 self._host(delivery.session).doubtful = True
             raise
-        if receipt.ours:
+        if receipt.ours or (not has_room and receipt.agent in self.blueprints):
             self.wake(delivery.session, receipt.claim)
         return receipt
 
@@ -114,6 +122,7 @@ class Supervisor:
     async def stop(self, grace: float) -> None:
         """Let running tools and subscribers finish, for up to `grace` seconds."""
         self.stopping = True
+        self.places.open_all()
         for host in self._hosts.values():
             if host.actor:
                 host.actor.stop()
@@ -123,13 +132,13 @@ class Supervisor:
     def close(self) -> None:
         self.stopping = True
         for channel in list(self.channels.values()):
-            channel.fail(
-                RuntimeClosed(f"the runtime closed; session {channel.session!r} can resume")
-            )
+            channel.fail(RuntimeClosed())
 
     def _host(self, session: str) -> _Host:
         if session not in self._hosts:
             self._hosts[session] = _Host()
+            if self.places.has_room(session):
+                self.places.take(session)
             self._nursery.start_soon(self._look_after, session, name=session)
         return self._hosts[session]
 
@@ -144,12 +153,15 @@ class Supervisor:
             except Exception as error:
                 await self._recover(host, channel, _first(error))
         del self._hosts[session]
+        self.places.leave(session)
         if self.stopping and not self._hosts:
             self._all_done.set()
 
     async def _activate(self, host: _Host, channel: Channel) -> None:
+        await self.places.wait_for(channel.session)
         claim, host.claim, host.wanted, host.doubtful = host.claim, None, False, False
-        claim = claim or await self.journal.claim(channel.session)
+        if claim is None and not self.stopping:
+            claim = await self.journal.claim(channel.session)
         if claim is None:
             return
         if host.claim is None or host.claim.epoch < claim.epoch:
@@ -163,9 +175,10 @@ class Supervisor:
             )
             if self.stopping:
                 actor.stop()
-            await actor.run()
-            memory.hash = actor.session.log.hash
-            self.shelf.put(claim.session, memory)
+            with trio.CancelScope() as host.scope:
+                await actor.run()
+                memory.hash = actor.session.log.hash
+                self.shelf.put(claim.session, memory)
             self.failing.pop(claim.session, None)
         finally:
             host.actor, channel.owned = None, host.claim is not None
@@ -189,7 +202,7 @@ class Supervisor:
         if isinstance(error, OwnershipLost):
             return None
         if isinstance(error, UnknownSession):
-            return self.retire(channel, error)
+            return self.retire(channel)
         now, cause = trio.current_time(), self.services.secrets.clean(repr(error))
         before = self.failing[session][0] if session in self.failing else breaker.CLOSED
         state = breaker.after_failure(before, now, cause)

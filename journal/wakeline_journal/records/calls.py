@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
-from wakeline_journal.records.content import Digest, Json, Media
+from wakeline_journal.records.content import Digest, Json, Media, Tally, Used
+from wakeline_journal.records.definition import Limits
 from wakeline_journal.records.record import Record
 
 
@@ -40,6 +41,21 @@ class ToolReturned(Record, frozen=True):
         return filter(None, (self.whole, *(item.blob for item in self.media)))
 
 
+class ChildStarted(Record, frozen=True):
+    """The call is a subagent's, which is this session with this slice of the run's limits."""
+
+    call: int
+    session: str
+    agent: str
+    limits: Limits
+
+
+class ChildEnded(Record, frozen=True):
+    call: int
+    tally: Tally
+    used: Used
+
+
 class Need(StrEnum):
     """What a call waits for."""
 
@@ -60,6 +76,8 @@ class DecisionRequested(Record, frozen=True):
     """What a deferred call asks."""
     expires: float | None = None
     readonly: bool = False
+    via: tuple[str, int] | None = None
+    """If it is a subagent that waits: its session, and its own request."""
 
 
 class Decision(StrEnum):

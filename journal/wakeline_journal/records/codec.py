@@ -16,6 +16,8 @@ GENESIS = b""
 
 AnyRecord: TypeAlias = (
     session.SessionOpened
+    | session.Forked
+    | session.Hidden
     | session.AgentDefined
     | session.InputReceived
     | session.InputRefused
@@ -38,6 +40,8 @@ AnyRecord: TypeAlias = (
     | calls.ToolReturned
     | calls.DecisionRequested
     | calls.Decided
+    | calls.ChildStarted
+    | calls.ChildEnded
     | accounts.Rent
     | accounts.Shape
     | compaction.CompactionRequested

@@ -23,6 +23,8 @@ class CompactionRequested(Record, frozen=True):
     window: int = 0
     assumed: bool = False
     """Whether the window is a guess."""
+    id: str = ""
+    """The delivery id, if it was asked for by hand."""
 
 
 class Cut(Value, frozen=True):

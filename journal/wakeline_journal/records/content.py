@@ -161,3 +161,11 @@ def _add_money(sums: tuple[Money, ...], cost: Money) -> tuple[Money, ...]:
             total = Money(known.amount + cost.amount, cost.currency)
             return (*sums[:index], total, *sums[index + 1 :])
     return (*sums, cost)
+
+
+class Used(Value, frozen=True):
+    """What a run counted against its limits, estimates included."""
+
+    tokens: int = 0
+    cost: Decimal = Decimal(0)
+    children: int = 0

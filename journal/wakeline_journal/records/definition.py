@@ -68,6 +68,8 @@ class ToolSpec(Value, frozen=True):
     name: str
     description: str
     schema: dict[str, Json]
+    toolset: str = ""
+    """Where it was listed, if the agent does not hold it itself. The model is not told."""
 
 
 class Surface(Value, frozen=True):
@@ -102,14 +104,23 @@ class Limits(Value, frozen=True, kw_only=True):
     repeats: int | None = 10
     """Steps in a row that only repeat recent calls and get the same results."""
     output_retries: int = 2
+    depth: int = 3
+    """Levels of subagents below this one."""
+    children: int = 100
+    """Subagents that the run may start, theirs included."""
 
     def __post_init__(self) -> None:
         for name in "steps", "tokens", "seconds", "cost", "repeats":
             value = getattr(self, name)
             if value is not None and not (_is_number(value) and 0 < float(value) < float("inf")):
                 raise InvalidInput(f"the limit {name!r} must be above 0, or None; got {value!r}")
-        if not (_is_number(self.output_retries) and self.output_retries >= 0):
-            raise InvalidInput(f"output_retries must be 0 or more; got {self.output_retries!r}")
+        for name in "output_retries", "depth", "children":
+            value = getattr(self, name)
+            if not (_is_number(value) and value >= 0):
+                raise InvalidInput(f"the limit {name!r} must be 0 or more; got {value!r}")
+        for name in "steps", "tokens", "repeats", "output_retries", "depth", "children":
+            if not isinstance(value := getattr(self, name), int | None):
+                raise InvalidInput(f"the limit {name!r} must be a whole number; got {value!r}")
 
 
 def _is_number(value: object) -> bool:
@@ -147,6 +158,10 @@ class Definition(Value, frozen=True):
     """A blob with the JSON Schema of the final answer."""
     limits: Limits = Limits()
     compaction: CompactionPolicy | None = None
+
+    @property
+    def blobs(self) -> tuple[Digest, Digest, Digest | None]:
+        return self.prompt, self.tools, self.output
 
     @property
     def chain(self) -> range:

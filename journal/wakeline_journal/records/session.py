@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
-from wakeline_journal.records.content import Digest, Json, Media, Tally
-from wakeline_journal.records.definition import Definition
+from wakeline_journal.records.content import Digest, Json, Media, Tally, Used
+from wakeline_journal.records.definition import Definition, Limits
 from wakeline_journal.records.record import Record
 
 
@@ -15,6 +15,24 @@ class SessionOpened(Record, frozen=True):
     nonce: str
     """Random. Idempotency keys come from it, so a reused session id does not share them."""
     context: dict[str, Json] | None = None
+    parent: str | None = None
+    """For a subagent, the session that called it."""
+    allowance: Limits | None = None
+    """For a subagent, its slice of the parent's limits."""
+
+
+class Forked(Record, frozen=True):
+    """The records before this one are a copy of another session's."""
+
+    parent: str
+    agent: str
+    nonce: str
+
+
+class Hidden(Record, frozen=True):
+    """A placeholder stands in for a message, a reply, a result or a summary from now on."""
+
+    item: int
 
 
 class AgentDefined(Record, frozen=True):
@@ -23,8 +41,7 @@ class AgentDefined(Record, frozen=True):
     """Whether only the models and the compaction policy were brought up to date."""
 
     def blobs(self) -> Iterable[Digest]:
-        definition = self.definition
-        return filter(None, (definition.prompt, definition.tools, definition.output))
+        return filter(None, self.definition.blobs)
 
 
 class Lane(StrEnum):
@@ -105,6 +122,9 @@ class RunEnded(Record, frozen=True):
     reply: int = 0
     """The seq of the run's last reply."""
     tally: Tally = Tally()
+    """Its subagents' attempts included."""
+    used: Used = Used()
+    """Only for a subagent, whose parent is charged it."""
 
 
 class Note(Record, frozen=True):

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import apsw
@@ -14,6 +14,7 @@ from wakeline_journal.sqlite.presence import Presence
 from wakeline_journal.storage.database import Sql
 
 _BUSY_SECONDS = 60
+_BACKUP_PAGES = 4096
 _PRAGMAS = {
     "synchronous": "full",
     "fullfsync": True,  # on macOS, a plain fsync stops at the drive's cache
@@ -77,6 +78,25 @@ class SqliteDatabase:
         with self._explained("read"):
             before, self._version = self._version, self._writer.pragma("data_version")
         return bool(before != self._version)
+
+    def scrub(self) -> None:
+        with self._explained("scrub"):
+            self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+
+    def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
+        with self._explained(f"copy to {path} the"), contextlib.ExitStack() as undo:
+            path.touch(mode=0o600, exist_ok=False)
+            undo.callback(path.unlink)
+            with (
+                contextlib.closing(self._connect()) as source,
+                contextlib.closing(apsw.Connection(str(path))) as copy,
+                source,  # one view throughout, or each commit would start the copy again
+            ):
+                source.pragma("schema_version")
+                with copy.backup("main", source, "main") as copying:
+                    while not copying.step(_BACKUP_PAGES):
+                        progress(copying.page_count - copying.remaining, copying.page_count)
+            undo.pop_all()
 
     def close(self) -> None:
         for connection in *self._readers, self._writer:

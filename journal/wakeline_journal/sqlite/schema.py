@@ -9,13 +9,15 @@ _APPLICATION_ID = int.from_bytes(b"WAKE")
 _TABLES = f"""
 CREATE TABLE sessions (
     number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, agent TEXT NOT NULL,
-    context BLOB NOT NULL, created REAL NOT NULL, updated REAL NOT NULL,
+    context BLOB NOT NULL, parent TEXT, created REAL NOT NULL, updated REAL NOT NULL,
     seq INTEGER NOT NULL, hash BLOB NOT NULL,
     epoch INTEGER NOT NULL, owner TEXT, held INTEGER NOT NULL,
     mailed INTEGER NOT NULL, unread INTEGER NOT NULL, due REAL,
-    status TEXT NOT NULL, pending INTEGER NOT NULL, overview BLOB NOT NULL
+    status TEXT NOT NULL, pending INTEGER NOT NULL, words TEXT NOT NULL,
+    overview BLOB NOT NULL
 );
 CREATE INDEX unfinished ON sessions (due) WHERE due IS NOT NULL;
+CREATE INDEX children ON sessions (parent) WHERE parent IS NOT NULL;
 CREATE TABLE labels (
     name BLOB, value BLOB, session INTEGER, PRIMARY KEY (name, value, session)
 ) WITHOUT ROWID;

@@ -1,6 +1,6 @@
 """What a SQL engine must supply to hold a journal. Every call here blocks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol
@@ -40,5 +40,10 @@ class Database(Protocol):
 
     def poll(self) -> bool:
         """Whether others may have committed since the last poll. Never beside `writing`."""
+
+    def scrub(self) -> None:
+        """Take what has been deleted out of the files. Never beside `writing`."""
+
+    def backup(self, path: Path, progress: Callable[[int, int], None]) -> None: ...
 
     def close(self) -> None: ...

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 import trio
@@ -12,6 +13,7 @@ from wakeline_journal.protocol import (
     Batch,
     Claim,
     Delivery,
+    Draft,
     Journal,
     Mail,
     Receipt,
@@ -22,7 +24,7 @@ from wakeline_journal.protocol import (
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.scopes import open_service_nursery
-from wakeline_journal.storage import reads
+from wakeline_journal.storage import reads, removal
 from wakeline_journal.storage.database import Database
 from wakeline_journal.storage.writer import Offload, Writer
 from wakeline_journal.storage.writes import Transaction
@@ -44,8 +46,23 @@ class SqlJournal:
     async def deliver(self, delivery: Delivery) -> Receipt:
         return await self.writer.write(delivery.session, Transaction.deliver, delivery)
 
-    async def claim(self, session: str) -> Claim | None:
-        return await self.writer.write(session, Transaction.claim, session)
+    async def claim(self, session: str, *, again: bool = True) -> Claim | None:
+        return await self.writer.write(session, Transaction.claim, (session, again))
+
+    async def draft(self, draft: Draft) -> Claim:
+        return await self.writer.write("", Transaction.draft, draft)
+
+    async def delete(self, sessions: Collection[str]) -> list[str]:
+        def remove() -> list[str]:
+            with self._database.writing() as sql:
+                deleted = removal.delete(sql, self._database, sessions)
+            self._database.scrub()
+            return deleted
+
+        return await self._offload(remove, limiter=self.writer.turn)
+
+    async def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
+        await self._offload(self._database.backup, path, progress, limiter=self._readers)
 
     async def append(self, batch: Batch) -> Appended:
         return await self.writer.write(batch.claim.session, Transaction.append, batch)
@@ -58,6 +75,11 @@ class SqlJournal:
 
     async def read(self, session: str, after: int = 0, limit: int = PAGE) -> list[Entry]:
         return await self._query(reads.entries, session, after, min(limit, PAGE))
+
+    async def select(
+        self, session: str, kinds: Collection[str], after: int = 0, limit: int = PAGE
+    ) -> list[Entry]:
+        return await self._query(reads.of_kinds, session, list(kinds), after, min(limit, PAGE))
 
     async def inbox(self, session: str) -> list[Mail]:
         return await self._query(reads.inbox, session)
@@ -77,12 +99,14 @@ class SqlJournal:
         where: Mapping[str, Json] | None = None,
         status: Status | None = None,
         pending: bool = False,
+        parent: str | None = None,
+        roots: bool = False,
+        search: str = "",
         before: int | None = None,
         limit: int = 100,
     ) -> list[SessionInfo]:
-        return await self._query(
-            reads.sessions, self._database, where, status, pending, before, limit
-        )
+        wanted = reads.Filter(where, status, pending, parent, roots, search, before)
+        return await self._query(reads.sessions, self._database, wanted, limit)
 
     async def claimable(
         self, agents: Collection[str], now: float, limit: int, among: Collection[str] | None = None

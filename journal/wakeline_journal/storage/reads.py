@@ -2,8 +2,11 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
+
+import attrs
 
 from wakeline_journal.errors import JournalDamaged, UnknownSession, UnsupportedFormat
 from wakeline_journal.protocol import Mail, SessionInfo, Snapshot, Status
@@ -16,6 +19,7 @@ from wakeline_journal.storage.rows import Row
 
 _PAGE_BYTES = 16_000_000
 _MAX_PARAMETERS = 5000
+_UNLED = "(parent IS NULL OR (unread = 0 AND status NOT IN ('running', 'waiting')))"
 
 
 def _row(sql: Sql, session: str) -> Row:
@@ -63,6 +67,21 @@ def _fill(page: list[Entry], sql: Sql, row: Row, after: int, last: int) -> None:
         raise codec.damaged(row.id, expected, "it is missing")
 
 
+def of_kinds(sql: Sql, session: str, kinds: list[str], after: int, limit: int) -> list[Entry]:
+    starts = [b'{"kind":"%s"' % kind.encode() for kind in kinds]
+    tests = " OR ".join(f"substr(body, 1, {len(start)}) = ?" for start in starts) or "1 = 0"
+    found = sql.execute(
+        "SELECT seq, hash, body,"
+        " (SELECT hash FROM records WHERE session = this.session AND seq = this.seq - 1)"
+        f" FROM records this WHERE session = ? AND seq > ? AND ({tests}) ORDER BY seq LIMIT ?",
+        (_row(sql, session).number, after, *starts, limit),
+    )
+    return [
+        codec.unseal(session, seq, body, stored_hash, previous or codec.GENESIS)
+        for seq, stored_hash, body, previous in found
+    ]
+
+
 def inbox(sql: Sql, session: str) -> list[Mail]:
     return rows.unread_mail(sql, _row(sql, session))
 
@@ -89,26 +108,40 @@ def snapshot(sql: Sql, session: str) -> Snapshot | None:
     return None
 
 
-def sessions(
-    sql: Sql,
-    database: Database,
-    where: Mapping[str, Json] | None,
-    status: Status | None,
-    pending: bool,
-    before: int | None,
-    limit: int,
-) -> list[SessionInfo]:
-    tests: list[str] = ["pending > 0" if pending else "1 = 1"]
-    values: list[Any] = []
-    for name, value in (where or {}).items():
-        tests.append("number IN (SELECT session FROM labels WHERE name = ? AND value = ?)")
-        values += rows.canonical(name), rows.canonical(value)
-    if status is not None:
-        tests.append(f"CASE WHEN unread > 0 THEN '{Status.RUNNING}' ELSE status END = ?")
-        values.append(status.value)
-    if before is not None:
-        tests.append("number < ?")
-        values.append(before)
+@attrs.frozen
+class Filter:
+    where: Mapping[str, Json] | None
+    status: Status | None
+    pending: bool
+    parent: str | None
+    roots: bool
+    search: str
+    before: int | None
+
+    def tests(self) -> Iterator[tuple[Any, ...]]:
+        """Each condition, with its parameters."""
+        yield "(parent IS NULL OR parent <> ?)", rows.DRAFT
+        for name, value in (self.where or {}).items():
+            labelled = "number IN (SELECT session FROM labels WHERE name = ? AND value = ?)"
+            yield labelled, rows.canonical(name), rows.canonical(value)
+        if self.status is not None:
+            yield "CASE WHEN unread > 0 THEN 'running' ELSE status END = ?", self.status.value
+        if self.pending:
+            yield ("pending > 0",)
+        if self.parent is not None:
+            yield "parent = ?", self.parent
+        if self.roots:
+            yield ("parent IS NULL",)
+        if self.search:
+            pattern = re.sub(r"[!%_]", r"!\g<0>", self.search.lower().replace("\0", ""))
+            yield "lower(id || ' ' || agent || ' ' || words) LIKE ? ESCAPE '!'", f"%{pattern}%"
+        if self.before is not None:
+            yield "number < ?", self.before
+
+
+def sessions(sql: Sql, database: Database, wanted: Filter, limit: int) -> list[SessionInfo]:
+    tests = [test for test, *_ in wanted.tests()]
+    values = [value for _, *some in wanted.tests() for value in some]
     statement = f"{rows.SELECT} WHERE {' AND '.join(tests)} ORDER BY number DESC LIMIT ?"
     found = [Row(*columns) for columns in sql.execute(statement, (*values, limit))]
     return [row.info(owned=row.is_held(sql, database)) for row in found]
@@ -125,7 +158,9 @@ def claimable(
     names = list(agents)
     due = f"SELECT id, held, owner FROM sessions WHERE due <= ? AND agent IN ({rows.marks(names)})"
     if among is None:
-        found = sql.execute(f"{due} ORDER BY due, number", (now, *names)) if names else ()
+        found = (
+            sql.execute(f"{due} AND {_UNLED} ORDER BY due, number", (now, *names)) if names else ()
+        )
     else:
         found = _for_ids(sql, f"{due} AND", (now, *names), list(among) if names else [])
     is_alive = functools.cache(functools.partial(database.is_alive, sql))

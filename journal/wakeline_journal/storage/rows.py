@@ -11,6 +11,9 @@ from wakeline_journal.records import codec
 from wakeline_journal.records.content import Json
 from wakeline_journal.storage.database import Database, Sql
 
+DRAFT = ""
+"""The parent of a session that is still being written. No session has this id."""
+
 _decode_overview = msgspec.json.Decoder(Overview).decode
 
 
@@ -19,21 +22,24 @@ class Row(msgspec.Struct, gc=False):
     id: str
     agent: str
     context: bytes
+    parent: str | None
     created: float
     # The rest change.
     updated: float
-    seq: int
-    hash: bytes
-    epoch: int
-    owner: str | None
+    seq: int = 0
+    hash: bytes = codec.GENESIS
+    epoch: int = 0
+    owner: str | None = None
     """Who holds the session, or last held it."""
-    held: int
-    mailed: int
-    unread: int
-    due: float | None
-    status: str
-    pending: int
-    overview: bytes
+    held: int = 0
+    mailed: int = 0
+    unread: int = 0
+    due: float | None = None
+    status: str = "new"
+    pending: int = 0
+    words: str = ""
+    """The title, in lower case, for searching."""
+    overview: bytes = b"{}"
 
     def read_overview(self) -> Overview:
         try:
@@ -50,6 +56,7 @@ class Row(msgspec.Struct, gc=False):
             self.number,
             self.agent,
             msgspec.json.decode(self.context),
+            self.parent,
             self.created,
             self.updated,
             self.seq,

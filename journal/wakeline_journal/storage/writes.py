@@ -1,11 +1,14 @@
 """The rules of writing: who may append, what a delivery does, and when an owner may let go."""
 
+import secrets
 from collections.abc import Collection, Mapping
 
 from wakeline_journal.errors import (
     DeliveryConflict,
     OwnershipLost,
     QueueFull,
+    SessionExists,
+    SessionMismatch,
     UnknownSession,
 )
 from wakeline_journal.protocol import (
@@ -14,20 +17,18 @@ from wakeline_journal.protocol import (
     Batch,
     Claim,
     Delivery,
+    Draft,
     Mail,
-    Overview,
     Receipt,
-    Status,
 )
 from wakeline_journal.records import codec
-from wakeline_journal.records.content import Digest
+from wakeline_journal.records.content import Digest, Json
+from wakeline_journal.records.mail import ANY_CONTENT
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import InputReceived
-from wakeline_journal.storage import rows
+from wakeline_journal.storage import removal, rows
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.rows import Row
-
-_NO_OVERVIEW = codec.encode(Overview())
 
 
 class Transaction:
@@ -53,6 +54,10 @@ class Transaction:
     def deliver(self, delivery: Delivery) -> Receipt:
         opened = None
         if row := self._rows.get(delivery.session):
+            if row.parent != delivery.parent:
+                raise SessionMismatch(
+                    f"session {row.id!r} is a subagent's; go through its parent, {row.parent!r}"
+                )
             if row.agent not in delivery.agents or delivery.context is not None:
                 row.info(owned=False).expect(delivery.agents, delivery.context)
         else:
@@ -62,19 +67,30 @@ class Transaction:
         after = None if opened else self._delivered_after(row, delivery)
         receipt = Receipt(row.agent, after is not None, row.seq if after is None else after)
         if not receipt.duplicate:
+            self._check_room(row, delivery)
             mail.append(self._post(row, delivery))
         if claiming and (mail or row.due is not None):
             receipt.claim = self._take(row, mail, opened)
         receipt.ours = bool(row.held) and row.owner == self._database.owner
         return receipt
 
-    def claim(self, session: str) -> Claim | None:
+    def claim(self, wanted: tuple[str, bool]) -> Claim | None:
+        session, again = wanted
         row = self._rows.get(session)
         if row is None:
             raise UnknownSession(session)
-        if row.owner != self._database.owner and self._is_held(row):
+        if not (again and row.owner == self._database.owner) and self._is_held(row):
             return None
         return self._take(row, rows.unread_mail(self._sql, row))
+
+    def draft(self, draft: Draft) -> Claim:
+        self._database.enlist(self._sql)
+        removal.sweep_drafts(self._sql, self._database)
+        name = f"draft {secrets.token_hex(16)}"
+        row = self._insert(name, draft.agent, draft.context, rows.DRAFT, draft.created)
+        claim = self._take(row, [])
+        row.due = None
+        return claim
 
     def append(self, batch: Batch) -> Appended:
         claim = batch.claim
@@ -82,11 +98,14 @@ class Transaction:
         expected = (claim.number, claim.epoch, batch.after)
         if row is None or not row.held or (row.number, row.epoch, row.seq) != expected:
             raise OwnershipLost(f"session {claim.session!r} has been claimed again, or deleted")
+        if batch.publish and (batch.publish in self._rows or rows.find(self._sql, batch.publish)):
+            raise SessionExists(batch.publish)
         for record, body, entry_hash in batch.entries:
             self._records.append((row.number, record.seq, entry_hash, body))
             row.seq, row.hash, row.updated = record.seq, entry_hash, record.time
         row.status, row.overview = batch.overview.status.value, codec.encode(batch.overview)
         row.pending = len(batch.overview.pending)
+        row.words = row.words or batch.overview.title.lower().replace("\0", "")
         self._keep_blobs(row, batch.blobs)
         for key, seq in batch.drained:
             self._drain(row, key, seq)
@@ -97,7 +116,9 @@ class Transaction:
                 " SET seq = excluded.seq, hash = excluded.hash, body = excluded.body",
                 (row.number, snapshot.seq, codec.chain(b"", snapshot.data), snapshot.data),
             )
-        if batch.release and not row.unread:
+        if row.parent == rows.DRAFT:
+            self._fill_draft(row, batch)
+        elif batch.release and not row.unread:
             row.held, row.due = 0, batch.due
         return Appended(not row.held, row.mailed)
 
@@ -105,6 +126,25 @@ class Transaction:
         row = self._rows.get(session)
         if row and row.held and row.owner == self._database.owner:
             row.held, row.owner = 0, None
+
+    def _fill_draft(self, row: Row, batch: Batch) -> None:
+        self._sql.executemany(
+            "INSERT INTO deliveries (session, key, fingerprint, seq) VALUES (?, ?, ?, ?)"
+            " ON CONFLICT DO NOTHING",
+            [(row.number, *delivered) for delivered in batch.delivered],
+        )
+        for record in batch.mail:
+            delivery = Delivery.of(row.id, record, row.updated)
+            if not self._delivered(row, delivery.key):
+                self._post(row, delivery)
+        row.due = None
+        if batch.publish:
+            del self._rows[row.id]
+            row.id, row.parent = batch.publish, batch.parent
+            row.held, row.owner, row.due = 0, None, batch.due
+            self._rows[row.id] = row
+            statement = "UPDATE sessions SET id = ?, parent = ? WHERE number = ?"
+            self._sql.execute(statement, (row.id, row.parent, row.number))
 
     def _is_held(self, row: Row) -> bool:
         return row.is_held(self._sql, self._database)
@@ -132,48 +172,39 @@ class Transaction:
         if opening is None:
             raise UnknownSession(delivery.session)
         first = codec.seal(opening, 1, time, codec.GENESIS)
-        row = Row(
-            number=0,
-            id=delivery.session,
-            agent=opening.agent,
-            context=rows.canonical(opening.context or {}),
-            created=time,
-            updated=time,
-            seq=1,
-            hash=first.hash,
-            epoch=0,
-            owner=None,
-            held=0,
-            mailed=0,
-            unread=0,
-            due=None,
-            status=Status.NEW.value,
-            pending=0,
-            overview=_NO_OVERVIEW,
-        )
-        rows.insert(self._sql, row)
-        self._rows[row.id] = row
+        row = self._insert(delivery.session, opening.agent, opening.context, opening.parent, time)
+        row.seq, row.hash = 1, first.hash
         self._records.append((row.number, 1, first.hash, first.body))
         return row, first.record
 
+    def _insert(
+        self, session: str, agent: str, context: Json, parent: str | None, time: float
+    ) -> Row:
+        row = Row(0, session, agent, rows.canonical(context or {}), parent, time, time)
+        rows.insert(self._sql, row)
+        self._rows[session] = row
+        return row
+
+    def _delivered(self, row: Row, key: str) -> list[tuple[bytes, int | None]]:
+        statement = "SELECT fingerprint, seq FROM deliveries WHERE session = ? AND key = ?"
+        return list(self._sql.execute(statement, (row.number, key)))
+
     def _delivered_after(self, row: Row, delivery: Delivery) -> int | None:
         """For a repeated delivery, a seq below that of its record."""
-        found = self._sql.execute(
-            "SELECT fingerprint, seq FROM deliveries WHERE session = ? AND key = ?",
-            (row.number, delivery.key),
-        )
-        for fingerprint, seq in list(found):
-            if fingerprint != delivery.fingerprint:
+        for fingerprint, seq in self._delivered(row, delivery.key):
+            if fingerprint not in (delivery.fingerprint, ANY_CONTENT):
                 raise DeliveryConflict(
                     f"session {row.id!r} already has {delivery.key!r}, with other content"
                 )
-            return int(seq - 1) if seq else row.seq
+            return seq - 1 if seq else row.seq
         return None
 
-    def _post(self, row: Row, delivery: Delivery) -> Mail:
+    def _check_room(self, row: Row, delivery: Delivery) -> None:
         waiting = row.unread + row.read_overview().queued
         if waiting >= MAX_QUEUED and isinstance(delivery.record, InputReceived):
             raise QueueFull(f"session {row.id!r} has {MAX_QUEUED:,} messages queued, the limit")
+
+    def _post(self, row: Row, delivery: Delivery) -> Mail:
         row.mailed += 1
         row.unread += 1
         row.due = 0.0

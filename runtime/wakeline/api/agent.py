@@ -1,5 +1,6 @@
 """An agent: a model, a prompt, tools and the rules that they run under."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
@@ -10,19 +11,20 @@ from wakeline.api.names import checked_name
 from wakeline.api.prompt import OUTPUT, Extension, Instructions, prompt_writer
 from wakeline.pricing import Catalog
 from wakeline.tools import output_type, tool
-from wakeline_actors.cleaning import Secrets
+from wakeline_actors.cleaning import Secrets, clean_text
 from wakeline_actors.compactor.strategies import Compaction, Summarize
 from wakeline_actors.meter.meter import ledger
 from wakeline_actors.model.protocol import Model
 from wakeline_actors.session.blueprint import Blueprint
 from wakeline_actors.supervisor.route import Retry
 from wakeline_actors.tools.guards import Hook, Policy
-from wakeline_actors.tools.protocol import Tool
+from wakeline_actors.tools.protocol import Approval, Tool, ToolLister, Toolset
 from wakeline_actors.tools.recall import RECALL
+from wakeline_actors.tools.subagent import SCHEMA, Subagent
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records.accounts import LedgerLine
 from wakeline_journal.records.content import Json
-from wakeline_journal.records.definition import Limits, Target
+from wakeline_journal.records.definition import Limits, Target, ToolSpec
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -33,7 +35,7 @@ else:
 
     Output = TypeVar("Output")
 
-AnyTool: TypeAlias = Tool | Callable[..., Any]
+AnyTool: TypeAlias = "Tool | Toolset | Agent[Any] | Callable[..., Any]"
 _MIN_RESULT_CAP = 200
 _COMPACTION = Compaction()
 
@@ -45,13 +47,14 @@ class Agent(Generic[Output]):
         name: Binds sessions to this agent, across processes and deploys.
         model: A spec such as `"anthropic:claude-sonnet-4-5"`, or what `model()` gives.
         instructions: Text, or a function from the session's context to text.
-        tools: Tools, or plain functions to make into tools with the default flags.
+        tools: Tools, plain functions, other agents, and toolsets such as MCP servers.
         output: The type of the final answer. Without it, the answer is text.
         fallbacks: Models to use, in order, while those before them are failing.
         compaction: How the context is kept inside the window. None turns it off.
         extensions: Named slots of the prompt, from texts and files, after the instructions.
         hooks: May rewrite or refuse inputs, calls and results.
         policies: Say of each call: allow, ask or deny.
+        description: What a parent's model is told of this agent, when it is a tool.
         recall: Whether the model gets the tool that reads its own journal.
         unattended: Tell the model of an unknown outcome at once, rather than wait for a verdict.
         result_cap: The most characters of a result that the model sees at once.
@@ -73,6 +76,7 @@ class Agent(Generic[Output]):
         retry: Retry | None = None,
         hooks: Iterable[Hook] = (),
         policies: Iterable[Policy] = (),
+        description: str = "",
         recall: bool = True,
         unattended: bool = False,
         result_cap: int = 30_000,
@@ -82,7 +86,13 @@ class Agent(Generic[Output]):
         self.model = _model(model)
         self.fallbacks = tuple(map(_model, _listed("fallbacks", fallbacks)))
         self.instructions = instructions
-        self.tools = _by_name(_listed("tools", tools), reserved=RECALL.name if recall else None)
+        given: list[Any] = [
+            each.as_tool() if isinstance(each, Agent) else each for each in _listed("tools", tools)
+        ]
+        self.toolsets: list[Toolset] = [each for each in given if hasattr(each, "connect")]
+        own = [each for each in given if each not in self.toolsets]
+        self.tools = _by_name(own, reserved=RECALL.name if recall else None)
+        self.description = description
         self.output = None if output in (None, str) else output_type(output)
         self.limits = limits or Limits()
         self.compaction = compaction
@@ -96,18 +106,47 @@ class Agent(Generic[Output]):
         self.approval_ttl = approval_ttl
         self._check()
         strategy = compaction and compaction.strategy
-        own = [_model(strategy.model)] if isinstance(strategy, Summarize) and strategy.model else []
-        self.models = self.model, *self.fallbacks, *own
+        extra = (
+            [_model(strategy.model)] if isinstance(strategy, Summarize) and strategy.model else []
+        )
+        self.models = self.model, *self.fallbacks, *extra
 
     def __repr__(self) -> str:
         return f"<Agent {self.name!r} on {self.model.target.label}>"
 
+    @property
+    def family(self) -> "list[Agent[Any]]":
+        """This agent, and all that it can call, however indirectly."""
+        called = [each.child for each in self.tools.values() if isinstance(each, _AgentTool)]
+        return list(dict.fromkeys([self, *(agent for child in called for agent in child.family)]))
+
+    def as_tool(
+        self,
+        name: str | None = None,
+        description: str | None = None,
+        *,
+        approval: Approval = False,
+        pinned: bool = False,
+    ) -> Tool:
+        """For another agent's `tools`. Each call is a durable session of this agent."""
+        name = name or self.name
+        if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name):
+            raise InvalidInput(f"{name!r} cannot name a tool; use as_tool(name=...)")
+        told = description or self.description or f"Give the agent {self.name} a task."
+        return _AgentTool(
+            self.name, ToolSpec(name, clean_text(told), SCHEMA), approval, pinned, child=self
+        )
+
     async def ledger(self, context: Mapping[str, Json] | None = None) -> tuple[LedgerLine, ...]:
         """What each request will pay whatever the turn says, as `rent` will record it."""
-        blueprint = attrs.evolve(self.blueprint(Secrets(), Catalog()), resolve=_as_configured)
+        if self.toolsets:
+            raise InvalidInput(f"agent {self.name!r} has toolsets, whose tools only a run lists")
+        blueprint = attrs.evolve(self.blueprint(Secrets(), Catalog(), {}), resolve=_as_configured)
         return ledger((await blueprint.define(context or {})).definition)
 
-    def blueprint(self, secrets: Secrets, catalog: Catalog) -> Blueprint:
+    def blueprint(
+        self, secrets: Secrets, catalog: Catalog, toolsets: Mapping[str, ToolLister]
+    ) -> Blueprint:
         """The agent as one runtime's actors run it."""
         return Blueprint(
             name=self.name,
@@ -116,7 +155,8 @@ class Agent(Generic[Output]):
             resolve=catalog.resolve,
             pricing=catalog,
             compaction=self.compaction,
-            tools=self.tools,
+            tools=dict(self.tools),
+            toolsets={each.name: toolsets[each.name] for each in self.toolsets},
             output=self.output,
             limits=self.limits,
             retry=self.retry,
@@ -152,6 +192,11 @@ class Agent(Generic[Output]):
         for rule, holds in checks.items():
             if not holds:
                 raise InvalidInput(f"agent {self.name!r}: {rule}")
+
+
+@attrs.frozen(slots=False)
+class _AgentTool(Subagent):
+    child: Agent[Any] = attrs.field(kw_only=True)
 
 
 async def _as_configured(model: Model) -> Target:

@@ -1,6 +1,5 @@
 """Makes what callers send into records for a session's inbox: checked, cleaned and masked."""
 
-import hashlib
 from collections.abc import Iterable
 from enum import StrEnum
 from typing import TypeVar
@@ -16,10 +15,9 @@ from wakeline_actors.tools.results import keep_media
 from wakeline_journal.errors import InputTooLarge, InvalidInput
 from wakeline_journal.records import codec
 from wakeline_journal.records.calls import Decided, Decision
-from wakeline_journal.records.compaction import CompactionRequested, Trigger
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import CancelRequested, InputReceived, Lane, RetryRequested
+from wakeline_journal.records.session import InputReceived, Lane
 
 MAX_MESSAGE_CHARS = 10_000_000
 MAX_ATTACHMENTS = 100
@@ -30,15 +28,8 @@ Choice = TypeVar("Choice", bound=StrEnum)
 
 @attrs.define
 class Letter:
-    key: str
     record: Record
-    content: object
-    """What must be the same when the same key is sent again."""
     blobs: dict[Digest, bytes] = attrs.field(factory=dict)
-
-    @property
-    def fingerprint(self) -> bytes:
-        return hashlib.sha256(codec.encode(self.content)).digest()[:8]
 
 
 def message(
@@ -72,27 +63,12 @@ def message(
         keep_media(attached, blobs, secrets),
         bool(pinned),
     )
-    return Letter(f"message {record.id}", record, (text, list(blobs)), blobs)
-
-
-def retry(id: str) -> Letter:
-    return Letter(f"retry {id}", RetryRequested(checked_name("a delivery id", id)), None)
-
-
-def compaction(id: str) -> Letter:
-    return Letter(f"compact {id}", CompactionRequested(Trigger.MANUAL), None)
-
-
-def cancel(run: str) -> Letter:
-    return Letter(f"cancel {run}", CancelRequested(run), None)
+    return Letter(record, blobs)
 
 
 def decision(secrets: Secrets, request: int, decided: Decision, value: object, by: str) -> Letter:
-    """One key for each request, so that the journal itself refuses a second decision."""
     text = None if value is None else _text(secrets, "an answer", to_output(value, secrets).text)
-    record = Decided(request, decided, text, by and checked_name("`by`", by))
-    content = decided, None if decided is Decision.DENIED else text
-    return Letter(f"decision {request}", record, content)
+    return Letter(Decided(request, decided, text, by and checked_name("`by`", by)))
 
 
 def context(secrets: Secrets, value: object) -> dict[str, Json]:

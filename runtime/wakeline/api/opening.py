@@ -1,10 +1,12 @@
 """Opens a runtime: finds its journal, gathers its secrets, and starts its supervisor."""
 
 import contextlib
+import functools
 import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from typing import Any, TypeAlias
+from contextlib import AbstractAsyncContextManager
+from typing import Any, ParamSpec, TypeAlias
 
 import trio
 
@@ -22,6 +24,7 @@ from wakeline_actors.subscribers.subscriptions import Subscription
 from wakeline_actors.supervisor.gate import gates_for
 from wakeline_actors.supervisor.lookout import Lookout
 from wakeline_actors.supervisor.supervisor import Supervisor
+from wakeline_actors.tools.protocol import Toolset
 from wakeline_actors.tracer.tracer import Tracer
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
@@ -29,18 +32,21 @@ from wakeline_journal.scopes import open_service_nursery
 from wakeline_journal.sqlite import open_sqlite_journal
 
 Location: TypeAlias = str | os.PathLike[str]
+P = ParamSpec("P")
+_GRACE_AFTER_CTRL_C = 2.0
 _MIN_KEY_CHARS = 16
 """Shorter keys are placeholders, such as "ollama", and masking them would spoil ordinary text."""
 
 
 @contextlib.asynccontextmanager
-async def open_runtime(
+async def open_on_trio(
     *agents: Agent[Any],
     journal: Location | Journal | None = None,
     subscribers: Iterable[Subscriber] = (),
     deps: Any = None,
     prices: Location | None = None,
     secrets: Iterable[str] = (),
+    max_active: int | None = None,
     grace: float = 10.0,
     readonly: bool = False,
     clock: Callable[[], float] = time.time,
@@ -53,34 +59,69 @@ async def open_runtime(
         deps: The application's live objects, for tools, hooks and policies.
         prices: A price file, which overrides the price library; else `WAKELINE_PRICES`.
         secrets: Values to mask, beside the providers' keys.
+        max_active: The most sessions that run at once, subagents aside. The rest wait their turn.
         grace: Seconds that running tools get to finish when the block is left.
         readonly: Open an existing journal so that nothing can change it.
         clock: The time of day, for records and expiry.
     """
-    named = _by_name("agents", agents)
-    models = [model for agent in agents for model in agent.models]
-    known = _secrets(models, secrets)
+    roots = _by_name("agents", agents)
+    family = list(_by_name("agents", [each for agent in agents for each in agent.family]).values())
+    models = [model for agent in family for model in agent.models]
+    toolsets = _by_name("toolsets", [each for agent in family for each in agent.toolsets])
+    known = _secrets([*models, *toolsets.values()], secrets)
+    if max_active is not None and max_active < 1:
+        raise InvalidInput(f"max_active must be above 0, or None; got {max_active}")
     catalog = (
-        await trio.to_thread.run_sync(_catalog, agents, prices, clock()) if agents else Catalog()
+        await trio.to_thread.run_sync(_catalog, family, prices, clock()) if agents else Catalog()
     )
-    built_in: list[Subscriber] = [Meter(catalog), Tracer(catalog), Compactor()]
-    subscriptions = [
-        Subscription.of(each, built_in=each in built_in)
-        for each in _by_name("subscribers", [*built_in, *subscribers]).values()
-    ]
-    blueprints = {name: agent.blueprint(known, catalog) for name, agent in named.items()}
+    subscriptions = _subscriptions(catalog, subscribers)
     async with contextlib.AsyncExitStack() as stack:
         if journal is None or isinstance(journal, str | os.PathLike):
             journal = await stack.enter_async_context(open_journal(journal, readonly=readonly))
         stack.push_async_callback(_close, models)
+        listers = {n: await stack.enter_async_context(t.connect()) for n, t in toolsets.items()}
+        blueprints = {agent.name: agent.blueprint(known, catalog, listers) for agent in family}
         nursery = await stack.enter_async_context(open_service_nursery())
         services = Services(journal, known, deps, clock, gates_for(models))
-        supervisor = Supervisor(services, blueprints, subscriptions, nursery)
+        supervisor = Supervisor(services, blueprints, subscriptions, nursery, max_active)
         stack.callback(supervisor.close)
-        stack.push_async_callback(supervisor.stop, grace)
         lookout = Lookout(supervisor)
         nursery.start_soon(lookout.run)
-        yield Runtime(named, supervisor, lookout)
+        try:
+            yield Runtime(roots, supervisor, lookout)
+        except KeyboardInterrupt:
+            grace = min(grace, _GRACE_AFTER_CTRL_C)
+            raise
+        finally:
+            await supervisor.stop(grace)
+
+
+def _on_any_loop(
+    opening: Callable[P, AbstractAsyncContextManager[Runtime]],
+) -> Callable[P, AbstractAsyncContextManager[Runtime]]:
+    @contextlib.asynccontextmanager
+    @functools.wraps(opening)
+    async def open_runtime(*args: P.args, **kwargs: P.kwargs) -> AsyncIterator[Runtime]:
+        if trio.lowlevel.in_trio_task():
+            manager = opening(*args, **kwargs)
+        else:
+            from wakeline.bridge.under_asyncio import open_bridged
+
+            manager = open_bridged(functools.partial(opening, *args, **kwargs))
+        async with manager as runtime:
+            yield runtime
+
+    open_runtime.__name__ = open_runtime.__qualname__ = "open_runtime"
+    return open_runtime
+
+
+open_runtime = _on_any_loop(open_on_trio)
+
+
+def _subscriptions(catalog: Catalog, subscribers: Iterable[Subscriber]) -> list[Subscription]:
+    built_in: list[Subscriber] = [Meter(catalog), Tracer(catalog), Compactor()]
+    everyone = _by_name("subscribers", [*built_in, *subscribers]).values()
+    return [Subscription.of(each, built_in=each in built_in) for each in everyone]
 
 
 def open_journal(
@@ -104,16 +145,16 @@ def default_journal() -> str:
 def _by_name(what: str, items: Iterable[Any]) -> dict[str, Any]:
     named: dict[str, Any] = {}
     for item in items:
-        if not isinstance(getattr(item, "name", None), str):
+        if not isinstance(name := getattr(item, "name", None), str) or not name:
             raise InvalidInput(f"{item!r} cannot be one of the {what}: it has no name")
         if named.setdefault(item.name, item) is not item:
             raise InvalidInput(f"two {what} are named {item.name!r}")
     return named
 
 
-def _secrets(models: Sequence[Model], named: Iterable[str]) -> Secrets:
+def _secrets(holders: Sequence[Model | Toolset], named: Iterable[str]) -> Secrets:
     keys = [os.environ.get(variable, "").strip() for variable in providers.KEY_VARIABLES]
-    keys += [key for model in models for key in model.secrets]
+    keys += [key for holder in holders for key in holder.secrets]
     named = [named] if isinstance(named, str) else named
     token = os.environ.get("WAKELINE_TOKEN", "")
     return Secrets([*(key for key in [*keys, token] if len(key) >= _MIN_KEY_CHARS), *named])
@@ -125,6 +166,7 @@ def _catalog(agents: Sequence[Agent[Any]], prices: Location | None, now: float) 
     for agent in agents:
         for model in agent.models:
             catalog.prepare(model, now)
+    for agent in agents:
         if agent.limits.cost:
             _check_priced(agent, catalog, now)
     return catalog
@@ -132,7 +174,7 @@ def _catalog(agents: Sequence[Agent[Any]], prices: Location | None, now: float) 
 
 def _check_priced(agent: Agent[Any], catalog: Catalog, now: float) -> None:
     currencies = set()
-    for model in agent.models:
+    for model in [model for each in agent.family for model in each.models]:
         price = catalog.price(model.target, now)
         if price is None:
             raise InvalidInput(

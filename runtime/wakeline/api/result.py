@@ -26,12 +26,21 @@ class Pending:
     payload: Json = None
     """What the tool gave to `Defer`."""
     expires: float | None = None
+    child: str | None = None
+    """The session of the subagent, if it is one that waits."""
 
     @classmethod
     def of(cls, session: str, asked: DecisionRequested) -> "Pending":
         arguments, payload = copy.deepcopy((asked.arguments, asked.payload))
         return cls(
-            str(asked.seq), asked.need, asked.tool, arguments, session, payload, asked.expires
+            str(asked.seq),
+            asked.need,
+            asked.tool,
+            arguments,
+            session,
+            payload,
+            asked.expires,
+            asked.via[0] if asked.via else None,
         )
 
 

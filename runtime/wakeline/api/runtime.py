@@ -1,20 +1,24 @@
 """A runtime: some agents, a journal, and the supervisor that runs their sessions."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn, overload
 
 import trio
 
 from wakeline.api import decisions, mail
 from wakeline.api.agent import Agent, Output
-from wakeline.api.names import checked_name
+from wakeline.api.crossing import Cross, crossing
+from wakeline.api.names import MAX_NAME_CHARS, checked_name
 from wakeline.api.result import Pending
 from wakeline.api.session import Session
+from wakeline_actors.cleaning import clean_text
+from wakeline_actors.supervisor.health import Health
 from wakeline_actors.supervisor.lookout import Lookout
 from wakeline_actors.supervisor.supervisor import Supervisor
-from wakeline_journal.errors import InvalidInput
+from wakeline_journal.errors import InvalidInput, SessionMismatch
 from wakeline_journal.protocol import SessionInfo, Status
+from wakeline_journal.records.codec import KINDS
 from wakeline_journal.records.content import Json
 
 MAX_PAGE = 10_000
@@ -31,6 +35,7 @@ class Runtime:
         self.journal = supervisor.journal
         self.supervisor = supervisor
         self.lookout = lookout
+        self.cross: Cross | None = None
 
     def __repr__(self) -> str:
         return f"<Runtime on {self.journal.location}>"
@@ -70,20 +75,35 @@ class Runtime:
             context,
         )
 
+    @crossing
     async def sessions(
         self,
         where: Mapping[str, Json] | None = None,
         status: Status | str | None = None,
         *,
+        parent: str | None = None,
+        roots: bool = False,
+        search: str = "",
         before: int | None = None,
         limit: int = 100,
     ) -> list[SessionInfo]:
-        """A page of sessions, newest first. Give the last `number` as `before` for the next."""
+        """A page of sessions, newest first. Give the last `number` as `before` for the next.
+
+        `where` matches keys of the context, and `search` the id, the agent or the first message.
+        `parent` lists a session's subagents; `roots` leaves all subagents out.
+        """
         wanted = None if status is None else mail.choice(Status, "status", status)
         return await self.journal.sessions(
-            where=self._where(where), status=wanted, before=before, limit=_page(limit)
+            where=self._where(where),
+            status=wanted,
+            parent=parent and checked_name("a session id", parent),
+            roots=roots,
+            search=clean_text(search)[:MAX_NAME_CHARS],
+            before=before,
+            limit=_page(limit),
         )
 
+    @crossing
     async def pending(
         self,
         where: Mapping[str, Json] | None = None,
@@ -99,7 +119,11 @@ class Runtime:
         below = (await self.session(before).info()).number if before else None
         while len(found) < _page(limit):
             page = await self.journal.sessions(
-                where=self._where(where), pending=True, before=below, limit=limit - len(found)
+                where=self._where(where),
+                pending=True,
+                roots=True,
+                before=below,
+                limit=limit - len(found),
             )
             if not page:
                 break
@@ -107,6 +131,7 @@ class Runtime:
             found += filter(None, [await decisions.undecided(self.journal, i, now) for i in page])
         return [item for items in found for item in items]
 
+    @crossing
     async def work(self) -> NoReturn:
         """Until cancelled, keep claiming this runtime's unfinished sessions that have no owner."""
         self.lookout.workers += 1
@@ -115,6 +140,61 @@ class Runtime:
             await trio.sleep_forever()
         finally:
             self.lookout.workers -= 1
+
+    @crossing
+    async def delete(self, *ids: str) -> list[str]:
+        """Stop and delete sessions, with their subagents. It gives the ids of all that went."""
+        for id in ids:
+            parent = (await self.session(id).info()).parent
+            if parent and parent not in ids and await self.journal.info(parent):
+                raise SessionMismatch(f"session {id!r} is a subagent's; delete {parent!r} instead")
+        deleted = await self.journal.delete(ids)
+        for id in deleted:
+            self.supervisor.retire(self.supervisor.channel(id))
+        return deleted
+
+    @crossing
+    async def import_messages(
+        self,
+        messages: Sequence[Mapping[str, Json]],
+        *,
+        id: str | None = None,
+        agent: Agent[Any] | str | None = None,
+        context: Mapping[str, Json] | None = None,
+    ) -> Session[Any]:
+        """A new session whose history is a list of messages in OpenAI's Chat Completions form."""
+        from wakeline.keeping.conversations import record_messages
+
+        name = agent.name if isinstance(agent, Agent) else agent or self.only_agent
+        session = self.session(id, name, context)
+        services = self.supervisor.services
+        await record_messages(
+            self.journal,
+            messages,
+            session.id,
+            name or "imported",
+            self._where(context) or {},
+            services.secrets,
+            services.clock(),
+        )
+        return session
+
+    def has_room(self, session: str) -> bool:
+        """Whether the session is active, or could be at once under `max_active`."""
+        return self.supervisor.places.has_room(session)
+
+    def health(self) -> Health:
+        supervisor, counters = self.supervisor, self.supervisor.services.counters
+        gates = supervisor.services.gates
+        labels = [gate.label for gate in gates.values()]
+        return Health(
+            supervisor.places.taken,
+            supervisor.places.size,
+            {g.label if labels.count(g.label) == 1 else key: g.state for key, g in gates.items()},
+            len(supervisor.failing),
+            {name: counters.kinds.get(kind, 0) for name, kind in KINDS.items()},
+            counters.tally,
+        )
 
     def _where(self, where: Mapping[str, Json] | None) -> dict[str, Json] | None:
         return None if where is None else mail.context(self.supervisor.services.secrets, where)

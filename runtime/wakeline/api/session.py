@@ -1,27 +1,42 @@
 """A handle on one session: all that a caller can say to it, and read from it."""
 
+import contextvars
 import functools
 import secrets
 import sys
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Generic, Literal
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, Literal
 
 from wakeline.api import decisions, mail
-from wakeline.api.agent import Output
+from wakeline.api.agent import Agent, Output
+from wakeline.api.crossing import crossing
+from wakeline.api.names import checked_name
 from wakeline.api.result import NoOutput, Pending, Result
 from wakeline.api.streams import Follower, RunStream
-from wakeline.api.watching import Compacted, Results, RunWatch, compacted, is_waiting, wanting
+from wakeline.api.watching import Compacted, Results, RunWatch, compacted
 from wakeline_actors.live.listener import Listener, LiveListener
+from wakeline_actors.live.waiting import at_rest
 from wakeline_actors.model.messages import PERSON
 from wakeline_actors.session.blueprint import NONCE_CHARS
+from wakeline_actors.session.branching import check_hideable, fork, hide_now
 from wakeline_actors.session.history import Said, read_history
 from wakeline_actors.tools.attachment import Attachment
-from wakeline_journal.errors import DeliveryConflict, InvalidInput, StorageFailed, UnknownSession
+from wakeline_journal.errors import (
+    DeliveryConflict,
+    InvalidInput,
+    SessionMismatch,
+    StorageFailed,
+    UnknownSession,
+)
 from wakeline_journal.protocol import Delivery, Receipt, SessionInfo, Status
 from wakeline_journal.records.calls import Decision, Need
+from wakeline_journal.records.compaction import CompactionRequested, Trigger
 from wakeline_journal.records.content import Json
+from wakeline_journal.records.mail import key_of
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import (
+    CancelRequested,
+    Hidden,
     InputReceived,
     Lane,
     RetryRequested,
@@ -42,6 +57,7 @@ class Session(Generic[Output]):
         self, runtime: "Runtime", id: str, agent: str | None, context: Mapping[str, Json] | None
     ) -> None:
         self.id = id
+        self.cross = runtime.cross
         self._runtime = runtime
         self._supervisor = runtime.supervisor
         self._journal = runtime.journal
@@ -55,6 +71,7 @@ class Session(Generic[Output]):
 
     # Saying
 
+    @crossing
     async def send(
         self,
         text: str,
@@ -75,6 +92,7 @@ class Session(Generic[Output]):
         await self._deliver(letter, id)
         return id
 
+    @crossing
     async def run(
         self,
         text: str,
@@ -104,40 +122,41 @@ class Session(Generic[Output]):
         """`run`, as its events: `async with session.stream(text) as events`."""
         id = _new_id() if id is None else id
         letter = mail.message(self._secrets, text, id, lane, source, attachments, pinned)
-        return RunStream(functools.partial(self._start, letter, id))
+        return RunStream(functools.partial(self._start, letter, id), self.cross)
 
+    @crossing
     async def retry(self, id: str | None = None) -> Result[Output]:
         """Go on after a failure, a limit or a cancel: a new run, with no new input."""
         id = _new_id() if id is None else id
-        letter, status = mail.retry(id), (await self.info()).status
+        letter, status = (
+            mail.Letter(RetryRequested(checked_name("a delivery id", id))),
+            (await self.info()).status,
+        )
         stopped = status in (Status.FAILED, Status.LIMIT, Status.CANCELLED)
-        if not (stopped or await self._journal.delivered(self.id, letter.key)):
+        if not (stopped or await self._is_delivered(letter)):
             raise InvalidInput(f"session {self.id!r} has nothing to retry: it is {status}")
         watch, listener = await self._start(letter, id)
         return await watch.result(listener)
 
+    @crossing
     async def wait(self, *, through_pending: bool = False) -> Result[Output]:
         """Resume the session if it is unfinished, and give its last result once it is at rest.
 
         With `through_pending`, a run that waits for a decision is waited for too.
         """
-        channel = self._supervisor.channel(self.id)
         info = await self._info(self._runnable_agents())
-        listener = Listener(self._journal, channel, info.seq)
+        if info.parent and info.status in (Status.RUNNING, Status.WAITING):
+            raise SessionMismatch(f"session {self.id!r} is resumed through {info.parent!r}")
+        info = await at_rest(self._supervisor, self.id, through_pending=through_pending)
         results = self._results(info.agent)
-        with wanting(listener):
-            await self._runtime.lookout.claim(1, among=[self.id])
-            while info.status in (Status.RUNNING, Status.WAITING):
-                if is_waiting(info, self._clock()) and not through_pending:
-                    return await results.waiting(info)
-                await listener.wait()
-                info = await self.info()
-                listener.skip_to(info.seq)
+        if info.status is Status.WAITING:
+            return await results.waiting(info)
         ended = await results.record(info.overview.settled) if info.overview.settled else None
         if not isinstance(ended, RunEnded):
             raise NoOutput(f"session {self.id!r} has had no run; send it a message")
         return await results.ended(ended)
 
+    @crossing
     async def cancel(self) -> bool:
         """Cancel the present run, or the next if none has begun. False if there is neither."""
         await self.info()
@@ -145,29 +164,60 @@ class Session(Generic[Output]):
         unread = [each.id for each in inbox if isinstance(each, InputReceived | RetryRequested)]
         run = (await self.info()).overview.run or next(iter(unread), None)
         if run is not None:
-            await self._deliver(mail.cancel(run))
+            await self._deliver(mail.Letter(CancelRequested(run)))
         return run is not None
 
+    @crossing
     async def compact(self) -> Compacted:
         """Compact now, and give the record that says what came of it."""
         if (await self.info()).overview.pending:
             raise InvalidInput(
                 f"session {self.id!r} waits in mid-step; decide what is pending first"
             )
-        receipt = await self._deliver(mail.compaction(_new_id()), None, self._runnable_agents())
-        return await compacted(
-            Listener(self._journal, self._supervisor.channel(self.id), receipt.after)
-        )
+        asked = CompactionRequested(Trigger.MANUAL, id=_new_id())
+        receipt = await self._deliver(mail.Letter(asked), None, self._runnable_agents())
+        listener = Listener(self._journal, self._supervisor.channel(self.id), receipt.after)
+        return await compacted(listener, asked.id)
+
+    @crossing
+    async def hide(self, seq: int) -> None:
+        """Put a placeholder where a message, reply, result or summary is. The record stays."""
+        info = await self.info()
+        await check_hideable(self._journal, info, seq)
+        if not await hide_now(self._journal, info, seq, round(self._clock(), 3)):
+            await self._deliver(mail.Letter(Hidden(seq)))
+
+    @crossing
+    async def fork(
+        self,
+        at: int | None = None,
+        *,
+        id: str | None = None,
+        agent: Agent[Any] | str | None = None,
+        progress: Callable[[int], None] = lambda seq: None,
+    ) -> "Session[Any]":
+        """A new session with this one's records up to `at`, or all of them.
+
+        Its open calls are closed, not run. Send it a message, or `retry` a run that was cut.
+        """
+        info = await self.info()
+        branch = self._runtime.session(id, None if agent is None else _name_of(agent))
+        at, now = info.seq if at is None else at, round(self._clock(), 3)
+        await fork(self._journal, info, at, branch.id, branch._agent or info.agent, now, progress)
+        return branch
 
     # Deciding
 
+    @crossing
     async def approve(self, id: str | int, by: str = "") -> None:
         """Let a call run, with exactly the arguments that were shown."""
         await self._decide(id, Need.APPROVAL, Decision.APPROVED, None, by)
 
+    @crossing
     async def deny(self, id: str | int, reason: str = "", by: str = "") -> None:
         await self._decide(id, Need.APPROVAL, Decision.DENIED, reason or None, by)
 
+    @crossing
     async def resolve(
         self,
         id: str | int,
@@ -182,6 +232,7 @@ class Session(Generic[Output]):
             raise InvalidInput(f"a call that is {verdict} has no result")
         await self._decide(id, Need.VERDICT, Decision(verdict), result, by)
 
+    @crossing
     async def answer(self, id: str | int, value: object, by: str = "") -> None:
         """Give a deferred call its result."""
         await self._decide(
@@ -190,16 +241,20 @@ class Session(Generic[Output]):
 
     # Reading
 
+    @crossing
     async def info(self) -> SessionInfo:
         return await self._info([self._agent] if self._agent else [])
 
+    @crossing
     async def pending(self) -> list[Pending]:
         return await decisions.undecided(self._journal, await self.info(), self._clock())
 
+    @crossing
     async def messages(self) -> list[Said]:
         """The whole conversation, with what has since left the model's context."""
         return await read_history(self._journal, self.id) if await self._exists() else []
 
+    @crossing
     async def records(self, after: int = 0, limit: int | None = None) -> list[Record]:
         records: list[Record] = []
         if after < 0 or (limit is not None and limit < 1):
@@ -221,7 +276,7 @@ class Session(Generic[Output]):
 
         if after < 0:
             raise InvalidInput(f"after must be 0 or more; got {after}")
-        return Follower(listen)
+        return Follower(listen, self.cross)
 
     # The rest is how
 
@@ -238,6 +293,9 @@ class Session(Generic[Output]):
         except UnknownSession:
             return False
         return True
+
+    async def _is_delivered(self, letter: mail.Letter) -> bool:
+        return await self._journal.delivered(self.id, key_of(letter.record) or "")
 
     def _runnable_agents(self) -> list[str]:
         """A runtime with agents does not wait on a session that is for none of them."""
@@ -259,7 +317,7 @@ class Session(Generic[Output]):
         request = decisions.request_number(self.id, id)
         letter = mail.decision(self._secrets, request, decision, value, by)
         info = await self.info()
-        if not await self._journal.delivered(self.id, letter.key):
+        if not await self._is_delivered(letter):
             decisions.check_pending(info, request, need, self._clock())
         try:
             await self._deliver(letter)
@@ -271,29 +329,29 @@ class Session(Generic[Output]):
     async def _deliver(
         self, letter: mail.Letter, id: str | None = None, agents: list[str] | None = None
     ) -> Receipt:
-        delivery = Delivery(
-            self.id,
-            letter.key,
-            letter.record,
-            letter.fingerprint,
-            round(self._clock(), 3),
-            letter.blobs,
-            agents=agents or ([self._agent] if self._agent else []),
-            context=self._context,
-        )
+        delivery = Delivery.of(self.id, letter.record, round(self._clock(), 3), blobs=letter.blobs)
+        delivery.agents = agents or ([self._agent] if self._agent else [])
+        delivery.context = self._context
         agent = self._agent or self._runtime.only_agent
         if agent and isinstance(letter.record, InputReceived):
             delivery.opening = SessionOpened(
                 agent, secrets.token_hex(NONCE_CHARS // 2), self._context or None
             )
         try:
-            return await self._supervisor.deliver(delivery)
+            receipt = await self._supervisor.deliver(delivery)
         except StorageFailed as error:
             error.delivery_id = id
             raise
         except UnknownSession as error:
             error.add_note("To begin one, name its agent: runtime.session(id, agent=...)")
             raise
+        if id and receipt.ours and not (receipt.claim or receipt.duplicate):
+            self._supervisor.channel(self.id).contexts[id] = contextvars.copy_context()
+        return receipt
+
+
+def _name_of(agent: Agent[Any] | str) -> str:
+    return agent if isinstance(agent, str) else agent.name
 
 
 def _new_id() -> str:

@@ -1,52 +1,88 @@
 """The iterators that `session.follow` and `session.stream` give."""
 
+import abc
 import collections
 from collections.abc import Awaitable, Callable
 from typing import Generic, Self
 
 from wakeline.api.agent import Output
+from wakeline.api.crossing import Cross, crossing
 from wakeline.api.result import NoOutput, Result, RunFailed
-from wakeline.api.watching import RunWatch, wanting
+from wakeline.api.watching import RunWatch
 from wakeline_actors.live.events import Event
 from wakeline_actors.live.listener import LiveListener
 from wakeline_journal.records.record import Record
 
 
-class Follower:
-    """A session's events, without end. It holds nothing that needs closing."""
+class Events(abc.ABC):
+    """It holds nothing that needs closing, so `async with` is optional."""
 
-    def __init__(self, listen: Callable[[], Awaitable[LiveListener]]) -> None:
-        self._listen = listen
-        self._listener: LiveListener | None = None
+    def __init__(self, cross: Cross | None) -> None:
+        self.cross = cross
         self._ready = collections.deque[Event]()
 
+    @crossing
     async def __aenter__(self) -> Self:
-        self._listener = self._listener or await self._listen()
+        await self._begin()
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        self._listener = None
+        return None
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Event:
         if not self._ready:
-            self._listener = self._listener or await self._listen()
-            self._ready += await self._listener.events()
+            await self._fill()
+        if not self._ready:
+            raise StopAsyncIteration
         return self._ready.popleft()
 
+    async def batch(self) -> list[Event]:
+        """All the events that are ready, waiting for at least one. Empty only at the end."""
+        if not self._ready:
+            await self._fill()
+        return [self._ready.popleft() for _ in range(len(self._ready))]
 
-class RunStream(Generic[Output]):
+    @abc.abstractmethod
+    async def _begin(self) -> object: ...
+
+    @abc.abstractmethod
+    async def _fill(self) -> None:
+        """Events go straight into `_ready`, so that a reader who is cancelled loses none."""
+
+
+class Follower(Events):
+    """A session's events, without end."""
+
+    def __init__(self, listen: Callable[[], Awaitable[LiveListener]], cross: Cross | None) -> None:
+        super().__init__(cross)
+        self._listen = listen
+        self._listener: LiveListener | None = None
+
+    async def _begin(self) -> LiveListener:
+        self._listener = self._listener or await self._listen()
+        return self._listener
+
+    @crossing
+    async def _fill(self) -> None:
+        self._ready.extend(await (await self._begin()).events())
+
+
+class RunStream(Events, Generic[Output]):
     """The events of the run that takes one message, until that run ends or waits.
 
     A failure or a limit raises RunFailed after the last event. Leaving early does not stop the run.
     """
 
-    def __init__(self, start: Callable[[], Awaitable[tuple[RunWatch, LiveListener]]]) -> None:
+    def __init__(
+        self, start: Callable[[], Awaitable[tuple[RunWatch, LiveListener]]], cross: Cross | None
+    ) -> None:
+        super().__init__(cross)
         self._start = start
         self._started: tuple[RunWatch, LiveListener] | None = None
-        self._ready = collections.deque[Event]()
+        self._unseen = collections.deque[Event]()
         self._result: Result[Output] | None = None
         self._failure: RunFailed | None = None
 
@@ -56,34 +92,30 @@ class RunStream(Generic[Output]):
             raise NoOutput("a stream has its result once it has been read to its end")
         return self._result
 
-    async def __aenter__(self) -> Self:
+    async def _begin(self) -> tuple[RunWatch, LiveListener]:
         self._started = self._started or await self._start()
-        return self
-
-    async def __aexit__(self, *error: object) -> None:
-        pass
-
-    def __aiter__(self) -> Self:
-        return self
-
-    async def __anext__(self) -> Event:
-        while not self._ready:
-            if self._result:
-                raise self._failure or StopAsyncIteration
-            await self._fill()
-        return self._ready.popleft()
+        return self._started
 
     async def _fill(self) -> None:
-        self._started = watch, listener = self._started or await self._start()
-        with wanting(listener, watch.delivery):
-            for event in await listener.events():
+        if self._failure:
+            raise self._failure
+        if not self._result:
+            await self._watch()
+
+    @crossing
+    async def _watch(self) -> None:
+        watch, listener = await self._begin()
+        with listener.wanting(watch.delivery):
+            while not self._result and (self._unseen or not self._ready):
+                if not self._unseen:
+                    self._unseen += await listener.events()
+                event = self._unseen[0]
                 if isinstance(event, Record):
                     await self._see(watch, event)
+                self._unseen.popleft()
                 mine = isinstance(event, Record) and event.seq == watch.input
                 if watch.admitted or mine or self._result:
                     self._ready.append(event)
-                if self._result:
-                    return
 
     async def _see(self, watch: RunWatch, record: Record) -> None:
         try:

@@ -1,14 +1,13 @@
 """Follows a session's records to the result that a caller waits for."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from wakeline.api.result import MessageRefused, Pending, Result, RunFailed
 from wakeline_actors.live.listener import Listener
+from wakeline_actors.live.waiting import is_waiting, reply_text
 from wakeline_actors.tools.protocol import OutputType
-from wakeline_journal.errors import StorageFailed, UnknownSession
-from wakeline_journal.protocol import Journal, SessionInfo, Status
+from wakeline_journal.errors import UnknownSession
+from wakeline_journal.protocol import Journal, SessionInfo
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.compaction import (
     CompactionDeclined,
@@ -16,9 +15,7 @@ from wakeline_journal.records.compaction import (
     Dropped,
     Summarized,
     SummaryRejected,
-    Trigger,
 )
-from wakeline_journal.records.content import Stop, Text
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import (
     InputReceived,
@@ -64,13 +61,7 @@ class Results:
         return entry.record
 
     async def _text(self, seq: int) -> str:
-        if not seq:
-            return ""
-        known = self.last_reply
-        reply = known if known and known.seq == seq else await self.record(seq)
-        assert isinstance(reply, ModelReturned)
-        parts = () if reply.stop is Stop.REFUSAL else reply.parts
-        return "".join([part.text for part in parts if type(part) is Text])
+        return await reply_text(self.journal, self.session, seq, self.last_reply)
 
 
 class RunWatch:
@@ -102,7 +93,7 @@ class RunWatch:
         return None
 
     async def result(self, listener: Listener) -> Result[Any]:
-        with wanting(listener, self.delivery):
+        with listener.wanting(self.delivery):
             while True:
                 for record in await listener.records():
                     if result := await self.see(record):
@@ -119,33 +110,13 @@ class RunWatch:
         return None
 
 
-async def compacted(listener: Listener) -> Compacted:
+async def compacted(listener: Listener, id: str) -> Compacted:
     """The end of the compaction that a request by hand has begun or joined."""
     asked = False
-    with wanting(listener):
+    with listener.wanting():
         while True:
             for record in await listener.records():
-                asked |= (
-                    isinstance(record, CompactionRequested) and record.trigger is Trigger.MANUAL
-                )
+                asked |= isinstance(record, CompactionRequested) and record.id == id
                 if asked and isinstance(record, Compacted):
                     return record
             await listener.wait()
-
-
-def is_waiting(info: SessionInfo, now: float) -> bool:
-    expired = any(asked.expires and asked.expires <= now for asked in info.overview.pending)
-    return info.status is Status.WAITING and not expired
-
-
-@contextmanager
-def wanting(listener: Listener, delivery: str | None = None) -> Iterator[None]:
-    """While a caller waits, this runtime takes the session over if it loses its owner."""
-    listener.channel.waiters += 1
-    try:
-        yield
-    except StorageFailed as error:
-        error.delivery_id = delivery
-        raise
-    finally:
-        listener.channel.waiters -= 1

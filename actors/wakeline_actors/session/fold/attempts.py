@@ -61,7 +61,7 @@ def _model_returned(state: SessionState, record: ModelReturned) -> None:
     note_reply(state, attempt, usage)
     has_cached = (usage and usage.cache_read) or (state.baseline and state.baseline.has_cached)
     state.baseline = Baseline(attempt.called, attempt.definition, counted, bool(has_cached))
-    state.moves.clear()
+    state.moves = {part: m for part, m in state.moves.items() if m.record > record.attempt}
     parts = () if record.stop is Stop.REFUSAL else record.parts
     reply = AssistantMessage(record.seq, parts, attempt.target.identity, attempt.called.generation)
     begin_step(state, reply, record.stop)

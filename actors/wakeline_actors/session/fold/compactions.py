@@ -52,7 +52,9 @@ def _compacted(state: SessionState, record: Summarized | Dropped) -> None:
     conversation, compacting = state.conversation, state.compacting
     assert record.cut.generation == conversation.generation
     summary = record.summary if isinstance(record, Summarized) else None
-    messages, conversation.past = rewrite(conversation, record.cut, summary, state.can_recall)
+    messages, conversation.past = rewrite(
+        conversation, record.cut, summary, state.can_recall, record.seq
+    )
     conversation.begin_generation(record.seq, messages)
     state.moves["conversation"] = Moved("conversation", record.kind, record.seq)
     compacting.request = compacting.ready = compacting.declined = None

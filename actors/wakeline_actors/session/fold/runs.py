@@ -15,7 +15,6 @@ from wakeline_journal.records.calls import (
     Decided,
     Decision,
 )
-from wakeline_journal.records.definition import Definition
 from wakeline_journal.records.session import (
     AgentDefined,
     CancelRequested,
@@ -39,13 +38,14 @@ _TITLE_CHARS = 80
 @rule
 def _opened(state: SessionState, record: SessionOpened) -> None:
     state.agent, state.nonce, state.context = record.agent, record.nonce, record.context or {}
+    state.parent, state.allowance = record.parent, record.allowance
     state.compacting.since = record.time
 
 
 @rule
 def _defined(state: SessionState, record: AgentDefined) -> None:
     old, new = state.definition, record.definition
-    if old and _prefix(old) != _prefix(new):
+    if old and (old.blobs, old.targets) != (new.blobs, new.targets):
         state.conversation.begin_generation(record.seq)
         moved = [*changes(old, new), *(("model", "settings") if old.targets != new.targets else ())]
         state.moves |= {part: Moved(part, "changed", record.seq) for part in moved}
@@ -58,10 +58,6 @@ def _defined(state: SessionState, record: AgentDefined) -> None:
     state.compacting.declined = None
     if state.run and not record.models_only:
         state.run.defined = True
-
-
-def _prefix(definition: Definition) -> object:
-    return definition.prompt, definition.tools, definition.output, definition.targets
 
 
 @rule
@@ -107,7 +103,10 @@ def _cancel_requested(state: SessionState, record: CancelRequested) -> None:
 def _decided(state: SessionState, record: Decided) -> None:
     for call in state.calls:  # none matches if a cancel or an expiry came first
         if call.stage is Stage.WAITING and call.request and call.request.seq == record.request:
-            goes_on = record.decision in (Decision.APPROVED, Decision.NOT_APPLIED)
+            goes_on = call.request.via or record.decision in (
+                Decision.APPROVED,
+                Decision.NOT_APPLIED,
+            )
             call.stage = Stage.READY if goes_on else Stage.DECIDED
             call.decided = record
     owe_announcement(state)

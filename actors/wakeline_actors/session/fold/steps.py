@@ -12,6 +12,8 @@ from wakeline_actors.session.fold.runs import owe_announcement
 from wakeline_actors.session.state import CallState, Run, SessionState, Stage, Step
 from wakeline_journal.records.calls import (
     CallChecked,
+    ChildEnded,
+    ChildStarted,
     DecisionRequested,
     ToolReturned,
     ToolStarted,
@@ -50,7 +52,8 @@ def _call_checked(state: SessionState, record: CallChecked) -> None:
 def _decision_requested(state: SessionState, record: DecisionRequested) -> None:
     call = _call(state, record.call)
     call.stage, call.request, call.decided = Stage.WAITING, record, None
-    call.readonly, call.arguments = record.readonly, record.arguments
+    if record.via is None:
+        call.readonly, call.arguments = record.readonly, record.arguments
     owe_announcement(state)
 
 
@@ -59,6 +62,21 @@ def _tool_started(state: SessionState, record: ToolStarted) -> None:
     call = _call(state, record.call)
     call.stage, call.repeatable = Stage.STARTED, record.repeatable
     call.starts += 1
+
+
+@rule
+def _child_started(state: SessionState, record: ChildStarted) -> None:
+    _call(state, record.call).child = record
+    open_run(state).children += 1
+
+
+@rule
+def _child_ended(state: SessionState, record: ChildEnded) -> None:
+    run, _call(state, record.call).child_ended = open_run(state), True
+    run.tally += record.tally
+    run.tokens += record.used.tokens
+    run.spent += record.used.cost
+    run.children += record.used.children
 
 
 @rule

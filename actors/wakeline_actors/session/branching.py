@@ -1,0 +1,78 @@
+"""Two ways out of a bad history, neither of which needs a model: fork it, or hide one item."""
+
+import secrets
+from collections.abc import Callable
+
+from wakeline_actors.session.blueprint import NONCE_CHARS
+from wakeline_actors.session.loading import load
+from wakeline_actors.session.scribe import Scribe, open_new_session
+from wakeline_actors.session.state import Stage
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.protocol import Draft, Journal, SessionInfo
+from wakeline_journal.records.attempts import ModelReturned
+from wakeline_journal.records.calls import ToolReturned
+from wakeline_journal.records.compaction import Summarized
+from wakeline_journal.records.content import Digest
+from wakeline_journal.records.session import Forked, Hidden, InputReceived, Outcome, RunEnded
+
+NOT_RUN = "This call was not run in this branch; the parent may have run it."
+
+
+async def fork(
+    journal: Journal,
+    parent: SessionInfo,
+    at: int,
+    session: str,
+    agent: str,
+    now: float,
+    progress: Callable[[int], None] = lambda seq: None,
+) -> None:
+    """A session of its own, with the parent's records up to `at`. It reads none past that."""
+    if not 1 <= at <= parent.seq:
+        raise InvalidInput(f"session {parent.id!r} has records 1 to {parent.seq}, and no {at}")
+    async with open_new_session(journal, session, Draft(agent, parent.context, now)) as scribe:
+        state, kept = scribe.state, set[Digest]()
+        while state.seq < at:
+            for entry in await journal.read(parent.id, state.seq, at - state.seq):
+                scribe.copy(entry)
+                for digest in set(entry.record.blobs()) - kept:
+                    scribe.keep({digest: await journal.blob(digest)})
+                    kept.add(digest)
+                    await scribe.pace()
+            await scribe.pace()
+            progress(state.seq)
+        scribe.write(Forked(parent.id, agent, secrets.token_hex(NONCE_CHARS // 2)), now)
+        for call in [call for call in state.calls if call.stage is not Stage.DONE]:
+            scribe.write(ToolReturned(call.call.id, NOT_RUN, error=True), now)
+        if run := state.run:
+            outcome = Outcome.COMPLETED if run.answer else Outcome.CANCELLED
+            scribe.write(RunEnded(run.seq, outcome, "it was forked here", run.reply), now)
+
+
+async def check_hideable(journal: Journal, info: SessionInfo, seq: int) -> None:
+    found = await journal.read(info.id, seq - 1, 1) if 1 <= seq <= info.seq else []
+    match record := found[0].record if found else None:
+        case InputReceived() | ToolReturned() | Summarized() | ModelReturned(purpose="reply"):
+            return
+    what = f"a {record.kind}" if record else "not there"
+    raise InvalidInput(
+        f"record {seq} of session {info.id!r} is {what}; only a message, a reply, a result or a"
+        " summary can be hidden"
+    )
+
+
+async def hide_now(journal: Journal, info: SessionInfo, seq: int, now: float) -> bool:
+    """Append the record ourselves, since an idle session has no owner to do it."""
+    claim = None if info.owned or info.unread else await journal.claim(info.id, again=False)
+    if claim is None:
+        return False
+    released = False
+    try:
+        scribe = Scribe(journal, claim, await load(journal, info.id), info.id)
+        if seq not in scribe.state.hidden:
+            scribe.write(Hidden(seq), now)
+        released = await scribe.finish(claim.overview.cursors or {}, info.due, new=False)
+    finally:
+        if not released:
+            await journal.abandon(info.id)
+    return True

@@ -1,0 +1,100 @@
+"""Writes a session that no actor runs: a fork, an import, or one amendment."""
+
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+
+import trio
+
+from wakeline_actors.session.loading import EVERYONE, apply_stored, overview, take_snapshot
+from wakeline_actors.session.state import SessionState
+from wakeline_journal.errors import WakelineError
+from wakeline_journal.protocol import Batch, Claim, Draft, Journal
+from wakeline_journal.records import codec, mail
+from wakeline_journal.records.codec import Entry
+from wakeline_journal.records.content import Digest
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import InputReceived, InputRefused
+
+_BATCH_BYTES = 4_000_000
+
+
+class Scribe:
+    def __init__(self, journal: Journal, claim: Claim, state: SessionState, name: str) -> None:
+        self.id = name
+        self.state = state
+        self.hash = claim.hash
+        self._journal = journal
+        self._claim = claim
+        self._batch = self._new_batch()
+        self._size = 0
+
+    def write(self, record: Record, time: float) -> Record:
+        entry = codec.seal(record, self.state.seq + 1, time, self.hash)
+        self.copy(entry)
+        return entry.record
+
+    def copy(self, entry: Entry) -> None:
+        """Take the next entry as it is. Raises JournalDamaged if it cannot follow the others."""
+        apply_stored(self.state, entry.record, self.id)
+        self.hash = entry.hash
+        self._batch.entries.append(entry)
+        self._size += len(entry.body)
+
+    def keep(self, blobs: Mapping[Digest, bytes]) -> None:
+        self._batch.blobs.update(blobs)
+        self._size += sum(map(len, blobs.values()))
+
+    def remember(self, record: Record) -> None:
+        """Have a record that came as mail count as delivered, so that its id stays used."""
+        if key := mail.key_of(record):
+            hooked = isinstance(record, InputReceived | InputRefused)
+            fingerprint = mail.ANY_CONTENT if hooked else mail.fingerprint_of(record)
+            self._batch.delivered.append((key, fingerprint, record.seq))
+
+    def post(self, record: Record) -> None:
+        """Leave a record in the inbox, unread."""
+        self._batch.mail.append(record)
+
+    async def pace(self) -> None:
+        """Call this as you go, so that memory stays bounded."""
+        if self._size > _BATCH_BYTES:
+            await self._journal.append(self._batch)
+            self._batch, self._size = self._new_batch(), 0
+
+    async def finish(self, cursors: dict[str, int], due: float | None, *, new: bool) -> bool:
+        """Commit the rest, and let go. False if there is mail, and so the session is still held."""
+        batch, state = self._batch, self.state
+        batch.overview, batch.release, batch.due = overview(state, cursors), True, due
+        if new:
+            batch.publish, batch.parent = self.id, state.parent
+            state.snapshot_at = state.seq
+            batch.snapshot = take_snapshot(state) if state.conversation.generation else None
+        return (await self._journal.append(batch)).released
+
+    def _new_batch(self) -> Batch:
+        return Batch(self._claim, self.state.seq, [], self._claim.overview, {})
+
+
+@contextlib.asynccontextmanager
+async def open_new_session(
+    journal: Journal, session: str, draft: Draft, *, due: float | None = None
+) -> AsyncIterator[Scribe]:
+    """The session appears, whole, when the block ends; if it fails, nothing does.
+
+    Unless it is given a `due` time it is inert: nothing resumes it until someone names it.
+    Subscribers see only what is appended later.
+    """
+    claim = await journal.draft(draft)
+    try:
+        scribe = Scribe(journal, claim, SessionState(), session)
+        yield scribe
+        owed = [*scribe.state.unmetered, *scribe.state.untraced]
+        cursors = {EVERYONE: scribe.state.seq}
+        cursors |= dict.fromkeys(("meter", "tracer"), min(owed)) if owed else {}
+        if request := scribe.state.compacting.request:
+            cursors["compactor"] = request.seq - 1
+        await scribe.finish(cursors, due, new=True)
+    except BaseException:
+        with trio.CancelScope(shield=True), contextlib.suppress(WakelineError):
+            await journal.delete([claim.session])
+        raise

@@ -1,0 +1,40 @@
+"""How a runtime is doing, for metrics and health checks."""
+
+import collections
+from collections.abc import Mapping
+from typing import Literal
+
+import attrs
+
+from wakeline_journal.records.accounts import Rent
+from wakeline_journal.records.codec import Entry
+from wakeline_journal.records.content import Tally
+from wakeline_journal.records.record import Record
+
+BreakerState = Literal["closed", "open", "half_open"]
+
+
+@attrs.frozen
+class Health:
+    active: int
+    max_active: int | None
+    targets: Mapping[str, BreakerState]
+    """By model, with the endpoint and account where two have the same name."""
+    failing: int
+    """Sessions whose actors failed when they last ran."""
+    records: Mapping[str, int]
+    """With `tally`, what this runtime has committed since it was opened."""
+    tally: Tally
+
+
+class Counters:
+    def __init__(self) -> None:
+        self.kinds = collections.defaultdict[type[Record], int](int)
+        self.tally = Tally()
+
+    def count(self, entries: list[Entry]) -> None:
+        for record, _, _ in entries:
+            self.kinds[type(record)] += 1
+            if type(record) is Rent:
+                tally = self.tally.with_attempt(record.usage)
+                self.tally = tally.with_cost(record.cost) if record.cost else tally
