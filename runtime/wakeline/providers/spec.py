@@ -59,8 +59,9 @@ def model(
     settings = Settings(
         max_tokens or _reply_limit(preset, window),
         effort or None,
-        temperature,
-        top_p,
+        # As the journal gives them back: 1 and 1.0 would be different bytes.
+        None if temperature is None else float(temperature),
+        None if top_p is None else float(top_p),
         _matches(preset.schema_models, name) if native_output is None else native_output,
         _extra_body(extra_body, Secrets(endpoint.secrets)),
     )
@@ -128,7 +129,10 @@ def _reply_limit(preset: Preset, window: int | None) -> int | None:
 def _extra_body(given: Mapping[str, Json] | None, secrets: Secrets) -> dict[str, Json] | None:
     if not given:
         return None
-    body = secrets.clean_json(given)
+    try:
+        body = secrets.clean_json(given)
+    except InvalidInput as error:
+        raise InvalidInput(f"extra_body cannot be used: {error}") from None
     if not isinstance(body, dict):
         raise InvalidInput("extra_body must be a mapping of field names to JSON values")
     if body != NO_SECRETS.clean_json(given):

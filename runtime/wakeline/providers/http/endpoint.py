@@ -167,7 +167,7 @@ def _checked_headers(headers: object) -> dict[str, str]:
         if name.lower() in _FRAMING_HEADERS:
             raise InvalidInput(f"extra_headers cannot set {name}, which Wakeline decides")
         if not (isinstance(value, str) and value.isascii() and value.isprintable()):
-            raise InvalidInput(f"the header {name} must be a string of printable ASCII")
+            raise InvalidInput(f"{name} in extra_headers must be a string of printable ASCII")
     return {name.lower(): value.strip() for name, value in headers.items()}
 
 

@@ -68,7 +68,7 @@ class Decoder(ABC):
         return clean_text(text.removesuffix(self._half_pair))
 
     def completion(self) -> Completion:
-        if self._opening and self._opening.lstrip()[:1] not in b":ed":
+        if self._opening and self._opening.lstrip().startswith((b"{", b"[", b"<")):
             raise not_a_stream(bytes(self._opening))
         try:
             return self._complete()

@@ -54,8 +54,8 @@ _WINDOW_WORDS = (
     r"> (#) maximum",
     r"context limit: # \+ # > (#)",
     r"(#) maximum context length",
-    r"(?:(?:context|prompt|input|model) (?:length|size|window)|tokens allowed|token limit|limit of)"
-    r"(?: is| of|:)? \(?(#)",
+    r"(?:(?:context|maximum prompt|allowed input|maximum model) (?:length|size|window)"
+    r"|tokens allowed|token limit|limit of)(?: is| of|:)? \(?(#)",
 )
 _REASONING_WORDS = (
     r"bound to a different conversation|invalid .{0,20}in `?(redacted_)?thinking"
@@ -63,6 +63,7 @@ _REASONING_WORDS = (
     r"|encrypted content .{0,80}could not be|item with id 'rs_"
     r"|type 'reasoning' was provided without|without its required 'reasoning' item"
     r"|thought.signature|reasoning_(content|details)"
+    r"|srvtoolu_"  # a server's own call that a pause left open: dropping it is the only way on
 )
 
 
@@ -111,7 +112,7 @@ def not_a_stream(body: bytes) -> ModelError:
     payload = _parse(body)
     if isinstance(payload, dict) and payload.get("error"):
         return stream_failure(payload)
-    start = body.decode(errors="replace")
+    start = " ".join(body.decode(errors="replace").split())
     return ModelError(Fault.FATAL, f"sent no event stream, so check the base URL. It sent: {start}")
 
 
