@@ -1,0 +1,42 @@
+"""The default agent, which works in one folder, and the tie between a session and that folder."""
+
+from pathlib import Path
+from typing import Any
+
+from wakeline.api.agent import Agent
+from wakeline.api.prompt import Extension, PromptFile
+from wakeline.tools import workspace_tools
+from wakeline_actors.model.protocol import Model
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.records.definition import Limits
+
+NAME = "workspace"
+CONTEXT_KEY = "workspace"
+"""Under this key, a session's context holds the folder that its tools work in."""
+
+_NOTES_BYTES = 32_000
+_INSTRUCTIONS = """\
+You work in a folder on the user's machine, through tools. Paths are relative to that folder.
+Look at files before you change them or speak of them. Change only what the task calls for, \
+and check your work where you can.
+If a call is denied, do not seek another way to the same effect.
+End with a short answer that says what you found or did."""
+
+
+def workspace_agent(model: Model, root: Path, limits: Limits) -> Agent[Any]:
+    notes = PromptFile(root / "AGENTS.md", optional=True, within=root)
+    return Agent(
+        NAME,
+        model=model,
+        instructions=_INSTRUCTIONS,
+        extensions=[Extension("project", notes, cap=_NOTES_BYTES)],
+        tools=workspace_tools(root),
+        limits=limits,
+    )
+
+
+def workspace_root(folder: Path | None) -> Path:
+    root = (folder or Path()).expanduser().resolve()
+    if not root.is_dir():
+        raise InvalidInput(f"the workspace {root} is not a folder")
+    return root
