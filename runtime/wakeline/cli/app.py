@@ -1,0 +1,112 @@
+"""The table of commands, and the one place where errors become messages and exit codes."""
+
+import logging
+import os
+import sys
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from wakeline.cli import terminal
+from wakeline.cli.exits import Exit
+from wakeline_journal.errors import StorageFailed, WakelineError
+
+# Each is a function in `wakeline.cli.commands`, imported only when it is the one to run.
+_COMMANDS = {
+    "Run": {
+        "demo:demo": "See an agent survive kill -9. Needs no key and no network.",
+        "running:run": "Give an agent a task.",
+        "chat:chat": "Talk with an agent.",
+        "running:resume": "Go on with a session that stopped.",
+    },
+    "Deliver": {
+        "delivering:send": "Queue a message, or steer the present run.",
+        "delivering:cancel": "Cancel the present run.",
+        "delivering:approve": "Let a call run.",
+        "delivering:deny": "Refuse a call.",
+        "delivering:resolve": "Say what became of a call that was interrupted.",
+        "delivering:answer": "Give a deferred call its result.",
+    },
+    "Read": {
+        "listing:ls": "List sessions, and what they wait for.",
+        "showing:show": "Print a session's transcript.",
+    },
+    "Keep": {
+        "keeping:export": "Write a session to stdout as JSON Lines.",
+        "keeping:verify": "Check a journal for damage.",
+    },
+}
+
+
+def dispatch(arguments: list[str]) -> int:
+    terminal.prepare()
+    logging.getLogger("wakeline").addHandler(terminal.LogHandler())
+    try:
+        return _run(arguments)
+    except BrokenPipeError:
+        # Python flushes again as it exits, and would complain of the same pipe.
+        for stream in sys.stdout, sys.stderr:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        return Exit.PIPE_CLOSED
+    except KeyboardInterrupt:
+        return Exit.INTERRUPTED
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        return int(_app()(arguments) or Exit.OK)
+    except CycloptsError as error:
+        terminal.complain(f"{error}\nSee `wakeline {_command_of(error)}--help`.")
+        return Exit.USAGE
+    except BaseException as raised:
+        return _explain(_first(raised))
+
+
+def _explain(error: BaseException) -> Exit:
+    match error:
+        case BrokenPipeError():
+            raise error
+        case StorageFailed(delivery_id=str(delivery)):
+            terminal.complain(f"{error.args[0]}; it is safe to send again with --id {delivery}")
+        case WakelineError():
+            terminal.complain(str(error))
+        case OSError(strerror=str(cause), filename=file):
+            terminal.complain(f"{file}: {cause}" if file else cause)
+        case _:
+            raise error
+    return Exit.ERROR
+
+
+def _first(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def _command_of(error: CycloptsError) -> str:
+    return "".join(f"{name} " for name in error.command_chain or ())
+
+
+def _app() -> App:
+    app = App(
+        name="wakeline",
+        help="Durable LLM agents: each session is an actor over an append-only journal.",
+        version=_version,
+        backend="trio",
+        default_parameter=Parameter(negative=(), show_default=False),
+        result_action="return_value",
+        exit_on_error=False,
+        print_error=False,
+    )
+    for order, (title, commands) in enumerate(_COMMANDS.items()):
+        group = Group(title, sort_key=order)
+        for place, (function, summary) in enumerate(commands.items()):
+            path = f"wakeline.cli.commands.{function}"
+            app.command(path, help=summary, group=group, sort_key=place)
+    app["--help"].group = app["--version"].group = Group("Options", sort_key=len(_COMMANDS))
+    return app
+
+
+def _version() -> str:
+    import importlib.metadata
+
+    return importlib.metadata.version("wakeline")

@@ -1,0 +1,81 @@
+"""`show`."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+import msgspec
+import trio
+from cyclopts import Parameter, validators
+
+from wakeline.api.runtime import Runtime
+from wakeline.cli import terminal
+from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
+from wakeline.cli.pasting import Commands
+from wakeline.cli.reporting import offer_decision
+from wakeline.cli.transcript import Narrator, print_lines, standing
+from wakeline.keeping.lines import record_line
+from wakeline_journal.protocol import Journal, read_all
+from wakeline_journal.records.calls import ToolReturned
+from wakeline_journal.records.codec import Entry
+from wakeline_journal.records.record import Record
+
+_FOLLOW_SECONDS = 0.1
+
+
+async def show(
+    session: str,
+    /,
+    *,
+    full: bool = False,
+    after: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**53))] = 0,
+    follow: Annotated[bool, Parameter(alias="-f")] = False,
+    journal: JournalFlag = None,
+    json: JsonFlag = False,
+) -> None:
+    """Print a session's transcript, or its records with `--json`.
+
+    Args:
+        session: The session's id.
+        full: Do not shorten calls and results. Add the whole of capped results, and tracebacks.
+        after: Begin after the record with this seq.
+        follow: Keep printing records as they are written.
+    """
+    narrator = Narrator()
+    async with open_to_read(journal) as runtime:
+        async for page in _pages(runtime.journal, runtime.session(session).id, after, follow):
+            if json:
+                terminal.out_bytes(b"".join(map(record_line, page)))
+                continue
+            for record, _, _ in page:
+                record = await _uncapped(runtime.journal, record) if full else record
+                print_lines(record.seq, narrator.lines(record), full=full)
+        if not json:
+            await _print_standing(runtime, session)
+
+
+async def _pages(
+    journal: Journal, session: str, after: int, follow: bool
+) -> AsyncIterator[list[Entry]]:
+    while True:
+        async for page in read_all(journal, session, after):
+            yield page
+            after = page[-1].record.seq
+        if not follow:
+            return
+        await trio.sleep(_FOLLOW_SECONDS)
+
+
+async def _uncapped(journal: Journal, record: Record) -> Record:
+    if not isinstance(record, ToolReturned):
+        return record
+    text = (await journal.blob(record.whole)).decode() if record.whole else record.text
+    return msgspec.structs.replace(record, text=f"{text}\n{record.traceback}")
+
+
+async def _print_standing(runtime: Runtime, session: str) -> None:
+    for mail in await runtime.journal.inbox(session):
+        print_lines("unread", Narrator().lines(mail.record))
+    handle = runtime.session(session)
+    terminal.out((f"session {terminal.name(session)}: {standing(await handle.info())}", "bold"))
+    for item in await handle.pending():
+        offer_decision(Commands(session, runtime.journal.location), item)
