@@ -71,9 +71,7 @@ async def open_on_trio(
     known = _secrets([*models, *toolsets.values()], secrets)
     if max_active is not None and max_active < 1:
         raise InvalidInput(f"max_active must be above 0, or None; got {max_active}")
-    catalog = (
-        await trio.to_thread.run_sync(_catalog, family, prices, clock()) if agents else Catalog()
-    )
+    catalog = _catalog(family, prices, clock()) if agents else Catalog()
     subscriptions = _subscriptions(catalog, subscribers)
     async with contextlib.AsyncExitStack() as stack:
         if journal is None or isinstance(journal, str | os.PathLike):
@@ -163,9 +161,6 @@ def _secrets(holders: Sequence[Model | Toolset], named: Iterable[str]) -> Secret
 def _catalog(agents: Sequence[Agent[Any]], prices: Location | None, now: float) -> Catalog:
     prices = prices or os.environ.get("WAKELINE_PRICES")
     catalog = Catalog(read_price_file(prices) if prices else None)
-    for agent in agents:
-        for model in agent.models:
-            catalog.prepare(model, now)
     for agent in agents:
         if agent.limits.cost:
             _check_priced(agent, catalog, now)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 
 import msgspec
+import trio
 
 from wakeline.pricing import library
 from wakeline_actors.compactor.budget import ASSUMED_WINDOW
@@ -24,6 +25,7 @@ class Catalog:
         self._own = own or {}
         self._listed: dict[tuple[str, str, str, str | None], tuple[float, Price | None]] = {}
         self._targets: dict[int, Target] = {}
+        self._turns: dict[int, trio.Lock] = {}
         self._asked: dict[int, int] = {}
 
     def price(self, target: Target, time: float, tier: str | None = None) -> Price | None:
@@ -35,25 +37,27 @@ class Catalog:
             known = self._listed[key] = period, library.listed_price(target, time, tier)
         return known[1]
 
-    def prepare(self, model: Model, time: float) -> None:
-        """Do the slow part of a first look-up. It blocks."""
-        target = model.target
-        self.price(target, time)
-        if window := target.window or library.listed_window(target):
-            self._targets[id(model)] = msgspec.structs.replace(target, window=window)
-
     async def resolve(self, model: Model) -> Target:
         """The target with its window: as configured, else as listed, else as its server says."""
-        if target := self._targets.get(id(model)):
-            return target
+        key = id(model)
+        if key not in self._targets:
+            async with self._turns.setdefault(key, trio.Lock()):
+                if key not in self._targets:
+                    await self._look_up(model)
+        return self._targets.get(key, model.target)
+
+    async def _look_up(self, model: Model) -> None:
+        target, discover = model.target, getattr(model, "discover_window", None)
+        listed = None
+        if target.provider not in library.LOCAL:  # loads the library off the loop, for `price` too
+            listed = await trio.to_thread.run_sync(library.listed_window, target)
+        window = target.window or listed or (await discover() if discover else None)
         asked = self._asked[id(model)] = self._asked.get(id(model), 0) + 1
-        discover = getattr(model, "discover_window", None)
-        if discover and asked <= _ASKS and (window := await discover()):
-            self._targets[id(model)] = msgspec.structs.replace(model.target, window=window)
-        elif discover and asked == 1:
+        if window or not discover or asked == _ASKS:
+            self._targets[id(model)] = msgspec.structs.replace(target, window=window)
+        if discover and not window and asked == 1:
             log.warning(
                 "%s has no known window: %s tokens are assumed until it overflows; set window=",
-                model.target.label,
+                target.label,
                 f"{ASSUMED_WINDOW:,}",
             )
-        return self._targets.get(id(model), model.target)
