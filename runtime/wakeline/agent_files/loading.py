@@ -11,6 +11,7 @@ from wakeline.agent_files import references, workspace
 from wakeline.agent_files.overrides import Overrides, make_model
 from wakeline.agent_files.schema import ModelTable, given
 from wakeline.api.agent import Agent
+from wakeline_actors.cleaning import clean_text
 from wakeline_journal.errors import InvalidInput, SessionMismatch
 from wakeline_journal.protocol import SessionInfo
 from wakeline_journal.records.content import Json
@@ -32,7 +33,7 @@ class LoadedAgent:
 
         Calls hold relative paths, so an approved one means something else in another folder.
         """
-        key, root = workspace.CONTEXT_KEY, self.root and str(self.root)
+        key, root = workspace.CONTEXT_KEY, self.root and clean_text(str(self.root))
         if root and key in (wanted or {}):
             raise InvalidInput(f"the context's key {key!r} is kept for the agent's folder")
         if info is None:
@@ -86,5 +87,7 @@ def _from_python(reference: str, overrides: Overrides) -> LoadedAgent:
         agent.models = agent.model, *agent.models[1:]
     elif given(overrides.model):
         raise InvalidInput(f"{reference} has its own model; to change that, give --model too")
-    roots = [getattr(tool, "workspace", None) for tool in agent.tools.values()]
+    roots = [
+        getattr(tool, "workspace", None) for each in agent.family for tool in each.tools.values()
+    ]
     return LoadedAgent(agent, next(filter(None, roots), None))

@@ -83,6 +83,7 @@ class ExtensionTable:
 @attrs.frozen(kw_only=True)
 class AgentFile:
     name: str
+    description: str | None = None
     model: ModelTable = ModelTable()
     fallbacks: list[ModelTable] = attrs.field(factory=list)
     instructions: str = ""

@@ -34,6 +34,7 @@ _COMMANDS = {
         "keeping:export": "Write a session to stdout as JSON Lines.",
         "keeping:verify": "Check a journal for damage.",
     },
+    "Host": {"hosting:serve": "Serve agents over HTTP."},
 }
 
 
@@ -53,7 +54,7 @@ def dispatch(arguments: list[str]) -> int:
 
 def _run(arguments: list[str]) -> int:
     try:
-        return int(_app()(arguments) or Exit.OK)
+        return int(_app(arguments[:1])(arguments) or Exit.OK)
     except CycloptsError as error:
         terminal.complain(f"{error}\nSee `wakeline {_command_of(error)}--help`.")
         return Exit.USAGE
@@ -86,7 +87,8 @@ def _command_of(error: CycloptsError) -> str:
     return "".join(f"{name} " for name in error.command_chain or ())
 
 
-def _app() -> App:
+def _app(chosen: list[str]) -> App:
+    """A summary would hide the docstring, so the chosen command goes without."""
     app = App(
         name="wakeline",
         help="Durable LLM agents: each session is an actor over an append-only journal.",
@@ -101,7 +103,8 @@ def _app() -> App:
         group = Group(title, sort_key=order)
         for place, (function, summary) in enumerate(commands.items()):
             path = f"wakeline.cli.commands.{function}"
-            app.command(path, help=summary, group=group, sort_key=place)
+            is_chosen = function.partition(":")[2] in chosen
+            app.command(path, help=None if is_chosen else summary, group=group, sort_key=place)
     app["--help"].group = app["--version"].group = Group("Options", sort_key=len(_COMMANDS))
     return app
 

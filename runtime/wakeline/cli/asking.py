@@ -102,8 +102,9 @@ class Asker:
 
 def present(item: Pending) -> None:
     """All of what is to be decided, with nothing cut and nothing invisible."""
+    whose = f", for subagent {terminal.name(item.child)}" if item.child else ""
     heading = _HEADINGS[item.kind].format(tool=terminal.name(item.tool))
-    terminal.err("\n", (heading, "bold yellow"), (f" (id {item.id})", "dim"))
+    terminal.err("\n", (heading, "bold yellow"), (f" (id {item.id}{whose})", "dim"))
     for name, value in item.arguments.items():
         _present_value(name, value)
     if item.payload is not None:

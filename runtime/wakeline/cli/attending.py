@@ -1,6 +1,8 @@
 """Stays with a session until it is at rest: shows what it does, and answers what it asks."""
 
+import contextlib
 import functools
+import math
 import secrets
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Self, TypeAlias
@@ -13,6 +15,7 @@ from wakeline.api.streams import Follower
 from wakeline.cli.asking import Asker
 from wakeline.cli.display import Display
 from wakeline_actors.tools.attachment import Attachment
+from wakeline_journal.errors import WakelineError
 from wakeline_journal.protocol import SessionInfo
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import Outcome
@@ -59,13 +62,17 @@ class Attendant:
 
     async def _watch(self, action: Action) -> Result[Any]:
         async with open_service_nursery() as nursery:
-            nursery.start_soon(self._show_until, float("inf"))
+            nursery.start_soon(self._show_meanwhile)
             try:
                 result = await action()
             except RunFailed as failure:
                 result = failure.result
         await self._show_until((await self.session.info()).overview.settled)
         return result
+
+    async def _show_meanwhile(self) -> None:
+        with contextlib.suppress(WakelineError):  # the action is told too, and knows more
+            await self._show_until(math.inf)
 
     async def _show_until(self, seq: float) -> None:
         while self._shown < seq:

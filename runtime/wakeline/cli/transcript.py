@@ -123,6 +123,8 @@ def _about_calls(record: Record) -> Line | None:
         case kinds.DecisionRequested(need=need):
             asked = record.payload if need is Need.ANSWER else record.arguments
             return Line("asks", f"{need} {record.seq}: {record.tool} {as_json(asked)}", "yellow")
+        case kinds.ChildStarted():
+            return Line("child", f"{record.agent} works in session {record.session}", "cyan")
         case kinds.Decided():
             by = f" by {record.by}" * bool(record.by)
             said = f": {record.text}" * bool(record.text)
@@ -159,6 +161,10 @@ def _about_context(record: Record) -> Line | None:
             summary = f"\n{record.summary}" if isinstance(record, kinds.Summarized) else ""
             text = f"{left} ({record.trigger}; {sizes}; {record.kind} by {record.author}){summary}"
             return Line("compact", text, "green", True)
+        case kinds.Hidden():
+            return Line("hidden", f"record {record.item} has left the context", "yellow")
+        case kinds.Forked():
+            return Line("forked", f"the records above are from session {record.parent}", "yellow")
         case kinds.SummaryRejected():
             return Line("compact", f"the summary was rejected: {record.reason}", "yellow")
         case kinds.CompactionDeclined():

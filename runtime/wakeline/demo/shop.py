@@ -40,7 +40,7 @@ def support_agent(
         "support",
         model=make_model(model) if model.spec else ScriptedModel(_SCRIPT, name="demo"),
         instructions="You are a shop's support agent. Use your tools, then answer briefly.",
-        tools=[look_up, refund],
+        tools=[refund] if model.spec else [look_up, refund],  # the smallest models make one call
         limits=wakeline.Limits(steps=10),
         recall=False,
     )

@@ -36,7 +36,9 @@ class Stage:
         self._print("\n", (title, "bold"))
 
     def say(self, text: str) -> None:
-        self._print("\n", textwrap.fill(text, min(_WIDTH, terminal.width())))
+        self._print(
+            "\n", textwrap.fill(text, min(_WIDTH, terminal.width()), break_on_hyphens=False)
+        )
 
     def exhibit(self, command: str, *output: str) -> None:
         """What a shell would show."""

@@ -100,6 +100,7 @@ def _as_json(info: SessionInfo, pending: list[Pending]) -> dict[str, Json]:
         "number": info.number,
         "status": standing(info),
         "agent": info.agent,
+        "parent": info.parent,
         "title": info.overview.title,
         "context": info.context,
         "created": info.created,
