@@ -8,6 +8,8 @@ import attrs
 from wakeline_journal.records.definition import Slot, Source
 
 _BETWEEN = "\n\n"
+_MARKER = "\n[the rest is left out]"
+"""It gives no count, or a change beyond the cap would cost the cache."""
 
 
 @attrs.frozen
@@ -40,6 +42,16 @@ def assemble(offered: Sequence[tuple[str, Sequence[Offer], int | None]]) -> Prom
     return Prompt(tuple(slots), tuple(sources))
 
 
+def texts_of(slot: str, sources: Sequence[Source]) -> list[str]:
+    """What each of a slot's sources gave to its text."""
+    data, texts, start = slot.encode(), [], 0
+    for source in sources:
+        end = start + source.kept + len(_MARKER) * source.marker
+        texts.append(data[start:end].decode())
+        start = end + len(_BETWEEN) * (end > start)
+    return texts
+
+
 def _take(slot: str, offer: Offer, room: int | None, seen: set[str]) -> tuple[str, Source | None]:
     data = offer.text.encode()
     if offer.skipped:
@@ -55,5 +67,4 @@ def _take(slot: str, offer: Offer, room: int | None, seen: set[str]) -> tuple[st
     if not text:
         return "", Source(slot, offer.name, dropped=len(data), skipped="no_budget")
     kept = len(text.encode())
-    marker = f"\n[{len(data) - kept:,} more bytes are left out]"
-    return text + marker, Source(slot, offer.name, kept, len(data) - kept, marker=True)
+    return text + _MARKER, Source(slot, offer.name, kept, len(data) - kept, marker=True)

@@ -1,13 +1,16 @@
 """Compares a request with the one before, and names why the cache gave less than it could."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from wakeline_actors.meter.prices import Pricing
+from wakeline_actors.model.messages import AssistantMessage, Message
 from wakeline_actors.session.state import Attempt, Baseline
 from wakeline_journal.records.accounts import Cause, Miss, Moved
 from wakeline_journal.records.attempts import ModelReturned
-from wakeline_journal.records.content import Money, Usage
-from wakeline_journal.records.definition import Definition
+from wakeline_journal.records.content import Json, Money, Opaque, Usage
+from wakeline_journal.records.definition import Caching, Definition, Target
 
 _GRAIN = 128
 """Caches store whole blocks of up to this many tokens, so a smaller shortfall is no miss."""
@@ -28,14 +31,27 @@ def changes(old: Definition, new: Definition) -> dict[str, str]:
     return dict(sorted(found.items(), key=lambda item: not item[0].startswith("tool:")))
 
 
-def what_moved(baseline: Baseline, attempt: Attempt) -> tuple[Moved, ...]:
+def cache_settings(target: Target) -> dict[str, Json]:
+    """Those that a cache can depend on. Sampling and the reply's limit are not among them."""
+    settings = target.settings
+    return {
+        "effort": settings.effort,
+        "native_output": settings.native_output,
+        "extra_body": settings.extra_body,
+        "cache": target.caching and f"{target.caching.ttl} s",
+    }
+
+
+def what_moved(
+    baseline: Baseline, attempt: Attempt, messages: Sequence[Message]
+) -> tuple[Moved, ...]:
     if not attempt.moves and baseline.called.target == attempt.called.target:
         return ()
     was, now = baseline.definition.targets[baseline.called.target], attempt.target
     parts = changes(baseline.definition, attempt.definition)
     if was.identity != now.identity:
         parts = {"model": "changed"} | parts
-    elif (was.settings, was.caching) != (now.settings, now.caching):
+    elif cache_settings(was) != cache_settings(now):
         parts["settings"] = "changed"
     moved = [
         Moved(
@@ -43,7 +59,21 @@ def what_moved(baseline: Baseline, attempt: Attempt) -> tuple[Moved, ...]:
         )
         for part, change in parts.items()
     ]
-    return (*moved, *filter(None, [attempt.moves.get("conversation")]))
+    moved += filter(None, [attempt.moves.get("conversation")])
+    if not moved and _lost_thinking(baseline, attempt, messages):
+        defined = max((each.record for each in attempt.moves.values()), default=attempt.called.seq)
+        return (Moved("conversation", "agent_defined", defined),)
+    return tuple(moved)
+
+
+def _lost_thinking(baseline: Baseline, attempt: Attempt, messages: Sequence[Message]) -> bool:
+    """Claude's thinking is sent only within its generation, and any new definition ends that."""
+    before, caching = baseline.called, attempt.target.caching
+    if before.generation == attempt.called.generation or not (caching and caching.breakpoints):
+        return False
+    replies = (each for each in messages if isinstance(each, AssistantMessage))
+    sent = (r for r in replies if r.generation == before.generation and r.seq < before.seq)
+    return any(isinstance(part, Opaque) for reply in sent for part in reply.parts)
 
 
 def explain_miss(
@@ -57,17 +87,23 @@ def explain_miss(
     if usage is None or not (caching or usage.cache_read or baseline.has_cached):
         return None  # with no count, or no cache that we know of, nothing can be said
     lost = min(baseline.tokens, attempt.counted) - usage.cache_read
-    too_short = bool(caching and baseline.tokens < caching.minimum and not usage.cache_read)
+    held = _cache_of(baseline)
+    too_short = bool(held and baseline.tokens < held.minimum and not usage.cache_read)
     if lost <= (0 if too_short else _GRAIN):
         return None
     idle = attempt.called.time - baseline.called.time
-    cause = Cause.BELOW_MINIMUM if too_short else _cause(attempt, moved, idle)
+    cause = Cause.BELOW_MINIMUM if too_short else _cause(baseline, moved, idle)
     cost = _cost_of(lost, usage, attempt, returned, pricing)
     return Miss(cause, lost, cost, round(idle, 1) if cause is Cause.CACHE_EXPIRED else None)
 
 
-def _cause(attempt: Attempt, moved: tuple[Moved, ...], idle: float) -> Cause:
-    caching = attempt.target.caching
+def _cache_of(baseline: Baseline) -> Caching | None:
+    """The rules under which the last request was kept, which may not be this one's."""
+    return baseline.definition.targets[baseline.called.target].caching
+
+
+def _cause(baseline: Baseline, moved: tuple[Moved, ...], idle: float) -> Cause:
+    caching = _cache_of(baseline)
     expired = caching is not None and idle > caching.ttl
     if any(each.part == "model" for each in moved):
         return Cause.MODEL_CHANGED

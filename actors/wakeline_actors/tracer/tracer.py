@@ -23,7 +23,8 @@ class Tracer:
         if attempt is None:
             return None
         called, baseline, known = attempt.called, attempt.baseline, session.state.parts
-        moved = what_moved(baseline, attempt) if baseline else ()
+        messages = session.state.conversation.messages
+        moved = what_moved(baseline, attempt, messages) if baseline else ()
         returned = record if isinstance(record, ModelReturned) else None
         miss = None
         if baseline and returned:

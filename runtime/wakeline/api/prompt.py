@@ -34,7 +34,7 @@ class PromptFile:
     path: Path = attrs.field(converter=_absolute)
     optional: bool = False
     """Leave it out, with the reason on record, if it cannot be read. Otherwise the run fails."""
-    within: Path | None = None
+    within: Path | None = attrs.field(default=None, converter=attrs.converters.optional(_absolute))
     """Take it as unreadable if a link leads out of this folder."""
 
 
@@ -105,7 +105,7 @@ async def _offer(
 def _read(file: PromptFile) -> Offer:
     name = str(file.path)
     try:
-        real = file.path.resolve(strict=True)
+        real = Path(os.path.realpath(file.path, strict=True))  # for a loop, `resolve` is no OSError
         if not real.is_file() or (file.within and not real.is_relative_to(file.within.resolve())):
             raise OSError(0, "it is not a plain file in its folder")
         if real.stat().st_size > MAX_FILE_BYTES:
