@@ -1,0 +1,67 @@
+"""Joins each attempt of a session with its run and its `rent`."""
+
+from collections.abc import AsyncIterator
+
+import attrs
+
+from wakeline.reports.reading import REPLY_PAGE, select
+from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.records.accounts import Rent
+from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
+from wakeline_journal.records.calls import ChildStarted
+from wakeline_journal.records.content import Tally, Usage
+from wakeline_journal.records.session import RunEnded, RunStarted
+
+_KINDS = "model_called", "rent", "run_started", "run_ended", "child_started"
+
+
+@attrs.define
+class Charge:
+    called: ModelCalled
+    run: int | None
+    """The run in which it began, counted from 1. A compaction by hand may belong to none."""
+    inherited: bool
+    usage: Usage | None = None
+    rent: Rent | None = None
+    """None while the attempt is under way, or the meter is behind."""
+
+    def added_to(self, tally: Tally) -> Tally:
+        tally = tally.with_attempt(self.usage)
+        return tally.with_cost(self.rent.cost) if self.rent and self.rent.cost else tally
+
+
+@attrs.define
+class Charges:
+    """Those of one session, to be read once."""
+
+    journal: Journal
+    info: SessionInfo
+    children: dict[str, int | None] = attrs.field(factory=dict, init=False)
+    """Once they are read: the run that started each subagent's session."""
+
+    async def __aiter__(self) -> AsyncIterator[Charge]:
+        unmetered: dict[int, Charge] = {}
+        runs, run, forked_at = 0, None, self.info.overview.forked_at
+        async for record in select(self.journal, self.info.id, _KINDS):
+            match record:
+                case ModelCalled():
+                    unmetered[record.seq] = Charge(record, run, record.seq < forked_at)
+                case Rent() if charge := unmetered.pop(record.attempt, None):
+                    charge.rent, charge.usage = record, record.usage
+                    yield charge
+                case RunStarted():
+                    run = runs = runs + 1
+                case RunEnded():
+                    run = None
+                case ChildStarted():
+                    self.children[record.session] = run
+        if unmetered:
+            await self._find_usage(unmetered)
+        for charge in unmetered.values():
+            yield charge
+
+    async def _find_usage(self, unmetered: dict[int, Charge]) -> None:
+        ends = "model_returned", "model_failed"
+        async for end in select(self.journal, self.info.id, ends, min(unmetered), REPLY_PAGE):
+            if isinstance(end, ModelReturned | ModelFailed) and end.attempt in unmetered:
+                unmetered[end.attempt].usage = end.usage

@@ -1,0 +1,186 @@
+"""Cost by session, run, model or day. Each attempt is billed once, to the session that made it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, TypeAlias, assert_never, get_args
+
+import attrs
+import msgspec
+
+from wakeline.reports import reading
+from wakeline.reports.charges import Charge, Charges
+from wakeline.reports.periods import ALWAYS, Period
+from wakeline.reports.spending import Spend
+from wakeline_journal.errors import InvalidInput, JournalDamaged, UnknownSession, UnsupportedFormat
+from wakeline_journal.protocol import Journal, SessionInfo, Status
+from wakeline_journal.records.content import Tally
+
+By: TypeAlias = Literal["session", "run", "model", "day"]
+
+
+class CostRow(msgspec.Struct, frozen=True):
+    name: str
+    """A session's id, a model or a date."""
+    run: int | None
+    """By run: its number in the session, or None for what was spent between runs."""
+    agent: str | None
+    own: Spend
+    total: Spend
+    """With its children's."""
+    inherited: Spend | None
+    """What a fork copied from its parent. It is in no total, as the parent was billed for it."""
+    children: tuple["CostRow", ...]
+    """By session or run: those of its subagents."""
+
+    def walk(self, depth: int = 0) -> Iterator[tuple[int, "CostRow"]]:
+        """This row and all below it, each with its depth."""
+        yield depth, self
+        for child in self.children:
+            yield from child.walk(depth + 1)
+
+
+class CostReport(msgspec.Struct, frozen=True):
+    by: By
+    since: str | None
+    until: str | None
+    zone: str
+    rows: tuple[CostRow, ...]
+    """Sessions and runs from the oldest; models and days by name."""
+    total: Spend
+    unreadable: dict[str, str]
+    """Sessions that the report leaves out, and why."""
+
+
+async def cost(
+    journal: Journal, session: str | None = None, *, by: By = "session", period: Period = ALWAYS
+) -> CostReport:
+    """Of one session with its subagents, or of all. An attempt counts at the time it began."""
+    if by not in get_args(By):
+        raise InvalidInput(f"cost is by {', '.join(get_args(By))}; got {by!r}")
+    book, unreadable = _Book(by, period), {}
+    chosen = reading.sessions(journal) if session is None else reading.family(journal, session)
+    async for info in chosen:
+        try:
+            await book.enter(journal, info)
+        except (JournalDamaged, UnsupportedFormat, UnknownSession) as error:
+            if info.id == session:
+                raise
+            unreadable[info.id] = str(error)
+    since, until = period.iso(period.since), period.iso(period.until)
+    return CostReport(by, since, until, period.zone_name, book.rows(), book.total(), unreadable)
+
+
+class _Key(NamedTuple):
+    name: str
+    run: int | None = None
+
+
+@attrs.define
+class _Account:
+    own: Tally = Tally()
+    inherited: Tally = Tally()
+
+
+class _Session(NamedTuple):
+    number: int
+    agent: str
+    parent: str | None
+
+
+@attrs.define
+class _Book:
+    by: By
+    period: Period
+    _accounts: defaultdict[_Key, _Account] = attrs.field(factory=lambda: defaultdict(_Account))
+    _sessions: dict[str, _Session] = attrs.field(factory=dict)
+    _started_in: dict[tuple[str, str], int | None] = attrs.field(factory=dict)
+    """By run: for a session and its subagent's, the run that started that."""
+
+    async def enter(self, journal: Journal, info: SessionInfo) -> None:
+        """All of the session or, if it cannot be read, none of it."""
+        if info.updated < self.period.since and info.status is not Status.RUNNING:
+            return  # one that still runs may have subagents that spent since
+        if self._overview_will_do(info):
+            tally = info.overview.tally
+            found = {_Key(info.id): _Account(tally)} if tally.attempts else {}
+        else:
+            found = await self._read(Charges(journal, info))
+        for key, account in found.items():
+            self._accounts[key].own += account.own
+            self._accounts[key].inherited += account.inherited
+        if self.by in ("session", "run"):
+            self._sessions[info.id] = _Session(info.number, info.agent, info.parent)
+
+    def total(self) -> Spend:
+        return Spend.of(sum((account.own for account in self._accounts.values()), Tally()))
+
+    def rows(self) -> tuple[CostRow, ...]:
+        below: defaultdict[_Key | None, list[_Key]] = defaultdict(list)
+        placed, waiting = set(self._accounts), list(self._accounts)
+        while waiting:
+            key = waiting.pop()
+            below[parent := self._parent(key)].append(key)
+            if parent and parent not in placed:  # it spent nothing itself in the period
+                placed.add(parent)
+                waiting.append(parent)
+        return tuple(self._row(key, below)[0] for key in sorted(below[None], key=self._order))
+
+    def _overview_will_do(self, info: SessionInfo) -> bool:
+        """Its tally is the row, and no record need be read."""
+        return (
+            self.by == "session"
+            and (self.period.since, self.period.until) == (ALWAYS.since, ALWAYS.until)
+            and not (info.overview.forked_at or info.owned or info.due is not None)
+            and info.status is not Status.RUNNING
+        )
+
+    async def _read(self, charges: Charges) -> dict[_Key, _Account]:
+        found, info = defaultdict[_Key, _Account](_Account), charges.info
+        async for charge in charges:
+            if charge.called.time not in self.period:
+                continue
+            account = found[self._key(info, charge)]
+            if charge.inherited:
+                account.inherited = charge.added_to(account.inherited)
+            else:
+                account.own = charge.added_to(account.own)
+        if self.by == "run":
+            self._started_in |= {(info.id, child): run for child, run in charges.children.items()}
+        return found
+
+    def _key(self, info: SessionInfo, charge: Charge) -> _Key:
+        match self.by:
+            case "session":
+                return _Key(info.id)
+            case "run":
+                return _Key(info.id, charge.run)
+            case "model":
+                return _Key(charge.called.model)
+            case "day":
+                return _Key(self.period.day(charge.called.time))
+        assert_never(self.by)
+
+    def _parent(self, key: _Key) -> _Key | None:
+        session = self._sessions.get(key.name)
+        if session is None or session.parent not in self._sessions:
+            return None
+        return _Key(session.parent, self._started_in.get((session.parent, key.name)))
+
+    def _order(self, key: _Key) -> tuple[int, str, float]:
+        session = self._sessions.get(key.name)
+        return session.number if session else 0, key.name, key.run or float("inf")
+
+    def _row(self, key: _Key, below: dict[_Key | None, list[_Key]]) -> tuple[CostRow, Tally]:
+        account, session = self._accounts[key], self._sessions.get(key.name)
+        children = [self._row(child, below) for child in sorted(below[key], key=self._order)]
+        total = sum((tally for _, tally in children), account.own)
+        row = CostRow(
+            key.name,
+            key.run,
+            session.agent if session else None,
+            Spend.of(account.own),
+            Spend.of(total),
+            Spend.of(account.inherited) if account.inherited.attempts else None,
+            tuple(child for child, _ in children),
+        )
+        return row, total

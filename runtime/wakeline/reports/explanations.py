@@ -1,0 +1,134 @@
+"""Says in plain words what the cache did for one request. It adds no cause to the tracer's."""
+
+import bisect
+import datetime
+from typing import assert_never
+
+import attrs
+import msgspec
+
+from wakeline.providers.presets import preset_of
+from wakeline.reports.changes import Change, Setup, describe
+from wakeline.reports.reading import record_at
+from wakeline.reports.spending import price_tag
+from wakeline_actors.session.blueprint import read_preamble
+from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.records.accounts import Cause, Miss, Shape
+from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned, Purpose
+from wakeline_journal.records.content import Money
+from wakeline_journal.records.definition import Caching
+from wakeline_journal.records.session import AgentDefined
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    request: int
+    """The seq of its `model_called`."""
+    time: float
+    model: str
+    purpose: Purpose
+    verdict: str
+    """`first`, `extended` or `rewritten`."""
+    against: int | None
+    """The request that it was compared with."""
+    cause: Cause | None
+    """None if it was no miss."""
+    tokens: int
+    """Sent before, and not read from the cache."""
+    cost: Money | None
+    """What they cost beyond the price of reading them."""
+    text: str
+    changes: tuple[Change, ...]
+    """All that moved. If a change is the cause, it is the first."""
+
+
+@attrs.define
+class Explainer:
+    """Is shown one session's definitions in order, and explains the requests made under them."""
+
+    journal: Journal
+    info: SessionInfo
+    definitions: list[int] = attrs.field(factory=list)
+    """The seq of each `agent_defined` so far."""
+
+    async def explain(self, shape: Shape) -> Explanation:
+        called = await record_at(self.journal, self.info.id, shape.attempt, ModelCalled)
+        now = was = await self._setup(called)
+        if shape.against:
+            before = await record_at(self.journal, self.info.id, shape.against, ModelCalled)
+            was = await self._setup(before)
+        changes = tuple(describe(moved, was, now) for moved in shape.moved)
+        if miss := shape.miss:
+            told = f"{_loss(miss)}: {self._cause(shape, miss, changes, was)}"
+        else:
+            told = f"{await self._outcome(shape)}: {_comparison(shape, called, changes)}"
+        return Explanation(
+            called.seq,
+            called.time,
+            called.model,
+            called.purpose,
+            shape.verdict,
+            shape.against or None,
+            miss.cause if miss else None,
+            miss.tokens if miss else 0,
+            miss.cost if miss else None,
+            f"request {called.seq}{' (a summary)' * (called.purpose == 'summary')} {told}",
+            changes,
+        )
+
+    async def _setup(self, called: ModelCalled) -> Setup:
+        seq = self.definitions[bisect.bisect(self.definitions, called.seq) - 1]
+        definition = (await record_at(self.journal, self.info.id, seq, AgentDefined)).definition
+        preamble = await read_preamble(self.journal.blob, definition)
+        return Setup(definition, preamble, definition.targets[called.target])
+
+    def _cause(self, shape: Shape, miss: Miss, changes: tuple[Change, ...], was: Setup) -> str:
+        caching, before = was.target.caching or Caching(), f"request {shape.against}"
+        match miss.cause:
+            case Cause.PART_MOVED | Cause.COMPACTION | Cause.MODEL_CHANGED:
+                return changes[0].text
+            case Cause.CACHE_EXPIRED:
+                return (
+                    f"it came {_duration(miss.idle or 0)} after {before}, and the cache is only"
+                    f" sure to last {_duration(caching.ttl)}"
+                )
+            case Cause.BELOW_MINIMUM:
+                return f"{before} was below the cache's minimum of {caching.minimum:,} tokens"
+            case Cause.PREFIX_UNCHANGED:
+                is_fork = shape.against < self.info.overview.forked_at < shape.attempt
+                if is_fork and was.target.caching and preset_of(was.target).cache_key:
+                    return "the prefix was unchanged, but a fork has a cache key of its own"
+                return f"the prefix was unchanged since {before}; the journal shows no cause"
+        assert_never(miss.cause)
+
+    async def _outcome(self, shape: Shape) -> str:
+        after, ends = shape.attempt, ("model_returned", "model_failed")
+        while found := await self.journal.select(self.info.id, ends, after, 1):
+            match end := found[0].record:
+                case ModelFailed(attempt=shape.attempt):
+                    return f"failed ({end.fault})"
+                case ModelReturned(attempt=shape.attempt) if usage := end.usage:
+                    return f"read {usage.cache_read:,} of its {usage.input:,} tokens from the cache"
+                case ModelReturned(attempt=shape.attempt):
+                    break
+            after = end.seq
+        return "got no count of what it read from the cache"
+
+
+def _loss(miss: Miss) -> str:
+    cost = price_tag(miss.cost) if miss.cost else "cost unknown"
+    return f"paid again for {miss.tokens:,} token{'s' * (miss.tokens != 1)} ({cost})"
+
+
+def _comparison(shape: Shape, called: ModelCalled, changes: tuple[Change, ...]) -> str:
+    if changes:
+        return changes[0].text
+    if shape.against:
+        return f"it only extended request {shape.against}"
+    return "it stood alone" if called.alone else "no earlier request had got a reply"
+
+
+def _duration(seconds: float) -> str:
+    span = datetime.timedelta(seconds=round(seconds))
+    minutes, rest = divmod(span.seconds, 60)
+    sizes = {"d": span.days, "h": minutes // 60, "min": minutes % 60, "s": rest}
+    return " ".join([f"{size} {unit}" for unit, size in sizes.items() if size][:2]) or "0 s"

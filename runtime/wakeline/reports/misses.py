@@ -1,0 +1,108 @@
+"""A session's cache misses: each one explained, and their totals by cause."""
+
+import bisect
+from collections import defaultdict
+
+import msgspec
+
+from wakeline.reports.explanations import Explainer, Explanation
+from wakeline.reports.reading import find, record_at, select
+from wakeline.reports.spending import Spend
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.records.accounts import Cause, Miss, Rent, Shape
+from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
+from wakeline_journal.records.content import Money, Tally, Usage
+from wakeline_journal.records.record import Record
+
+_KINDS = "agent_defined", "shape"
+_PAGE = 500
+"""A definition grows with the agent's tools."""
+
+
+class CauseTotal(msgspec.Struct, frozen=True):
+    cause: Cause
+    misses: int
+    tokens: int
+    costs: tuple[Money, ...]
+    """One sum for each currency."""
+    unpriced: int
+    """Misses that `costs` leaves out."""
+
+
+class MissReport(msgspec.Struct, frozen=True):
+    session: str
+    spend: Spend
+    """Of the session's own attempts."""
+    untraced: int
+    """Those of them that the tracer has yet to judge."""
+    totals: tuple[CauseTotal, ...]
+    """Over the whole session, the most tokens first."""
+    misses: tuple[Explanation, ...]
+    more: int
+    """How many misses come after these."""
+
+
+async def misses(journal: Journal, session: str, *, after: int = 0, limit: int = 50) -> MissReport:
+    """Explains up to `limit` misses after the request `after`. A fork's parent keeps its own."""
+    if after < 0 or limit < 0:
+        raise InvalidInput(f"after and limit must be 0 or more; got {after}, {limit}")
+    info = await find(journal, session)
+    explainer, lost = Explainer(journal, info), defaultdict[Cause, Tally](Tally)
+    missed: list[Shape] = []
+    traced = more = 0
+    async for record in select(journal, session, _KINDS, page=_PAGE):
+        if not isinstance(record, Shape):
+            explainer.definitions.append(record.seq)
+        elif record.attempt > info.overview.forked_at:
+            traced += 1
+            if miss := record.miss:
+                lost[miss.cause] = _with_miss(lost[miss.cause], miss)
+                if record.attempt > after:
+                    bisect.insort(missed, record, key=lambda shape: shape.attempt)
+                    more += len(missed) > limit
+                    del missed[limit:]
+    tally = info.overview.tally
+    totals = sorted(map(_total, lost, lost.values()), key=lambda total: -total.tokens)
+    explained = tuple([await explainer.explain(shape) for shape in missed])
+    untraced = max(0, tally.attempts - traced)
+    return MissReport(session, Spend.of(tally), untraced, tuple(totals), explained, more)
+
+
+async def explain(journal: Journal, session: str, seq: int) -> Explanation:
+    """One request, miss or not. `seq` is that of any record of its attempt, such as the reply."""
+    info = await find(journal, session)
+    attempt, explainer = await _attempt_of(journal, info, seq), Explainer(journal, info)
+    async for record in select(journal, session, _KINDS, page=_PAGE):
+        if not isinstance(record, Shape):
+            explainer.definitions.append(record.seq)
+        elif record.attempt == attempt:
+            return await explainer.explain(record)
+    raise InvalidInput(
+        f"request {attempt} of session {session!r} has not been traced: it had not ended, or the"
+        " tracer is behind"
+    )
+
+
+async def _attempt_of(journal: Journal, info: SessionInfo, seq: int) -> int:
+    if not 1 <= seq <= info.seq:
+        raise InvalidInput(f"session {info.id!r} has records 1 to {info.seq}, and no {seq}")
+    match record := await record_at(journal, info.id, seq, Record):
+        case ModelCalled():
+            return seq
+        case ModelReturned() | ModelFailed() | Rent() | Shape():
+            return record.attempt
+    raise InvalidInput(
+        f"record {seq} of session {info.id!r} is of kind {record.kind}; name a request or its reply"
+    )
+
+
+def _with_miss(tally: Tally, miss: Miss) -> Tally:
+    tally = tally.with_attempt(Usage(fresh_input=miss.tokens))
+    return tally.with_cost(miss.cost) if miss.cost else tally
+
+
+def _total(cause: Cause, tally: Tally) -> CauseTotal:
+    spend = Spend.of(tally)
+    tokens = spend.usage.input if spend.usage else 0
+    return CauseTotal(cause, spend.attempts, tokens, spend.costs, spend.unpriced)

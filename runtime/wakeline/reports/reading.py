@@ -1,0 +1,56 @@
+"""Reads only the records and sessions that a report needs, a page at a time."""
+
+from collections.abc import AsyncIterator, Collection
+from typing import TypeVar
+
+from wakeline.api.names import checked_name
+from wakeline_journal.errors import UnknownSession
+from wakeline_journal.protocol import PAGE, Journal, SessionInfo
+from wakeline_journal.records import codec
+from wakeline_journal.records.record import Record
+
+Kind = TypeVar("Kind", bound=Record)
+REPLY_PAGE = 200
+"""For kinds that hold text, whose size has no small bound."""
+_SESSION_PAGE = 500
+
+
+async def find(journal: Journal, session: str) -> SessionInfo:
+    info = await journal.info(checked_name("a session id", session))
+    if info is None:
+        raise UnknownSession(session)
+    return info
+
+
+async def select(
+    journal: Journal, session: str, kinds: Collection[str], after: int = 0, page: int = PAGE
+) -> AsyncIterator[Record]:
+    while entries := await journal.select(session, kinds, after, page):
+        for entry in entries:
+            yield entry.record
+        after = entries[-1].record.seq
+
+
+async def record_at(journal: Journal, session: str, seq: int, kind: type[Kind]) -> Kind:
+    """A record that another one refers to."""
+    found = await journal.read(session, seq - 1, 1)
+    if not (found and isinstance(record := found[0].record, kind)):
+        raise codec.damaged(session, seq, f"it is not a {kind.__struct_config__.tag}")
+    return record
+
+
+async def sessions(journal: Journal, parent: str | None = None) -> AsyncIterator[SessionInfo]:
+    """All of them, or the children of one. Newest first."""
+    before = None
+    while page := await journal.sessions(parent=parent, before=before, limit=_SESSION_PAGE):
+        for info in page:
+            yield info
+        before = page[-1].number
+
+
+async def family(journal: Journal, session: str) -> AsyncIterator[SessionInfo]:
+    """A session, with its subagents and theirs."""
+    waiting = [await find(journal, session)]
+    while waiting:
+        yield (info := waiting.pop())
+        waiting += [child async for child in sessions(journal, info.id) if child.id != session]

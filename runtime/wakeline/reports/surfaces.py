@@ -1,0 +1,108 @@
+"""What each prompt slot and tool took of a session's requests, and which tools earned nothing."""
+
+from collections import Counter
+
+import msgspec
+
+from wakeline.reports.charges import Charges
+from wakeline.reports.periods import ALWAYS, Period
+from wakeline.reports.reading import REPLY_PAGE, find, record_at, select
+from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.records.accounts import LedgerLine, Rent
+from wakeline_journal.records.attempts import ModelReturned
+from wakeline_journal.records.content import ToolCall
+
+_TOOL = "tool:"
+
+
+class SurfaceRent(msgspec.Struct, frozen=True):
+    surface: str
+    est_tokens: int
+    """In the last request that carried it."""
+    requests: int
+    total_tokens: int
+    """The sum of its estimates over those requests."""
+    share: float
+    """Of all the input."""
+    calls: int | None
+    """For a tool."""
+
+
+class RentReport(msgspec.Struct, frozen=True):
+    session: str
+    requests: int
+    input: int
+    """Their tokens, as counted or else as estimated."""
+    surfaces: tuple[SurfaceRent, ...]
+    """The dearest first."""
+    unused: tuple[str, ...]
+    """The tools that were in every request for a reply, and were never called."""
+
+
+async def rent(journal: Journal, session: str, *, period: Period = ALWAYS) -> RentReport:
+    """Over the session's own metered requests, but for those that were refused at no charge."""
+    info, roll = await find(journal, session), _Roll()
+    written, lines = 0, tuple[LedgerLine, ...]()
+    async for charge in Charges(journal, info):
+        paid, is_free = charge.rent, charge.usage and not charge.usage.total
+        if not paid or is_free or charge.inherited or charge.called.time not in period:
+            continue
+        if not isinstance(paid.ledger, int):
+            written, lines = paid.seq, paid.ledger
+        elif paid.ledger != written:
+            written, lines = paid.ledger, await _ledger_at(journal, session, paid.ledger)
+        roll.add(paid, lines)
+    return roll.report(session, await _calls(journal, info, period))
+
+
+class _Roll:
+    def __init__(self) -> None:
+        self._requests = self._replies = self._input = 0
+        self._latest: dict[str, int] = {}
+        self._carried = Counter[str]()
+        self._in_replies = Counter[str]()
+        self._tokens = Counter[str]()
+
+    def add(self, paid: Rent, lines: tuple[LedgerLine, ...]) -> None:
+        is_reply = paid.purpose == "reply"
+        self._requests += 1
+        self._replies += is_reply
+        self._input += paid.context
+        for line in lines:
+            self._latest[line.surface] = line.est_tokens
+            self._carried[line.surface] += 1
+            self._in_replies[line.surface] += is_reply
+            self._tokens[line.surface] += line.est_tokens
+
+    def report(self, session: str, calls: Counter[str]) -> RentReport:
+        surfaces = tuple(
+            SurfaceRent(
+                name,
+                self._latest[name],
+                self._carried[name],
+                tokens,
+                tokens / max(self._input, tokens),
+                calls[name] if name.startswith(_TOOL) else None,
+            )
+            for name, tokens in self._tokens.most_common()
+        )
+        unused = tuple(
+            each.surface.removeprefix(_TOOL)
+            for each in surfaces
+            if each.calls == 0 and 0 < self._replies == self._in_replies[each.surface]
+        )
+        return RentReport(session, self._requests, self._input, surfaces, unused)
+
+
+async def _ledger_at(journal: Journal, session: str, seq: int) -> tuple[LedgerLine, ...]:
+    ledger = (await record_at(journal, session, seq, Rent)).ledger
+    return () if isinstance(ledger, int) else ledger
+
+
+async def _calls(journal: Journal, info: SessionInfo, period: Period) -> Counter[str]:
+    """From the replies, since a call that was denied or had bad arguments never starts."""
+    calls, after = Counter[str](), info.overview.forked_at
+    async for reply in select(journal, info.id, ["model_returned"], after, REPLY_PAGE):
+        if isinstance(reply, ModelReturned) and reply.purpose == "reply" and reply.time in period:
+            calls.update(_TOOL + part.name for part in reply.parts if isinstance(part, ToolCall))
+    return calls
