@@ -2,6 +2,7 @@
 
 import os
 import re
+from decimal import Decimal
 from pathlib import Path
 
 import attrs
@@ -31,6 +32,7 @@ class Overrides:
     model: ModelTable = attrs.field(factory=ModelTable)
     workspace: Path | None = None
     steps: int | None = None
+    cost: Decimal | None = None
 
     def choose_model(self, own: ModelTable) -> ModelTable:
         """Another spec starts afresh. A file's secrets go only where the file sends them."""
@@ -43,7 +45,7 @@ class Overrides:
         return attrs.evolve(kept, **{**given(self.model), "spec": chosen})
 
     def limit(self, limits: Limits) -> Limits:
-        return limits if self.steps is None else msgspec.structs.replace(limits, steps=self.steps)
+        return Limits(**msgspec.structs.asdict(limits) | given(self, "model", "workspace"))
 
 
 def make_model(table: ModelTable) -> Model:
@@ -51,14 +53,14 @@ def make_model(table: ModelTable) -> Model:
         raise InvalidInput("spec is required")
     options = given(table, "spec", "api_key_env", "extra_headers_env")
     if table.api_key_env is not None:
-        options["api_key"] = _variable("api_key_env", table.api_key_env)
-    for header, variable in (table.extra_headers_env or {}).items():
-        value = _variable(f"extra_headers_env.{header}", variable)
+        options["api_key"] = variable("api_key_env", table.api_key_env)
+    for header, name in (table.extra_headers_env or {}).items():
+        value = variable(f"extra_headers_env.{header}", name)
         options["extra_headers"] = {**options.get("extra_headers", {}), header: value}
     return providers.model(table.spec, **options)
 
 
-def _variable(key: str, name: str) -> str:
+def variable(key: str, name: str) -> str:
     if value := os.environ.get(name):
         return value
     if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):

@@ -17,6 +17,7 @@ _COMMANDS = {
         "running:run": "Give an agent a task.",
         "chat:chat": "Talk with an agent.",
         "running:resume": "Go on with a session that stopped.",
+        "accounting:compact": "Compact a session's context now.",
     },
     "Deliver": {
         "delivering:send": "Queue a message, or steer the present run.",
@@ -29,6 +30,8 @@ _COMMANDS = {
     "Read": {
         "listing:ls": "List sessions, and what they wait for.",
         "showing:show": "Print a session's transcript.",
+        "accounting:cost": "Show what was spent, by session, run, model or day.",
+        "accounting:why": "Explain a session's cache misses.",
     },
     "Keep": {
         "keeping:export": "Write a session to stdout as JSON Lines.",

@@ -1,6 +1,7 @@
 """The flags that choose an agent: as options, as an agent, and again as words to paste."""
 
 import os
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
@@ -48,11 +49,17 @@ class AgentFlags(ModelFlags):
     """The folder that the workspace tools work in. Else the current one."""
     max_steps: Annotated[int | None, _COUNT] = None
     """The most steps of one run."""
+    max_cost: Annotated[Decimal | None, Parameter(metavar="AMOUNT")] = None
+    """The most that one run may cost, in the currency of the model's price."""
+    prices: Annotated[Path | None, Parameter(metavar="FILE")] = None
+    """A price file, which overrides the price library. Else WAKELINE_PRICES."""
     yes: Annotated[bool, Parameter(alias="-y")] = False
     """Approve every call without asking, shell commands included."""
 
     def load(self) -> LoadedAgent:
-        overrides = Overrides(model=self.table, workspace=self.workspace, steps=self.max_steps)
+        overrides = Overrides(
+            model=self.table, workspace=self.workspace, steps=self.max_steps, cost=self.max_cost
+        )
         loaded = load_agent(self.agent, overrides)
         check_usable(loaded.agent.model)
         return loaded
@@ -68,6 +75,8 @@ class AgentFlags(ModelFlags):
             "--api-key-env": self.api_key_env,
             "--window": self.window,
             "--max-steps": self.max_steps,
+            "--max-cost": self.max_cost,
+            "--prices": self.prices and self.prices.expanduser().absolute(),
             "--workspace": loaded.root,
         }
         flags: list[Flag] = [(name, str(value)) for name, value in values.items() if value]

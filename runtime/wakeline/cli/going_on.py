@@ -10,7 +10,9 @@ from wakeline_actors.session.loading import load
 from wakeline_journal.protocol import Journal, SessionInfo
 
 
-async def resume_command(journal: Journal, info: SessionInfo) -> str | None:
+async def resume_command(
+    journal: Journal, info: SessionInfo, command: str = "resume"
+) -> str | None:
     """None unless it is the default agent's: no journal says where another agent's code is."""
     root = info.context.get(workspace.CONTEXT_KEY)
     if info.agent != workspace.NAME or not isinstance(root, str):
@@ -22,4 +24,4 @@ async def resume_command(journal: Journal, info: SessionInfo) -> str | None:
     if target.endpoint != PRESETS[target.provider].url:
         flags.append(("--base-url", target.endpoint))
         flags += [("--window", str(target.window))] * bool(target.window)
-    return Commands(info.id, journal.location).line("resume", flags=[*flags, ("--workspace", root)])
+    return Commands(info.id, journal.location).line(command, flags=[*flags, ("--workspace", root)])

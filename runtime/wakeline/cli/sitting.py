@@ -50,7 +50,8 @@ async def open_sitting(
     context: Mapping[str, Json] | None = None,
 ) -> AsyncIterator[Sitting]:
     loaded = flags.load()
-    async with open_runtime(loaded.agent, journal=journal, grace=_GRACE_SECONDS) as runtime:
+    opening = open_runtime(loaded.agent, journal=journal, prices=flags.prices, grace=_GRACE_SECONDS)
+    async with opening as runtime:
         id = runtime.session(session).id
         info = await runtime.journal.info(id)
         handle = runtime.session(id, loaded.agent, loaded.context(info, context))

@@ -40,6 +40,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def branch(depth: int) -> str:
+    """What goes before a name, at this depth of a tree."""
+    return "  " * (depth - 1) + "└ " if depth else ""
+
+
 def width() -> int:
     return shutil.get_terminal_size((100, 0)).columns
 
@@ -83,7 +88,8 @@ def out_table(heading: Sequence[str], rows: Sequence[Sequence[Span]]) -> None:
             (text + " " * (wide + 2 - cell_len(text)), style)
             for (text, style), wide in zip(cells, widths, strict=False)
         ]
-        out(*padded, (one_line(last, room), last_style))
+        ending = [padded[-1], (one_line(last, room), last_style)] if last else cells[-1:]
+        out(*padded[:-1], *ending)
 
 
 class LogHandler(logging.Handler):

@@ -1,9 +1,9 @@
 """The order of the acts."""
 
-from wakeline.demo import crash
+from wakeline.demo import crash, upkeep
 from wakeline.demo.stage import Stage
 
-ACTS = crash.kill, crash.resume, crash.count
+ACTS = crash.kill, crash.resume, crash.count, upkeep.miss, upkeep.compact
 
 
 async def perform(stage: Stage) -> None:

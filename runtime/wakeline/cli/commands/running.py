@@ -80,13 +80,13 @@ async def resume(
         session: The session's id.
         retry: Go on even after a cancel.
     """
-    await _check_flags(session, flags, journal)
+    await check_flags("resume", session, flags, journal)
     display = Display(text=not (quiet or json), activity=not quiet)
     opening = open_sitting(session, flags, journal, display)
     return await _sit(opening, lambda sitting: sitting.go_on(after_cancel=retry), json)
 
 
-async def _check_flags(session: str, flags: AgentFlags, journal: str | None) -> None:
+async def check_flags(command: str, session: str, flags: AgentFlags, journal: str | None) -> None:
     """If the agent or the model was left out, say which the session had."""
     async with open_to_read(journal) as runtime:
         info = await runtime.session(session).info()
@@ -97,9 +97,9 @@ async def _check_flags(session: str, flags: AgentFlags, journal: str | None) -> 
         try:
             flags.load()
         except NoModel:
-            if command := await resume_command(runtime.journal, info):
+            if line := await resume_command(runtime.journal, info, command):
                 raise InvalidInput(
-                    f"resume needs the model again. As before:\n  {command}"
+                    f"{command} needs the model again. As before:\n  {line}"
                 ) from None
 
 

@@ -9,6 +9,7 @@ from cyclopts import Parameter, validators
 
 from wakeline.api.runtime import Runtime
 from wakeline.cli import terminal
+from wakeline.cli.departures import Departures
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
 from wakeline.cli.pasting import Commands
 from wakeline.cli.reporting import offer_decision
@@ -42,13 +43,17 @@ async def show(
     """
     narrator = Narrator()
     async with open_to_read(journal) as runtime:
-        async for page in _pages(runtime.journal, runtime.session(session).id, after, follow):
+        session = runtime.session(session).id
+        departures = Departures() if json else await Departures.of(runtime.journal, session, after)
+        async for page in _pages(runtime.journal, session, after, follow):
             if json:
                 terminal.out_bytes(b"".join(map(record_line, page)))
                 continue
             for record, _, _ in page:
                 record = await _uncapped(runtime.journal, record) if full else record
-                print_lines(record.seq, narrator.lines(record), full=full)
+                place, before, lines = departures.mark(record, narrator.lines(record))
+                print_lines("", before)
+                print_lines(place, lines, full=full)
         if not json:
             await _print_standing(runtime, session)
 
