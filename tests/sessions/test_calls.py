@@ -162,6 +162,18 @@ async def test_a_guard_that_denies_or_breaks_lets_nothing_run(open_with, send, s
     assert not sent
 
 
+async def test_a_policy_is_never_shown_one_value_while_the_tool_gets_another(open_with, sent):
+    def push(force: bool):
+        """Pushes."""
+        sent.append(force)
+
+    policies = [lambda each: "deny" if each.arguments["force"] is True else "allow"]
+    [told], _ = await run_calls(
+        open_with, call("push", force="true"), tools=[push], policies=policies
+    )
+    assert ("true or false" in told, sent) == (True, [])
+
+
 async def test_a_result_hook_that_breaks_withholds_the_result(open_with, send):
     hooks = [Hook(result=boom)]
     [result], records = await run_calls(open_with, call("send", to="a"), tools=[send], hooks=hooks)

@@ -70,10 +70,10 @@ async def test_callers_of_one_session_each_get_their_own_run(open_with):
     async def ask(number):
         answers[number] = (await runtime.session("s").run(str(number))).text
 
-    async with open_with(Agent("a", model=ScriptedModel(echo))) as runtime:
-        async with trio.open_nursery() as nursery:
-            for number in range(30):
-                nursery.start_soon(ask, number)
+    agent = Agent("a", model=ScriptedModel(echo))
+    async with open_with(agent) as runtime, trio.open_nursery() as nursery:
+        for number in range(30):
+            nursery.start_soon(ask, number)
     assert answers == {number: f"re: {number}" for number in range(30)}
 
 

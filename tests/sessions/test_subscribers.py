@@ -69,7 +69,10 @@ async def test_a_crash_repeats_its_effect_but_not_its_note(db, autojump_clock):
 
 
 async def test_a_slow_one_holds_up_no_run_and_misses_nothing(db, autojump_clock):
-    slow = Auditor(lambda _: trio.sleep(0.01))
+    async def dawdle(record):
+        await trio.sleep(0.01)
+
+    slow = Auditor(dawdle)
     async with open_virtual(db, agent(), subscribers=[slow]) as runtime:
         for _ in range(60):
             await runtime.session("s").run("go")

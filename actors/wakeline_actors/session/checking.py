@@ -7,7 +7,7 @@ from wakeline_actors.session.results import give_result
 from wakeline_actors.session.state import CallState
 from wakeline_actors.session.toolbox import describe, find_tool
 from wakeline_actors.tools.guards import GuardFailed, Refuse, hook_call, needs_approval
-from wakeline_actors.tools.protocol import Tool, ToolError, ToolOutput
+from wakeline_actors.tools.protocol import Lenient, Tool, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records import codec
 from wakeline_journal.records.calls import CallChecked, DecisionRequested, Need
@@ -70,8 +70,13 @@ async def _rewrite(session: Activation, call: CallState) -> dict[str, Json] | No
 
 def _validate(session: Activation, tool: Tool, call: CallState) -> None:
     """Nobody should be asked to approve a call that cannot run."""
+    blueprint, arguments = session.blueprint, describe(session, call).arguments
+    judged = blueprint.policies or callable(tool.approval) or any(h.call for h in blueprint.hooks)
     try:
-        tool.bind(describe(session, call).arguments)
+        if judged and isinstance(tool, Lenient):
+            tool.check_exactly(arguments)
+        else:
+            tool.bind(arguments)
     except ToolError:
         raise
     except Exception as error:

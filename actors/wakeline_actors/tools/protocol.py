@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import attrs
 
@@ -93,6 +93,14 @@ class Tool(Protocol):
 
     def bind(self, arguments: Mapping[str, Json]) -> Invocation:
         """Check the arguments, with no side effect. Raises ToolError to say what is wrong."""
+
+
+@runtime_checkable
+class Lenient(Protocol):
+    """A tool whose `bind` takes "3" for 3. A guard must not judge one and it get the other."""
+
+    def check_exactly(self, arguments: Mapping[str, Json]) -> None:
+        """Raises ToolError unless the arguments need no such help."""
 
 
 ToolLister: TypeAlias = Callable[[], Awaitable[Sequence[Tool]]]

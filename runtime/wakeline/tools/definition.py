@@ -6,6 +6,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from wakeline.tools.results import to_output
@@ -40,6 +41,9 @@ class Flags(TypedDict, total=False):
 
 class Tool:
     """A tool from a JSON Schema. `function` gets the arguments as keywords."""
+
+    workspace: Path | None = None
+    """The folder that it works in, if it is a workspace tool."""
 
     def __init__(
         self,
@@ -84,15 +88,21 @@ class Tool:
 
     def bind(self, arguments: Mapping[str, Json]) -> Invocation:
         """Check the arguments, with no side effect. Raises ToolError to say what is wrong."""
+        return functools.partial(self._invoke, self._keywords(arguments, lenient=True))
+
+    def check_exactly(self, arguments: Mapping[str, Json]) -> None:
+        self._keywords(arguments, lenient=False)
+
+    def _keywords(self, arguments: Mapping[str, Json], *, lenient: bool) -> dict[str, Any]:
         try:
-            keywords = self._read(dict(arguments), True)
+            keywords: dict[str, Any] = self._read(dict(arguments), lenient)
             if taken := self._signature.reserved.intersection(keywords):
                 raise Mismatch("this name cannot be used", min(taken))
         except Mismatch as mismatch:
             raise ToolError(f"Invalid arguments for {self.name}: {mismatch}") from None
         except RecursionError:
             raise ToolError(f"The arguments for {self.name} are nested too deeply.") from None
-        return functools.partial(self._invoke, keywords)
+        return keywords
 
     async def _invoke(self, arguments: dict[str, Any], context: ToolContext) -> ToolOutput:
         keywords = arguments.copy()

@@ -48,11 +48,14 @@ def workspace_tools(
         max_shell_timeout=max_shell_timeout,
         search_timeout=search_timeout,
     )
-    return [
+    tools = [
         *_readers(folder, search_timeout),
         *_writers(folder, approve_writes),
         _shell(folder, approve_shell, shell_timeout, max(shell_timeout, max_shell_timeout)),
     ]
+    for each in tools:
+        each.workspace = folder
+    return tools
 
 
 def _check_seconds(**settings: float) -> None:
