@@ -20,6 +20,8 @@ Receiver: TypeAlias = Callable[[bytes], bool]
 MAX_RESPONSE_BYTES = 256_000_000
 """Streams take about 300 bytes a token, so this is twice the longest reply of any model."""
 
+_LONGEST_REPLY = 7200.0
+"""Seconds. Without it, a server that only sends keep-alives would hold a session for ever."""
 _CONNECT_TIMEOUT = 15.0
 _ERROR_TIMEOUT = 5.0
 _LINGER = 0.5
@@ -47,7 +49,7 @@ class Transport:
         """POST the body, or GET without one. A redirect is a failure, so that keys stay here."""
         request = self._request(path, body)
         with trio.move_on_after(self._first_byte_timeout) as scope:
-            reader = _Reader(scope, self._idle_timeout)
+            reader = _Reader(scope, self._idle_timeout, self._first_byte_timeout)
             connection, response = await self._send(request)
             try:
                 await reader.read(response, receive)
@@ -97,8 +99,10 @@ class Transport:
 class _Reader:
     """Reads one response, moving the deadline of its scope while bytes keep coming."""
 
-    def __init__(self, scope: trio.CancelScope, idle_timeout: float) -> None:
+    def __init__(self, scope: trio.CancelScope, idle_timeout: float, first_byte: float) -> None:
         self._scope = scope
+        self._longest = max(_LONGEST_REPLY, first_byte, idle_timeout)
+        self._end = trio.current_time() + self._longest
         self._idle_timeout = idle_timeout
         self.size = 0
         self.done = False
@@ -126,6 +130,8 @@ class _Reader:
                     self.done = True
                     self._scope.deadline = trio.current_time() + _LINGER
                 elif (now := trio.current_time()) >= next_move:
+                    if now > self._end:
+                        raise ModelError(Fault.RETRYABLE, f"was not done in {self._longest:g} s")
                     next_move = now + step
                     self._scope.deadline = next_move + self._idle_timeout
         self.done = True

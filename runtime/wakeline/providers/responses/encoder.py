@@ -90,11 +90,12 @@ def _result(result: ToolMessage, place: Place) -> dict[str, Json]:
 def _reply(target: Target, message: AssistantMessage) -> list[dict[str, Json]]:
     """Reasoning and the items after it vouch for each other by id: all go back, or none."""
     parts = list(message.parts)
-    while parts and _is_reasoning(parts[-1]):  # nothing follows it, as when the limit was hit
-        parts.pop()
     own = message.origin == target.identity
     linked = own and not any(map(_is_only_an_id, parts))
-    return list(_items(parts, own, linked)) or [_said(wire.NO_TEXT, {}, linked=False)]
+    items = list(_items(parts, own, linked))
+    while items and items[-1].get("type") == "reasoning":  # nothing follows it, as at the limit
+        items.pop()
+    return items or [_said(wire.NO_TEXT, {}, linked=False)]
 
 
 def _is_reasoning(part: Part) -> bool:
