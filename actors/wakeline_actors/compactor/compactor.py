@@ -8,7 +8,7 @@ import trio
 
 from wakeline_actors.callbacks import call_user, native
 from wakeline_actors.compactor.budget import budget_of, policy_of
-from wakeline_actors.compactor.planner import frees_enough, plan, size_after
+from wakeline_actors.compactor.planner import URGENT, frees_enough, plan, size_after
 from wakeline_actors.compactor.strategies import Span
 from wakeline_actors.compactor.summarizer import CannotAsk, Summarizer
 from wakeline_actors.compactor.summary import Rejected
@@ -29,7 +29,6 @@ from wakeline_journal.records.compaction import (
 from wakeline_journal.records.record import Record
 
 _CUSTOM_SECONDS = 600
-_URGENT = (Trigger.LIMIT, Trigger.OVERFLOW)
 
 
 class Compactor:
@@ -45,7 +44,7 @@ class Compactor:
         request = compacting.request
         if request is None or request.seq != record.seq or compacting.ready:
             return None
-        if session.state.definition and session.state.run is None:
+        if session.state.definition:
             await follow_models(session)
         return await _compact(session, request.trigger)
 
@@ -58,14 +57,14 @@ async def _compact(session: Activation, trigger: Trigger) -> Record:
     if trigger is not Trigger.MANUAL and not breaker.allows(health, session.clock()):
         return _drop(session, trigger, "the last resort: summaries are failing")
     cut = plan(state, trigger, summary=True)
-    if isinstance(cut, CompactionDeclined) and trigger not in _URGENT:
+    if isinstance(cut, CompactionDeclined) and trigger not in URGENT:
         return cut
     if isinstance(cut, CompactionDeclined) or cut.messages <= state.conversation.past.messages:
         return _drop(session, trigger, "the last resort: no summary would help")
     try:
         ready = await _summarize(session, cut, health.failures)
     except CannotAsk as obstacle:
-        if obstacle.args[0] == "no_model" and trigger in _URGENT and _must_drop(session, trigger):
+        if obstacle.args[0] == "no_model" and trigger in URGENT and _must_drop(session, trigger):
             return _drop(session, trigger, "the last resort: no model can be reached")
         return CompactionDeclined(*obstacle.args)
     except Rejected as rejection:

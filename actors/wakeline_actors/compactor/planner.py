@@ -3,6 +3,8 @@
 Sizes here are in characters, as the conversation weighs them.
 """
 
+import math
+
 import attrs
 import msgspec
 
@@ -13,6 +15,7 @@ from wakeline_actors.session.conversation import media_bytes, weight
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.records.compaction import CompactionDeclined, Cut, Trigger
 
+URGENT = (Trigger.LIMIT, Trigger.OVERFLOW)
 MIN_GAIN = 0.1
 """A compaction must free this share of what can be freed, so that it cannot loop."""
 _EXCERPTS = (4000, 2000, 1000, 500)
@@ -44,7 +47,7 @@ def plan(state: SessionState, trigger: Trigger, *, summary: bool) -> Cut | Compa
     budget = budget_of(state)
     shares = _shares(state, budget, trigger, summary)
     at = _tail_start(state, shares, budget)
-    if at == 0 or (at == conversation.past.messages and trigger is not Trigger.OVERFLOW):
+    if at == 0 or (at == conversation.past.messages and trigger not in URGENT):
         return CompactionDeclined("nothing_to_cover", "all of it is in the tail, which is kept")
     cut = _fit(state, at, shares, budget)
     expected = int(budget.summary * conversation.chars_per_token) // 2 if summary else None
@@ -89,16 +92,16 @@ def _shares(state: SessionState, budget: Budget, trigger: Trigger, summary: bool
 
 
 def _tail_start(state: SessionState, shares: _Shares, budget: Budget) -> int:
-    """The earliest message that stays. A call is never parted from its result."""
+    """The earliest message that stays."""
     conversation, policy = state.conversation, policy_of(state)
-    messages, most_media = conversation.messages, (budget.max_bytes or float("inf")) * 0.5
+    messages, most_media = conversation.messages, (budget.max_bytes or math.inf) * 0.5
     steps_wanted = policy.max_steps or policy.tail_steps
     chars_wanted = 0 if policy.max_steps else shares.tail
     start, chars, media, steps = len(messages), 0, 0, 0
     for at in range(len(messages) - 1, conversation.past.messages - 1, -1):
         chars += weight(messages[at])
         media += media_bytes(messages[at])
-        if isinstance(messages[at], Results):
+        if not _may_begin_tail(messages[at]):
             continue
         most = shares.last_step if start == len(messages) else shares.most_tail
         if chars > (shares.last_step if policy.max_steps else most) or media > most_media:
@@ -109,48 +112,55 @@ def _tail_start(state: SessionState, shares: _Shares, budget: Budget) -> int:
     return start
 
 
+def _may_begin_tail(message: Message) -> bool:
+    """A call is never parted from its result."""
+    return not isinstance(message, Results)
+
+
 def _fit(state: SessionState, at: int, shares: _Shares, budget: Budget) -> Cut:
     conversation = state.conversation
     covered, tail = split(conversation.messages, at)
-    current = state.run.input if state.run else 0
-    inputs, pins = inputs_of(covered), pins_of(conversation.past, covered, tail)
-    guarded = guarded_inputs(inputs, current)
-    pinned = [len(pin.text) for pin in pins]
-    taken = sum(map(weight, tail)) + min(sum(pinned), shares.pins)
-    # What the present run was asked is worth the whole window; what was asked long ago is not.
-    is_live = any(0 < current <= seq for seq in guarded)
-    spare = (shares.hard_room if is_live else shares.room * 3 // 4) - taken
-    kept = [said for said in inputs if said.seq in guarded]
-    media = _keeps_media([said for said in inputs if 0 < current <= said.seq], tail, spare, budget)
-    pictures = sum(weight(m) - len(m.text) for m in inputs if media and 0 < current <= m.seq)
-    guarded_size = _level([len(said.text) for said in kept], spare - pictures)
-    used = pictures + sum(_cut_size(len(said.text), guarded_size) for said in kept)
-    ordinary = [len(said.text) for said in inputs if said.seq not in guarded]
-    excerpt, collapse = _squeeze(ordinary, min(shares.inputs, spare) - used)
+    pinned = [len(pin.text) for pin in pins_of(conversation.past, covered, tail)]
     seqs = [seq for message in covered[conversation.past.messages :] for seq in _seqs(message)]
     last = conversation.past.last
-    cut = Cut(conversation.generation, at, min(seqs, default=last), max(seqs, default=last))
-    return msgspec.structs.replace(
-        cut,
-        current=current,
-        collapse=collapse,
-        excerpt=excerpt,
-        guarded=guarded_size,
+    cut = Cut(
+        conversation.generation,
+        at,
+        min(seqs, default=last),
+        max(seqs, default=last),
+        current=state.run.input if state.run else 0,
         pins=_level(pinned, shares.pins),
-        media=media,
+    )
+    taken = sum(map(weight, tail)) + min(sum(pinned), shares.pins)
+    media_room = (budget.max_bytes or math.inf) * 0.85 * 3 / 4 - sum(map(media_bytes, tail))
+    return _fit_inputs(cut, inputs_of(covered), shares, taken, media_room)
+
+
+def _fit_inputs(
+    cut: Cut, inputs: list[UserMessage], shares: _Shares, taken: int, media_room: float
+) -> Cut:
+    """What the present run was asked is worth the whole window, if that keeps it whole."""
+    guarded = guarded_inputs(inputs, cut.current)
+    current = [said for said in inputs if 0 < cut.current <= said.seq]
+    live = [len(said.text) for said in current if said.seq in guarded]
+    old = [len(said.text) for said in inputs if said.seq in guarded and said not in current]
+    most, spare = shares.hard_room - taken, shares.room * 3 // 4 - taken
+    fits = sum(map(weight, current)) <= most and sum(map(media_bytes, current)) <= media_room
+    media = fits and any(said.media for said in current)
+    used = sum(weight(said) - len(said.text) for said in current) if media else 0
+    live_size = _level(live, most - used) and _level(live, spare - used)
+    used += sum(_cut_size(size, live_size) for size in live)
+    old_size = _level(old, spare - used)
+    used += sum(_cut_size(size, old_size) for size in old)
+    ordinary = [len(said.text) for said in inputs if said.seq not in guarded]
+    excerpt, collapse = _squeeze(ordinary, min(shares.inputs, spare) - used)
+    return msgspec.structs.replace(
+        cut, collapse=collapse, excerpt=excerpt, guarded=old_size, live=live_size, media=media
     )
 
 
 def _seqs(message: Message) -> list[int]:
     return [r.seq for r in message.results] if isinstance(message, Results) else [message.seq]
-
-
-def _keeps_media(
-    current: list[UserMessage], tail: list[Message], spare: int, budget: Budget
-) -> bool:
-    size = sum(map(media_bytes, [*current, *tail])) * 4 / 3
-    fits = sum(map(weight, current)) <= spare and size <= (budget.max_bytes or size * 2) * 0.85
-    return fits and any(said.media for said in current)
 
 
 def _cut_size(size: int, most: int | None) -> int:

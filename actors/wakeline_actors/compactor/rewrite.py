@@ -25,7 +25,7 @@ def rewrite(
         collapsed = collapsed[0] + len(gone), first, max(collapsed[2], gone[-1].seq)
     left = {said.seq for said in gone}
     head: list[Message] = [
-        _kept(said, cut.guarded if said.seq in guarded else cut.excerpt, cut, recall)
+        _kept(said, _size_for(said, guarded, cut), cut, recall)
         for said in inputs
         if said.seq not in left
     ]
@@ -82,6 +82,12 @@ def excerpt(text: str, size: int, omitted: int, seq: int, recall: bool) -> tuple
 def _gap(omitted: int, seq: int, recall: bool) -> str:
     handle = f"; recall(record={seq}) has all of it" if recall else ""
     return f"\n[excerpt: {omitted:,} characters left out{handle}]\n" if omitted else ""
+
+
+def _size_for(said: UserMessage, guarded: set[int], cut: Cut) -> int | None:
+    if said.seq not in guarded:
+        return cut.excerpt
+    return cut.live if 0 < cut.current <= said.seq else cut.guarded
 
 
 def _kept(said: UserMessage, size: int | None, cut: Cut, recall: bool) -> UserMessage:

@@ -43,7 +43,9 @@ class Cut(Value, frozen=True):
     excerpt: int | None = None
     """The size to which longer ordinary inputs are cut."""
     guarded: int | None = None
-    """The same, for the first, the pinned and the current inputs. Only as a last resort."""
+    """The same, for the first and the pinned inputs. Only as a last resort."""
+    live: int | None = None
+    """The same, for the input that opened the present run, and its latest steer."""
     pins: int | None = None
     """The same, for pinned results."""
     media: bool = False

@@ -1,0 +1,188 @@
+import struct
+import zlib
+
+import pytest
+import trio
+
+import wakeline
+from tests.compaction.worker import USELESS, Worker, compactions
+from tests.rig import Gate, crash_at, kinds_in, open_virtual, until
+from wakeline.testing import Failure, Reply, ScriptedModel, call
+
+pytestmark = pytest.mark.usefixtures("no_crashes")
+
+
+@pytest.mark.parametrize(
+    ("bad", "reason"),
+    [
+        (Failure(500), "the call failed"),
+        (Failure(400), "the call failed"),
+        (" ", "empty"),
+        (Reply(USELESS, stop="length"), "cut off"),
+        (f'<tool_call>{{"name": "read"}}</tool_call>\n{USELESS}', "markup"),
+        (call("read", number=1), "called a tool"),
+        ("## Goal\n## Current work\n## Next steps", "lacks the section 'Current work'"),
+        ("Current work: some. See ## Next steps for more.", "lacks the section"),
+        (Reply(USELESS + " and so on" * 900), "frees too little|cut off"),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "#" not in value else "",
+)
+async def test_a_failing_summariser_gets_three_tries_then_probes(db, autojump_clock, bad, reason):
+    worker = Worker(8_000, steps=40, result=1200, summary=bad)
+    for _ in range(2):  # 82 seconds, with a restart; the first failures come after about 15
+        async with open_virtual(db, worker.agent()) as runtime:
+            await runtime.session("s").run("Go.")
+            if trio.current_time() < 60:
+                assert len(worker.asks) == 3
+    assert len(worker.asks) == 4
+    worker.summary, worker.steps = USELESS, 200
+    async with open_virtual(db, worker.agent()) as runtime:
+        session = runtime.session("s")
+        await session.run("Go.")
+        rejections = await compactions(session, "summary_rejected")
+        kinds = [each.kind for each in await compactions(session)]
+        assert runtime.health().targets == {"scripted:scripted": "closed"}
+    assert len(rejections) == 4
+    assert any(part in rejections[0].reason for part in reason.split("|"))
+    assert kinds == sorted(kinds)
+    assert {"dropped", "summarized"} == set(kinds)
+    assert not worker.model.refusals
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        USELESS + "\nThe parser dropped `tool_calls`, and printed <tool_call> tags.",
+        USELESS + '\n```\n<tool_call>{"name": "x"}</tool_call>\n```',
+        "## Goal\nx\n## **Current Work:**\n### Parser\nHalf done.\n## Next Steps\n- Test it.",
+    ],
+    ids=["mention", "quoted", "styled"],
+)
+async def test_a_truthful_summary_is_accepted(db, autojump_clock, summary):
+    async with open_virtual(db, Worker(8_000, steps=60, summary=summary).agent()) as runtime:
+        await (session := runtime.session()).run("Go.")
+        assert {each.summary for each in await compactions(session)} == {summary}
+
+
+@pytest.mark.parametrize("event", ["message", "steer", "cancel", "compact", "hide", "crash"])
+async def test_what_happens_during_a_summary_leaves_all_right(db, autojump_clock, event):
+    gate = Gate()
+
+    async def summarise(prompt):
+        await gate()
+        return USELESS
+
+    worker = Worker(8_000, steps=70, summary=summarise)
+    if event == "crash":
+        opening = open_virtual(db, worker.agent())
+        await crash_at(gate, opening, lambda runtime: runtime.session("s").send("Go.", id="1"))
+    async with open_virtual(db, worker.agent()) as runtime, trio.open_nursery() as nursery:
+        session = runtime.session("s")
+        await session.send("Go.", id="1")
+        await gate.reached.wait()
+        match event:
+            case "message" | "steer":
+                await session.send("Mind this.", "next_step" if event == "steer" else "next_turn")
+            case "cancel":
+                await session.cancel()
+            case "compact":
+                nursery.start_soon(session.compact)
+            case "hide":
+                await session.hide((await until(session, "tool_returned")).seq)
+        await trio.sleep(2)
+        gate.opened.set()
+        await session.run("Last.")
+        records = await session.records()
+        declined = [each.reason for each in await kinds_in(session, "compaction_declined")]
+    count = [record.kind for record in records].count
+    assert count("model_called") == count("rent") == count("shape")
+    assert (count("dropped"), count("summary_rejected"), worker.model.refusals) == (0, 0, [])
+    assert count("summarized") > 0
+    assert declined == ["stale"] * (event == "hide")
+    said = [m.text for m in worker.last.messages if m.role == "user" and len(m.text) < 20]
+    assert said == ["Go.", *["Mind this."] * (event in ("message", "steer")), "Last."]
+
+
+async def test_a_history_at_twice_the_window_is_summarised_in_pieces(db, autojump_clock):
+    async with open_virtual(db, Worker(200_000, steps=160).agent()) as runtime:
+        await runtime.session("s").run("Go.")
+    worker = Worker(8_000, name="small")
+    async with open_virtual(db, worker.agent()) as runtime:
+        assert (await runtime.session("s").run("More.")).outcome == "completed"
+        [made] = await compactions(runtime.session("s"))
+    assert (made.kind, worker.model.refusals) == ("summarized", [])
+    assert made.before > 16_000
+    assert len(worker.asks) > 1
+    assert all(f"page {n}:" in "".join(a.last.text for a in worker.asks) for n in range(1, 140))
+
+
+@pytest.mark.parametrize("dialect", ["chat", "responses", "anthropic"])
+@pytest.mark.parametrize("stated", [200_000, None])
+async def test_a_smaller_window_is_learned_from_one_overflow(db, autojump_clock, stated, dialect):
+    worker = Worker(8_000, steps=300, stated_window=stated, dialect=dialect)
+    async with open_virtual(db, worker.agent()) as runtime:
+        assert (await (session := runtime.session()).run("Go.")).outcome == "completed"
+        assert not await compactions(session, "dropped")
+    assert len(worker.model.refusals) == 1
+
+
+@pytest.mark.parametrize("stated", [2_000, None])
+async def test_a_prompt_that_alone_overflows_fails_once_with_the_numbers(open_with, stated):
+    model = ScriptedModel("ok", window=2_000, stated_window=stated)
+    async with open_with(wakeline.Agent("a", model=model, instructions="x" * 12_000)) as runtime:
+        numbers = r"tools take about 3,\d\d\d tokens.* the window is 2,000"
+        with pytest.raises(wakeline.RunFailed, match=numbers):
+            await runtime.session().run("Go.")
+    assert model.request_count == (stated is None)
+
+
+@pytest.mark.parametrize(("size", "whole"), [(26_000, True), (1_000_000, False)])
+async def test_a_message_is_whole_while_it_fits_and_sticks_nothing(db, autojump_clock, size, whole):
+    worker = Worker(8_000)
+    text = "Start. " + "m" * size + " End."
+    async with open_virtual(db, worker.agent()) as runtime:
+        session = runtime.session()
+        await session.run(text)
+        first = worker.last.messages[0].text
+        for _ in range(30):
+            assert (await session.run("And now?")).outcome == "completed"
+    assert (first == text) == whole
+    assert whole or (first.startswith("Start.") and first.endswith("End.") and "recall(" in first)
+
+
+async def test_with_compaction_off_an_overflow_fails_and_compacting_by_hand_mends_it(
+    db, autojump_clock
+):
+    worker = Worker(8_000, steps=100)
+    async with open_virtual(db, worker.agent(compaction=None)) as runtime:
+        session = runtime.session()
+        with pytest.raises(wakeline.RunFailed, match="too large"):
+            await session.run("Go.")
+        assert (await session.compact()).kind == "summarized"
+        assert (await session.retry()).outcome == "completed"
+
+
+def picture(number, size):
+    chunk = b"tEXt" + bytes([number]) * size
+    body = struct.pack(">I", size) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    return wakeline.Attachment(b"\x89PNG\r\n\x1a\n" + body, f"{number}.png")
+
+
+@pytest.mark.parametrize("dialect", ["chat", "responses", "anthropic"])
+async def test_old_pictures_leave_when_bytes_run_out_before_tokens(db, autojump_clock, dialect):
+    def script(prompt):
+        if "Write a summary" in prompt.last.text:
+            return USELESS
+        seen.append(sum(len(message.media) for message in prompt.messages))
+        return call("look", number=len(seen)) if len(seen) < 30 else "ok"
+
+    async def look(number: int):
+        """Take a screenshot."""
+        return picture(number, 100_000)
+
+    seen = []
+    model = ScriptedModel(script, dialect=dialect, window=200_000, max_bytes=1_000_000)
+    async with open_virtual(db, wakeline.Agent("a", model=model, tools=[look])) as runtime:
+        result = await runtime.session().run("Match this.", attachments=[picture(0, 100_000)])
+    assert (result.text, len(model.refusals)) == ("ok", 1)
+    assert min(seen[1:]) >= 2  # what was asked about, and the latest
