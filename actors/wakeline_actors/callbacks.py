@@ -1,5 +1,6 @@
 """The one way in which users' functions are called: tools, hooks, policies and subscribers."""
 
+import contextvars
 import functools
 import inspect
 from collections.abc import Awaitable, Callable
@@ -35,6 +36,12 @@ async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     if inspect.isawaitable(result):
         return await (host(lambda: result) if host else result)
     return result
+
+
+async def adopt(context: contextvars.Context) -> None:
+    """Give this task, and the users' functions that it calls, another's context variables."""
+    trio.lowlevel.current_task().context = context.copy()
+    await trio.lowlevel.cancel_shielded_checkpoint()  # it holds from the task's next step
 
 
 def _limiter() -> trio.CapacityLimiter:

@@ -19,7 +19,8 @@ async def open_service_nursery() -> AsyncIterator[trio.Nursery]:
         return
     except BaseExceptionGroup as group:
         _, errors = group.split(trio.Cancelled)
-        if errors is None or len(errors.exceptions) > 1:
+        if errors is None:
             raise
-        error = errors.exceptions[0]
+        # The cancel is raised again at the next checkpoint, so the errors can go on alone.
+        error = errors.exceptions[0] if len(errors.exceptions) == 1 else errors
     raise error  # outside the handler, so that the group does not become its context

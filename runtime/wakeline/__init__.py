@@ -11,7 +11,7 @@ from wakeline.api.session import Session
 from wakeline.api.streams import Follower, RunStream
 from wakeline.bridge.blocking import BlockingRuntime, BlockingSession, open_blocking_runtime
 from wakeline.providers import model
-from wakeline.tools import Tool, tool
+from wakeline.tools import Tool, tool, workspace_tools
 from wakeline_actors.compactor.strategies import (
     Compaction,
     SlidingWindow,
@@ -121,4 +121,5 @@ __all__ = [
     "open_runtime",
     "records",
     "tool",
+    "workspace_tools",
 ]

@@ -62,7 +62,7 @@ class Channel:
         """Callers who want the session run, should it lose its owner."""
         self.trouble: Exception | None = None
         self.contexts: dict[str, contextvars.Context] = {}
-        """The context variables of callers whose messages came while the session was active."""
+        """The context variables of each message's sender, until its run begins."""
         self.draft: Draft | None = None
         self.progress = collections.deque[tuple[int, int, Progress]](maxlen=_PROGRESS)
         """Each with a rising number, and the head at its time."""

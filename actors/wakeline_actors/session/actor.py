@@ -9,6 +9,7 @@ from typing import assert_never
 
 import trio
 
+from wakeline_actors.callbacks import adopt
 from wakeline_actors.compactor.triggers import COMPACTOR
 from wakeline_actors.live.channel import Channel
 from wakeline_actors.meter.meter import METER
@@ -59,21 +60,14 @@ class SessionActor:
 
     async def run(self) -> None:
         """Work until there is nothing to do, or until told to stop."""
-        session, state = self.session, self.session.state
-        async with open_service_nursery() as session.nursery:
-            self._subscriptions.resume()
-            await self._mailbox.take_first()
-            while self._listening:
-                await session.wait_until(lambda: not self._mailbox.reading)
-                action = decide(state, session.clock())
-                if isinstance(action, actions.Rest):
-                    await self._rest(action.until)
-                elif session.stopping:
-                    await self._rest(0.0)
-                elif state.run and state.run.seq != self._defined_run:
-                    await self._interruptibly(self._define)
-                else:
-                    await self._do(action)
+        async with open_service_nursery() as self.session.nursery:
+            try:
+                self._subscriptions.resume()
+                await self._mailbox.take_first()
+                while self._listening:
+                    await self._turn()
+            finally:
+                self._listening = False
 
     def ring(self) -> bool:
         """There may be mail. False if this actor will not be the one to read it."""
@@ -84,6 +78,20 @@ class SessionActor:
     def stop(self) -> None:
         """Start nothing more. A running tool may finish; a model call is cut off."""
         self.session.stop()
+
+    async def _turn(self) -> None:
+        session, state = self.session, self.session.state
+        if self._mailbox.reading:
+            await session.wait_until(lambda: not self._mailbox.reading)
+        action = decide(state, session.clock())
+        if isinstance(action, actions.Rest):
+            await self._rest(action.until)
+        elif session.stopping:
+            await self._rest(0.0)
+        elif state.run and state.run.seq != self._defined_run:
+            await self._interruptibly(self._define)
+        else:
+            await self._do(action)
 
     async def _do(self, action: Work) -> None:
         session = self.session
@@ -130,8 +138,7 @@ class SessionActor:
         assert run
         self._defined_run, self._route = run.seq, None
         if context := self.session.channel.contexts.pop(run.opener, None):
-            trio.lowlevel.current_task().context = context  # the sender's, from the next await on
-            await trio.lowlevel.checkpoint()
+            await adopt(context)
         try:
             await settle_definition(self.session, run)
         except DefinitionFailed as failure:

@@ -9,7 +9,7 @@ import trio
 from wakeline_actors.session.fold import apply
 from wakeline_actors.session.loading import overview, take_snapshot
 from wakeline_actors.session.state import SessionState
-from wakeline_journal.errors import OwnershipLost
+from wakeline_journal.errors import JournalDamaged, OwnershipLost
 from wakeline_journal.protocol import Appended, Batch, Claim, Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.codec import Entry
@@ -83,7 +83,11 @@ class Appender:
 
     async def blob(self, digest: Digest) -> bytes:
         await self.commit()
-        return await self._journal.blob(digest)
+        try:
+            return await self._journal.blob(digest)
+        except JournalDamaged:
+            await self._journal.read(self._claim.session, self.durable)  # raises if it was deleted
+            raise
 
     async def commit(self) -> None:
         """Return once everything appended so far is on disk."""

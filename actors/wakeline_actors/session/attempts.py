@@ -1,17 +1,19 @@
 """Makes one attempt at a model: journalled before it is sent, and again when it ends."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import attrs
 import msgspec
 import trio
 
 from wakeline_actors.live.channel import Draft
-from wakeline_actors.model.messages import RUNTIME, UserMessage
+from wakeline_actors.model.messages import RUNTIME, AssistantMessage, UserMessage
 from wakeline_actors.model.protocol import Completion, Model, ModelError, Preamble, Request
-from wakeline_actors.model.requests import Transcript, plan_breakpoints
+from wakeline_actors.model.requests import Body, Breakpoints, Transcript, plan_breakpoints
 from wakeline_actors.session.activation import Activation
+from wakeline_actors.session.conversation import Conversation
+from wakeline_actors.session.decide import GO_ON
 from wakeline_actors.supervisor.route import Route
 from wakeline_actors.tools.results import keep_whole
 from wakeline_journal.records.attempts import (
@@ -54,6 +56,8 @@ async def attempt(
         if ask is None and target != session.state.target:
             why = session.secrets.clean(route.why(target))
             session.log.append(ModelSwitched(target, route.label, why))
+        if ask is None and _is_foreign_pause(session, target):
+            session.log.append(GO_ON)
         called, request = await _announce(session, target, ask)
         await session.log.commit()
         ended, error = await _send(session, session.blueprint.models[target], called, request)
@@ -63,15 +67,19 @@ async def attempt(
         route.leave(target, error, answered=answered)
 
 
+def _is_foreign_pause(session: Activation, target: int) -> bool:
+    """Only the model that paused takes a request that ends with its own reply."""
+    last = session.state.conversation.messages[-1]
+    identity = session.definition.targets[target].identity
+    return isinstance(last, AssistantMessage) and last.origin != identity
+
+
 async def _announce(
     session: Activation, target: int, ask: Ask | None
 ) -> tuple[ModelCalled, Request]:
     conversation, alone = session.state.conversation, bool(ask and ask.alone)
     transcript, blobs = await _gather(session, target, alone)
-    messages, preamble = [] if alone else conversation.messages, transcript.preamble
-    breakpoints = plan_breakpoints(transcript.target, preamble, messages)
-    asking = UserMessage(0, ask.text, RUNTIME) if ask else None
-    body = transcript.encode(messages, breakpoints, blobs, asking)
+    body, request, breakpoints = encode_request(conversation, transcript, blobs, ask)
     asked: dict[Digest, bytes] = {}
     called = ModelCalled(
         transcript.target.label,
@@ -88,8 +96,24 @@ async def _announce(
         keep_whole(ask.text, asked) if ask else None,
         alone,
     )
-    request = Request(body.data, preamble, [*messages, asking] if asking else messages)
     return session.log.append(called, asked), request
+
+
+def encode_request(
+    conversation: Conversation,
+    transcript: Transcript,
+    blobs: Mapping[Digest, bytes],
+    ask: Ask | None,
+    breakpoints: Breakpoints | None = None,
+) -> tuple[Body, Request, Breakpoints]:
+    """From state to bytes. A replay gives the breakpoints that were recorded."""
+    messages, preamble = [] if ask and ask.alone else conversation.messages, transcript.preamble
+    if breakpoints is None:
+        breakpoints = plan_breakpoints(transcript.target, preamble, messages)
+    asking = UserMessage(0, ask.text, RUNTIME) if ask else None
+    body = transcript.encode(messages, breakpoints, blobs, asking)
+    request = Request(body.data, preamble, [*messages, asking] if asking else messages)
+    return body, request, breakpoints
 
 
 async def _gather(

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import attrs
 import msgspec
+import trio
 
 from wakeline_actors.compactor.strategies import (
     Compaction,
@@ -42,6 +43,7 @@ class Defined:
 
 
 NONCE_CHARS = 24
+_PROMPT_SECONDS = 60
 _USUAL_PRICES = 12.5, 50.0
 """A cache write and an output token, in cache reads, for a model with no price."""
 
@@ -82,7 +84,9 @@ class Blueprint:
         self, context: Mapping[str, Json], earlier: Sequence[ToolSpec] | None = None
     ) -> Defined:
         """`earlier` is the session's list of tools, which stands while a toolset is out."""
-        prompt, targets = await self.write_prompt(context), await self.targets()
+        with trio.fail_after(_PROMPT_SECONDS):
+            prompt = await self.write_prompt(context)
+        targets = await self.targets()
         specs, latest = await self._specs(earlier) if self.toolsets else self._own, self.latest
         if (
             latest is None
@@ -136,14 +140,21 @@ class Blueprint:
         )
 
     async def _specs(self, earlier: Sequence[ToolSpec] | None) -> tuple[ToolSpec, ...]:
-        specs = list(self._own)
-        for name in self.toolsets:
+        specs, outages = list(self._own), list[ToolError]()
+
+        async def add(name: str) -> None:
             try:
-                specs += await self.list_toolset(name)
-            except ToolError:
-                if not (known := [spec for spec in earlier or () if spec.toolset == name]):
-                    raise
-                specs += known
+                specs.extend(await self.list_toolset(name))
+            except ToolError as outage:
+                known = [spec for spec in earlier or () if spec.toolset == name]
+                specs.extend(known)
+                outages.extend([] if known else [outage])
+
+        async with trio.open_nursery() as nursery:
+            for name in self.toolsets:
+                nursery.start_soon(add, name)
+        if outages:
+            raise outages[0]
         return tuple(sorted(specs, key=lambda spec: spec.name))
 
     def _define(

@@ -7,7 +7,7 @@ from wakeline_actors.session.blueprint import NONCE_CHARS
 from wakeline_actors.session.loading import load
 from wakeline_actors.session.scribe import Scribe, open_new_session
 from wakeline_actors.session.state import Stage
-from wakeline_journal.errors import InvalidInput
+from wakeline_journal.errors import InvalidInput, OwnershipLost
 from wakeline_journal.protocol import Draft, Journal, SessionInfo
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.calls import ToolReturned
@@ -62,7 +62,7 @@ async def check_hideable(journal: Journal, info: SessionInfo, seq: int) -> None:
 
 
 async def hide_now(journal: Journal, info: SessionInfo, seq: int, now: float) -> bool:
-    """Append the record ourselves, since an idle session has no owner to do it."""
+    """Append the record ourselves, for an idle session that this runtime cannot run."""
     claim = None if info.owned or info.unread else await journal.claim(info.id, again=False)
     if claim is None:
         return False
@@ -72,6 +72,8 @@ async def hide_now(journal: Journal, info: SessionInfo, seq: int, now: float) ->
         if seq not in scribe.state.hidden:
             scribe.write(Hidden(seq), now)
         released = await scribe.finish(claim.overview.cursors or {}, info.due, new=False)
+    except OwnershipLost:
+        return False
     finally:
         if not released:
             await journal.abandon(info.id)

@@ -25,6 +25,9 @@ from wakeline_journal.records.session import (
     Steered,
 )
 
+GO_ON = Prompted("Go on from where you stopped.")
+MAY_HAVE_RUN = " Its outcome is unknown: it may have taken effect. Check before you repeat it."
+
 
 @attrs.define
 class Write:
@@ -132,7 +135,7 @@ def decide(state: SessionState, now: float) -> Action:
     if limit := limit_reached(state, run):
         return EndRun(Outcome.LIMIT, limit)
     if _ends_on_a_reply(state, run):
-        return Write(Prompted("Go on from where you stopped."))
+        return Write(GO_ON)
     return _make_room(state, run, now) or CallModel()
 
 
@@ -249,6 +252,3 @@ def unfinished(call: CallState, cause: str) -> ToolReturned:
     else:
         text = f"{cause} before this call started. It was not run."
     return ToolReturned(call.call.id, text, error=True)
-
-
-MAY_HAVE_RUN = " Its outcome is unknown: it may have taken effect. Check before you repeat it."

@@ -1,14 +1,11 @@
 """Journals the agent's definition when it changes. Once a run has begun, only its models can."""
 
 import msgspec
-import trio
 
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.state import Run
 from wakeline_journal.records.definition import Limits
 from wakeline_journal.records.session import AgentDefined
-
-_SECONDS = 60
 
 
 class DefinitionFailed(Exception):
@@ -21,8 +18,7 @@ async def settle_definition(session: Activation, run: Run) -> None:
     has_list = session.blueprint.toolsets and session.state.definition
     earlier = (await session.preamble()).tools if has_list else None
     try:
-        with trio.fail_after(_SECONDS):
-            defined = await session.blueprint.define(session.context, earlier)
+        defined = await session.blueprint.define(session.context, earlier)
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
         raise DefinitionFailed(

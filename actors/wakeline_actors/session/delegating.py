@@ -103,6 +103,7 @@ async def _join(session: Activation, call: CallState) -> SessionInfo:
 async def _send(
     session: Activation, child: ChildStarted, record: Record, opening: SessionOpened | None = None
 ) -> None:
+    await trio.lowlevel.checkpoint_if_cancelled()
     now = round(session.clock(), 3)
     delivery = Delivery.of(child.session, record, now, opening=opening, parent=session.id)
     await session.services.supervisor.deliver(delivery)

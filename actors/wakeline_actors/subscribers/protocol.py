@@ -30,7 +30,8 @@ class Subscriber(Protocol):
 
     Two attributes are optional. `kinds` names the kinds of record that it wants; without it, it
     gets all but notes. `pure = True` promises that `react` is a plain function that is quick and
-    has no effects. It then sees each record before that is durable, and shares its commit.
+    has no effects. It then sees each record before that is durable, and shares its commit. If it
+    has an `aclose` method, that is called when the runtime closes.
     """
 
     @property

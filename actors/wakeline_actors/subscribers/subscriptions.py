@@ -4,6 +4,7 @@ A pure subscriber that is up to date is called as each record is appended. Any o
 task, which reads durable records from its cursor until it has caught up.
 """
 
+import contextvars
 import logging
 from collections.abc import Sequence
 from typing import cast
@@ -11,7 +12,7 @@ from typing import cast
 import attrs
 import trio
 
-from wakeline_actors.callbacks import call_user
+from wakeline_actors.callbacks import adopt, call_user
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.loading import EVERYONE
 from wakeline_actors.session.state import SessionState
@@ -22,7 +23,7 @@ from wakeline_journal.records import codec
 from wakeline_journal.records.accounts import Rent, Shape
 from wakeline_journal.records.attempts import Breaker, BreakerChanged
 from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import Note
+from wakeline_journal.records.session import Note, RunStarted
 
 log = logging.getLogger("wakeline")
 
@@ -58,6 +59,8 @@ class Subscriptions:
         self._stored = session.claim.overview.cursors or {}
         self._behind: dict[str, int] = {}
         """The cursor of each subscriber that has not seen everything."""
+        self._contexts: dict[int, contextvars.Context] = {}
+        """The senders' context variables, for runs that some subscriber has yet to reach."""
 
     def resume(self) -> None:
         for each in self._all:
@@ -71,6 +74,10 @@ class Subscriptions:
         if type(record) in self._kinds:
             for each in self._all:
                 self._offer(each, record)
+        if type(record) is RunStarted and self._behind:
+            run, contexts = self._session.state.run, self._session.channel.contexts
+            if run and run.opener in contexts:
+                self._contexts[record.seq] = contexts[run.opener]
 
     def cursors(self) -> dict[str, int]:
         seq = self._session.state.seq
@@ -112,10 +119,14 @@ class Subscriptions:
                 session.stir()
                 await trio.sleep(pause)
             for record in await session.durable_after(cursor):
+                if record.seq in self._contexts:
+                    await adopt(self._contexts[record.seq])
                 if each.wants(record) and not await self._feed(each, record):
                     break
                 self._behind[each.name] = record.seq
         del self._behind[each.name]
+        if not self._behind:
+            self._contexts.clear()
         session.stir()
 
     async def _feed(self, each: Subscription, record: Record) -> bool:
@@ -151,9 +162,9 @@ class Subscriptions:
     def _failed(self, each: Subscription, error: Exception) -> None:
         session = self._session
         cause = session.secrets.clean(f"{type(error).__name__}: {error}")[:500]
-        log.warning("subscriber %r failed on session %r: %s", each.name, session.id, cause)
         changed = breaker.after_failure(self._breaker(each.name), session.clock(), cause)
         session.log.append(BreakerChanged(_actor(each.name), changed))
+        log.warning("subscriber %r failed on session %r: %s", each.name, session.id, cause)
 
     def _breaker(self, name: str) -> Breaker:
         return self._session.state.breakers.get(_actor(name), breaker.CLOSED)

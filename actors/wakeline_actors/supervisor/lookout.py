@@ -1,6 +1,7 @@
 """Watches the journal for what other processes do: mail, new records, and dying."""
 
 import logging
+from typing import NoReturn
 
 import trio
 
@@ -19,20 +20,29 @@ class Lookout:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._journal = supervisor.journal
-        self.workers = 0
-        """Calls of `work` in progress."""
+        self._workers = 0
+        self._pause = trio.CancelScope()
 
     async def run(self) -> None:
         while True:
             try:
-                with trio.move_on_after(ROUND_SECONDS):
+                with trio.move_on_after(ROUND_SECONDS) as self._pause:
                     await self._journal.changed()
-                await self.look()
+                await self._look()
             except WakelineError as error:
                 log.warning("cannot watch the journal: %s", error)
                 await trio.sleep(10 * ROUND_SECONDS)
 
-    async def look(self) -> None:
+    async def work(self) -> NoReturn:
+        """Until cancelled, have each look claim unfinished sessions too."""
+        self._workers += 1
+        self._pause.cancel()
+        try:
+            await trio.sleep_forever()
+        finally:
+            self._workers -= 1
+
+    async def _look(self) -> None:
         supervisor = self._supervisor
         supervisor.shelf.tidy()
         await self._follow()
@@ -42,12 +52,12 @@ class Lookout:
             supervisor.nudge(session)
         channels = list(supervisor.channels.values())
         if awaited := [each.session for each in channels if each.waiters and not each.owned]:
-            await self.claim(len(awaited), among=awaited)
+            await self._claim(len(awaited), among=awaited)
         room = (supervisor.places.size or MAX_CLAIMED) - supervisor.places.taken
-        if self.workers and room > 0:
-            await self.claim(room + len(supervisor.failing))
+        if self._workers and room > 0:
+            await self._claim(room + len(supervisor.failing))
 
-    async def claim(self, limit: int, among: list[str] | None = None) -> None:
+    async def _claim(self, limit: int, among: list[str] | None = None) -> None:
         supervisor = self._supervisor
         now = supervisor.services.clock()
         for session in await self._journal.claimable(supervisor.blueprints, now, limit, among):

@@ -34,6 +34,8 @@ log = logging.getLogger("wakeline")
 class _Host:
     """The task that looks after one session."""
 
+    channel: Channel
+    """Held here, since the supervisor keeps a channel only while somebody else does."""
     wanted: bool = False
     claim: Claim | None = None
     epoch: int = 0
@@ -119,6 +121,11 @@ class Supervisor:
         if (host and not host.doubtful) or trio.current_time() >= self._not_before(session):
             self.wake(session)
 
+    def depose(self, session: str, epoch: int) -> None:
+        """Someone else has claimed the session under `epoch`. An older actor here stops at once."""
+        if (host := self._hosts.get(session)) and host.scope and host.epoch < epoch:
+            host.scope.cancel()
+
     async def stop(self, grace: float) -> None:
         """Let running tools and subscribers finish, for up to `grace` seconds."""
         self.stopping = True
@@ -136,7 +143,7 @@ class Supervisor:
 
     def _host(self, session: str) -> _Host:
         if session not in self._hosts:
-            self._hosts[session] = _Host()
+            self._hosts[session] = _Host(self.channel(session))
             if self.places.has_room(session):
                 self.places.take(session)
             self._nursery.start_soon(self._look_after, session, name=session)
@@ -145,7 +152,7 @@ class Supervisor:
     async def _look_after(self, session: str) -> None:
         host = self._hosts[session]
         while (host.wanted or host.doubtful) and not self.stopping:
-            channel = self.channel(session)
+            channel = host.channel = self.channel(session)
             try:
                 await (
                     self._activate(host, channel) if host.wanted else self._abandon(host, session)
@@ -184,7 +191,7 @@ class Supervisor:
             host.actor, channel.owned = None, host.claim is not None
 
     def _take_channel(self, claim: Claim) -> None:
-        channel = self.channel(claim.session)
+        channel = self._hosts[claim.session].channel = self.channel(claim.session)
         channel.owned = True
         channel.advance(claim.seq)
 
@@ -199,7 +206,7 @@ class Supervisor:
 
     async def _recover(self, host: _Host, channel: Channel, error: Exception) -> None:
         session, host.doubtful = channel.session, True
-        if isinstance(error, OwnershipLost):
+        if isinstance(error, OwnershipLost | RuntimeClosed):
             return None
         if isinstance(error, UnknownSession):
             return self.retire(channel)

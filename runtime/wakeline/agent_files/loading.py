@@ -1,6 +1,5 @@
 """From a reference to an agent. Nothing is loaded unless it is named."""
 
-import copy
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -80,11 +79,9 @@ def _from_python(reference: str, overrides: Overrides) -> LoadedAgent:
     found = references.find(reference, Path())
     if not isinstance(found, Agent):
         raise InvalidInput(f"{reference} is a {type(found).__name__}, not a wakeline.Agent")
-    agent = copy.copy(found)
-    agent.limits = overrides.limit(agent.limits)
+    agent = found.replace(limits=overrides.limit(found.limits))
     if overrides.model.spec:
-        agent.model = make_model(overrides.model)
-        agent.models = agent.model, *agent.models[1:]
+        agent = agent.replace(model=make_model(overrides.model))
     elif given(overrides.model):
         raise InvalidInput(f"{reference} has its own model; to change that, give --model too")
     roots = [

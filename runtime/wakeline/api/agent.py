@@ -105,6 +105,10 @@ class Agent(Generic[Output]):
         self.result_cap = result_cap
         self.approval_ttl = approval_ttl
         self._check()
+        kept = "name model instructions fallbacks limits compaction extensions retry hooks policies"
+        kept += " description recall unattended result_cap approval_ttl"
+        self._arguments = {each: getattr(self, each) for each in kept.split()}
+        self._arguments |= {"tools": [*self.tools.values(), *self.toolsets], "output": output}
         strategy = compaction and compaction.strategy
         extra = (
             [_model(strategy.model)] if isinstance(strategy, Summarize) and strategy.model else []
@@ -113,6 +117,10 @@ class Agent(Generic[Output]):
 
     def __repr__(self) -> str:
         return f"<Agent {self.name!r} on {self.model.target.label}>"
+
+    def replace(self, **changes: Any) -> "Agent[Output]":
+        """A copy with some of the arguments changed."""
+        return Agent(**self._arguments | changes)
 
     @property
     def family(self) -> "list[Agent[Any]]":

@@ -7,7 +7,7 @@ from typing import TypeVar
 import attrs
 
 from wakeline.api.names import checked_name
-from wakeline.tools.results import to_output
+from wakeline.tools import to_text
 from wakeline_actors.cleaning import Secrets
 from wakeline_actors.model.messages import RUNTIME
 from wakeline_actors.tools.attachment import MAX_ATTACHMENT_BYTES, Attachment
@@ -67,7 +67,7 @@ def message(
 
 
 def decision(secrets: Secrets, request: int, decided: Decision, value: object, by: str) -> Letter:
-    text = None if value is None else _text(secrets, "an answer", to_output(value, secrets).text)
+    text = None if value is None else _text(secrets, "an answer", to_text(value, secrets))
     return Letter(Decided(request, decided, text, by and checked_name("`by`", by)))
 
 

@@ -14,6 +14,7 @@ from wakeline import providers
 from wakeline.api.agent import Agent
 from wakeline.api.runtime import Runtime
 from wakeline.pricing import Catalog, read_price_file
+from wakeline_actors.callbacks import call_user
 from wakeline_actors.cleaning import Secrets
 from wakeline_actors.compactor.compactor import Compactor
 from wakeline_actors.meter.meter import Meter
@@ -68,15 +69,16 @@ async def open_on_trio(
     family = list(_by_name("agents", [each for agent in agents for each in agent.family]).values())
     models = [model for agent in family for model in agent.models]
     toolsets = _by_name("toolsets", [each for agent in family for each in agent.toolsets])
-    known = _secrets([*models, *toolsets.values()], secrets)
+    known = _secrets(models, toolsets.values(), secrets)
     if max_active is not None and max_active < 1:
         raise InvalidInput(f"max_active must be above 0, or None; got {max_active}")
     catalog = _catalog(family, prices, clock()) if agents else Catalog()
     subscriptions = _subscriptions(catalog, subscribers)
+    closing = [*models, *(each.subscriber for each in subscriptions)]
     async with contextlib.AsyncExitStack() as stack:
         if journal is None or isinstance(journal, str | os.PathLike):
             journal = await stack.enter_async_context(open_journal(journal, readonly=readonly))
-        stack.push_async_callback(_close, models)
+        stack.push_async_callback(_close, closing)
         listers = {n: await stack.enter_async_context(t.connect()) for n, t in toolsets.items()}
         blueprints = {agent.name: agent.blueprint(known, catalog, listers) for agent in family}
         nursery = await stack.enter_async_context(open_service_nursery())
@@ -150,12 +152,13 @@ def _by_name(what: str, items: Iterable[Any]) -> dict[str, Any]:
     return named
 
 
-def _secrets(holders: Sequence[Model | Toolset], named: Iterable[str]) -> Secrets:
-    keys = [os.environ.get(variable, "").strip() for variable in providers.KEY_VARIABLES]
-    keys += [key for holder in holders for key in holder.secrets]
-    named = [named] if isinstance(named, str) else named
-    token = os.environ.get("WAKELINE_TOKEN", "")
-    return Secrets([*(key for key in [*keys, token] if len(key) >= _MIN_KEY_CHARS), *named])
+def _secrets(models: Sequence[Model], toolsets: Iterable[Toolset], named: Iterable[str]) -> Secrets:
+    variables = *providers.KEY_VARIABLES, "WAKELINE_TOKEN"
+    keys = [os.environ.get(variable, "").strip() for variable in variables]
+    keys += [key for model in models for key in model.secrets]
+    named = [named] if isinstance(named, str) else list(named)
+    named += [secret for toolset in toolsets for secret in toolset.secrets]
+    return Secrets([*(key for key in keys if len(key) >= _MIN_KEY_CHARS), *named])
 
 
 def _catalog(agents: Sequence[Agent[Any]], prices: Location | None, now: float) -> Catalog:
@@ -184,8 +187,9 @@ def _check_priced(agent: Agent[Any], catalog: Catalog, now: float) -> None:
         )
 
 
-async def _close(models: Sequence[Model]) -> None:
+async def _close(parts: Sequence[object]) -> None:
+    """Models close their idle connections, and subscribers send on what they hold."""
     with trio.move_on_after(5, shield=True):
-        for model in models:
-            if close := getattr(model, "aclose", None):
-                await close()
+        for part in parts:
+            if close := getattr(part, "aclose", None):
+                await (close() if hasattr(part, "complete") else call_user(close))

@@ -4,8 +4,6 @@ import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn, overload
 
-import trio
-
 from wakeline.api import decisions, mail
 from wakeline.api.agent import Agent, Output
 from wakeline.api.crossing import Cross, crossing
@@ -34,7 +32,7 @@ class Runtime:
         self.only_agent = next(iter(agents)) if len(agents) == 1 else None
         self.journal = supervisor.journal
         self.supervisor = supervisor
-        self.lookout = lookout
+        self._lookout = lookout
         self.cross: Cross | None = None
 
     def __repr__(self) -> str:
@@ -134,12 +132,7 @@ class Runtime:
     @crossing
     async def work(self) -> NoReturn:
         """Until cancelled, keep claiming this runtime's unfinished sessions that have no owner."""
-        self.lookout.workers += 1
-        try:
-            await self.lookout.look()
-            await trio.sleep_forever()
-        finally:
-            self.lookout.workers -= 1
+        await self._lookout.work()
 
     @crossing
     async def delete(self, *ids: str) -> list[str]:

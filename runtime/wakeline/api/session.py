@@ -184,7 +184,8 @@ class Session(Generic[Output]):
         """Put a placeholder where a message, reply, result or summary is. The record stays."""
         info = await self.info()
         await check_hideable(self._journal, info, seq)
-        if not await hide_now(self._journal, info, seq, round(self._clock(), 3)):
+        runs_here = info.agent in self._supervisor.blueprints and not info.parent
+        if runs_here or not await hide_now(self._journal, info, seq, round(self._clock(), 3)):
             await self._deliver(mail.Letter(Hidden(seq)))
 
     @crossing
@@ -345,7 +346,7 @@ class Session(Generic[Output]):
         except UnknownSession as error:
             error.add_note("To begin one, name its agent: runtime.session(id, agent=...)")
             raise
-        if id and receipt.ours and not (receipt.claim or receipt.duplicate):
+        if id and receipt.ours and not receipt.duplicate:
             self._supervisor.channel(self.id).contexts[id] = contextvars.copy_context()
         return receipt
 

@@ -57,7 +57,7 @@ class Catalog:
             self._targets[id(model)] = msgspec.structs.replace(target, window=window)
         if discover and not window and asked == 1:
             log.warning(
-                "%s has no known window: %s tokens are assumed until it overflows; set window=",
+                "%s has no known window: %s tokens are assumed until it overflows; give one",
                 target.label,
                 f"{ASSUMED_WINDOW:,}",
             )
