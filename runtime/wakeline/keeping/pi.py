@@ -1,0 +1,278 @@
+"""Reads the session files of the pi coding agent, versions 1 to 3."""
+
+import datetime
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Annotated, Literal, TypeAlias
+
+import attrs
+import msgspec
+
+from wakeline.keeping.conversations import attachment_of
+from wakeline.keeping.turns import (
+    IMPORTED,
+    Condensed,
+    History,
+    Replied,
+    Returned,
+    Said,
+    Spent,
+    Turn,
+    Wasted,
+    foreign_target,
+)
+from wakeline.providers.presets import PRESETS, claude_cache_minimum
+from wakeline_actors.cleaning import NO_SECRETS
+from wakeline_actors.tools.attachment import Attachment
+from wakeline_actors.tools.protocol import ToolOutput
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.records import codec
+from wakeline_journal.records.content import Json, Money, Opaque, Part, Stop, Text, ToolCall, Usage
+from wakeline_journal.records.definition import Caching, Target
+from wakeline_journal.records.session import Outcome
+
+_VERSION = 3
+_UNKNOWN = foreign_target(IMPORTED, "unknown")
+_DIALECTS = {"anthropic-messages": "anthropic", "openai-responses": "responses"}
+_ENDINGS = {"aborted": Outcome.CANCELLED, "error": Outcome.FAILED}
+_Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
+_Moment: TypeAlias = Annotated[datetime.datetime, msgspec.Meta(tz=True)]
+
+
+class _Shape(msgspec.Struct, rename="camel", kw_only=True):
+    pass
+
+
+class _Text(_Shape, tag="text"):
+    text: str
+
+
+class _Image(_Shape, tag="image"):
+    data: str
+
+
+class _Thinking(_Shape, tag="thinking"):
+    thinking: str
+
+
+class _Call(_Shape, tag="toolCall"):
+    id: str
+    name: str
+    arguments: Json = None
+
+
+class _Cost(_Shape):
+    total: Decimal
+
+
+class _Usage(_Shape):
+    input: _Count
+    output: _Count
+    cache_read: _Count = 0
+    cache_write: _Count = 0
+    cost: _Cost | None = None
+
+
+_Content: TypeAlias = str | list[_Text | _Image]
+
+
+class _User(_Shape, tag_field="role", tag="user"):
+    content: _Content
+
+
+class _Assistant(_Shape, tag_field="role", tag="assistant"):
+    content: list[_Text | _Thinking | _Call]
+    provider: str
+    model: str
+    stop_reason: Literal["stop", "length", "toolUse", "error", "aborted"]
+    api: str = ""
+    usage: _Usage | None = None
+    error_message: str | None = None
+    timestamp: _Count = 0
+    """When it was asked for, in milliseconds."""
+
+
+class _Result(_Shape, tag_field="role", tag="toolResult"):
+    tool_call_id: str
+    tool_name: str
+    content: _Content
+    is_error: bool = False
+    usage: _Usage | None = None
+
+
+class _Shell(_Shape, tag_field="role", tag="bashExecution"):
+    command: str
+    output: str
+    exclude_from_context: bool = False
+
+
+class _Custom(_Shape, tag_field="role", tag="custom"):
+    content: _Content
+
+
+class _Hooked(_Custom, tag="hookMessage"):
+    pass
+
+
+class _Entry(_Shape):
+    type: str
+    timestamp: _Moment
+    id: str | None = None
+    parent_id: str | None = None
+    version: int = 1
+    message: _User | _Assistant | _Result | _Shell | _Custom | _Hooked | None = None
+    content: _Content = ""
+    summary: str = ""
+    usage: _Usage | None = None
+    first_kept_entry_id: str | None = None
+    first_kept_entry_index: int | None = None
+    retained_tail: list[Json] | None = None
+
+
+def is_pi_header(value: Json) -> bool:
+    return isinstance(value, dict) and value.get("type") == "session"
+
+
+def read_pi_session(lines: Iterable[tuple[int, Json]]) -> tuple[str | None, History]:
+    """The session's id and its history, from each line's number and value.
+
+    Of a tree, the branch that ends at the last entry is read. The others leave only their cost.
+    """
+    numbered = [(number, _entry(number, value)) for number, value in lines]
+    entries = [entry for _, entry in numbered]
+    if entries[0].version > _VERSION:
+        raise InvalidInput(f"it has pi's format {entries[0].version}; {_VERSION} is the last known")
+    reader, branch = _Reader(), _branch(entries)
+    for index, (number, entry) in enumerate(numbered):
+        try:
+            reader.take(index, entry, on_branch=index in branch)
+        except InvalidInput as error:
+            raise InvalidInput(f"line {number}: {error}") from None
+    began = min(entry.timestamp for entry in entries).timestamp()
+    return entries[0].id, History(reader.turns, began=began)
+
+
+def _entry(number: int, value: Json) -> _Entry:
+    try:
+        return msgspec.convert(NO_SECRETS.clean_json(value), _Entry)
+    except (InvalidInput, msgspec.ValidationError) as error:
+        raise InvalidInput(f"line {number}: {error}") from None
+
+
+def _branch(entries: Sequence[_Entry]) -> set[int]:
+    """The positions of the last entry and its ancestors. The first version has no tree."""
+    if entries[0].version == 1:
+        return set(range(len(entries)))
+    branch, wanted = set(), entries[-1].id
+    for index in range(len(entries) - 1, 0, -1):
+        if entries[index].id == wanted:
+            branch.add(index)
+            if (wanted := entries[index].parent_id) is None:
+                return branch
+    if branch:
+        raise InvalidInput(f"the entry {wanted!r} is missing, and later ones follow from it")
+    return branch
+
+
+@attrs.define
+class _Reader:
+    turns: list[Turn] = attrs.field(factory=list)
+    _positions: dict[str | int | None, int] = attrs.field(factory=dict)
+    """Of each entry's first turn, by the entry's id and by its index."""
+    _messages: list[int] = attrs.field(factory=list)
+    """The same, of the messages on the branch."""
+    _target: Target = _UNKNOWN
+
+    def take(self, index: int, entry: _Entry, *, on_branch: bool) -> None:
+        if entry.type == "session" and index:
+            raise InvalidInput("a second session begins here; import each from its own file")
+        if entry.type == "message" and entry.message is None:
+            raise InvalidInput("the entry has no `message`")
+        self._positions[index] = self._positions[entry.id] = len(self.turns)
+        self._messages += [len(self.turns)] * (on_branch and entry.message is not None)
+        time, spent = entry.timestamp.timestamp(), self._spent(entry)
+        turn = self._turn(entry, spent, time) if on_branch else None
+        self.turns += [turn] if turn else []
+        if spent and spent.usage and not isinstance(turn, Replied | Condensed):
+            reason = "it served a tool or a summary" if on_branch else "its branch was left"
+            self.turns.append(Wasted(spent, reason, time))
+
+    def _spent(self, entry: _Entry) -> Spent | None:
+        message = entry.message
+        if isinstance(message, _Assistant):
+            self._target = _target(message)
+            began = min(message.timestamp / 1000, entry.timestamp.timestamp())
+            return _counted(self._target, message.usage, began)
+        usage = message.usage if isinstance(message, _Result) else entry.usage
+        return _counted(self._target, usage, None) if usage else None
+
+    def _turn(self, entry: _Entry, spent: Spent | None, time: float) -> Turn | None:
+        match entry.message or entry.type:
+            case _User(content=content):
+                return Said(*_content(content), time=time)
+            case _Assistant() as message if spent:
+                return _reply(message, spent, time)
+            case _Result() as result:
+                output = ToolOutput(*_content(result.content), error=result.is_error)
+                return Returned(result.tool_call_id, result.tool_name, output, time)
+            case _Shell(exclude_from_context=False) as ran:
+                return Said(f"$ {ran.command}\n{ran.output}", (), "the user's shell", time)
+            case _Custom(content=content):
+                return Said(*_content(content), "an extension", time)
+            case "custom_message":
+                return Said(*_content(entry.content), "an extension", time)
+            case "branch_summary":
+                return Said(entry.summary, (), "the summary of a branch that was left", time)
+            case "compaction":
+                return Condensed(entry.summary, self._first_kept(entry), spent, time)
+        return None
+
+    def _first_kept(self, entry: _Entry) -> int:
+        if entry.retained_tail is not None:
+            kept = self._messages[max(0, len(self._messages) - len(entry.retained_tail)) :]
+            return kept[0] if kept else len(self.turns)
+        key = entry.first_kept_entry_id or entry.first_kept_entry_index
+        return self._positions.get(key, len(self.turns)) if key else len(self.turns)
+
+
+def _target(message: _Assistant) -> Target:
+    target = foreign_target(message.provider, message.model, _DIALECTS.get(message.api, "chat"))
+    caching = PRESETS[message.provider].caching if message.provider in PRESETS else None
+    if target.dialect == "anthropic":
+        caching = Caching(minimum=claude_cache_minimum(message.model), breakpoints=True)
+    return msgspec.structs.replace(target, caching=caching)
+
+
+def _counted(target: Target, given: _Usage | None, began: float | None) -> Spent:
+    """Where it was told no usage, pi writes zeros."""
+    usage = given and Usage(given.input, given.cache_read, given.cache_write, output=given.output)
+    if not (given and usage and usage.total):
+        return Spent(target, began=began)
+    if given.cost and not (given.cost.total.is_finite() and given.cost.total >= 0):
+        raise InvalidInput(f"a cost must be 0 or more; got {given.cost.total}")
+    return Spent(target, usage, Money(given.cost.total) if given.cost else None, began)
+
+
+def _reply(message: _Assistant, spent: Spent, time: float) -> Replied:
+    labels = tuple(part.id for part in message.content if isinstance(part, _Call))
+    stop = Stop.LENGTH if message.stop_reason == "length" else Stop.END
+    outcome = _ENDINGS.get(message.stop_reason)
+    broke_off = outcome and (outcome, message.error_message or message.stop_reason)
+    return Replied(spent, tuple(map(_part, message.content)), labels, stop, time, broke_off or None)
+
+
+def _part(part: _Text | _Thinking | _Call) -> Part:
+    match part:
+        case _Text():
+            return Text(part.text)
+        case _Thinking():
+            return Opaque({"type": "thinking", "thinking": part.thinking})
+        case _Call():
+            return ToolCall(part.name, codec.encode(part.arguments or {}).decode())
+
+
+def _content(content: _Content) -> tuple[str, tuple[Attachment, ...]]:
+    if isinstance(content, str):
+        return content, ()
+    text = "\n\n".join(part.text for part in content if isinstance(part, _Text))
+    return text, tuple(attachment_of(part.data) for part in content if isinstance(part, _Image))

@@ -1,0 +1,88 @@
+"""A conversation from elsewhere, in the terms that all of its formats share."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import attrs
+
+from wakeline_actors.model.messages import PERSON
+from wakeline_actors.tools.attachment import Attachment
+from wakeline_actors.tools.protocol import ToolOutput
+from wakeline_journal.records.content import Money, Part, Stop, Usage
+from wakeline_journal.records.definition import Target, ToolSpec
+from wakeline_journal.records.session import Outcome
+
+IMPORTED = "imported"
+"""Stands where the encoder, the account or the agent of such a conversation would be named."""
+
+
+@attrs.frozen
+class Said:
+    text: str
+    attachments: tuple[Attachment, ...] = ()
+    source: str = PERSON
+    time: float | None = None
+
+
+@attrs.frozen
+class Spent:
+    """What is known of one call to a model."""
+
+    target: Target
+    usage: Usage | None = None
+    cost: Money | None = None
+    began: float | None = None
+
+
+@attrs.frozen
+class Replied:
+    spent: Spent
+    parts: tuple[Part, ...]
+    labels: tuple[str, ...] = ()
+    """The provider's id of each call. They may repeat, or be empty."""
+    stop: Stop = Stop.END
+    time: float | None = None
+    broke_off: tuple[Outcome, str] | None = None
+    """How and why the run ended, if this reply was never finished."""
+
+
+@attrs.frozen
+class Returned:
+    label: str
+    tool: str
+    output: ToolOutput
+    time: float | None = None
+
+
+@attrs.frozen
+class Wasted:
+    """A call to a model that was paid for, and whose reply is no part of the conversation."""
+
+    spent: Spent
+    reason: str
+    time: float | None = None
+
+
+@attrs.frozen
+class Condensed:
+    summary: str
+    kept: int
+    """The position of the first turn that stays in the context."""
+    spent: Spent | None = None
+    time: float | None = None
+
+
+Turn: TypeAlias = Said | Replied | Returned | Wasted | Condensed
+
+
+@attrs.frozen
+class History:
+    turns: Sequence[Turn]
+    prompt: str = ""
+    tools: tuple[ToolSpec, ...] = ()
+    began: float | None = None
+
+
+def foreign_target(provider: str, model: str, dialect: str = "chat") -> Target:
+    """Its account is no real one, so its reasoning is never sent to a live model."""
+    return Target(provider, model, dialect, account=IMPORTED)
