@@ -1,0 +1,178 @@
+"""Rebuilds requests from the journal alone, and says whether they are the bytes that were sent."""
+
+from collections.abc import Collection
+from enum import StrEnum
+from typing import assert_never
+
+import attrs
+
+from wakeline.debugging.walking import Walk, checked_seq
+from wakeline.providers import DIALECTS
+from wakeline.reports.reading import find
+from wakeline_actors.model.protocol import Preamble
+from wakeline_actors.model.requests import Body, Transcript
+from wakeline_actors.session.attempts import Ask, encode_request
+from wakeline_actors.session.blueprint import read_preamble
+from wakeline_actors.session.state import SessionState
+from wakeline_journal.errors import InvalidInput, WakelineError
+from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.records import codec
+from wakeline_journal.records.accounts import Rent, Shape
+from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
+from wakeline_journal.records.content import Digest
+
+
+class Fidelity(StrEnum):
+    """How a rebuilt request stands to the one that was sent."""
+
+    EXACT = "exact"
+    MISMATCH = "mismatch"
+    """The same encoder gave other bytes, which should never happen."""
+    OTHER_ENCODER = "other_encoder"
+    IMPORTED = "imported"
+    """As with `REDACTED`, this word stands in the record where its encoder would be named."""
+    REDACTED = "redacted"
+
+
+class NotExact(WakelineError):
+    """The bytes that were sent cannot be given."""
+
+
+@attrs.frozen
+class Rebuilt:
+    """A request as this release encodes it."""
+
+    session: str
+    called: ModelCalled
+    fidelity: Fidelity
+    body: bytes = attrs.field(repr=False)
+    """Empty if this release has no encoder for its dialect."""
+
+    @property
+    def caveat(self) -> str | None:
+        """Why these may not be the bytes that were sent. None if they are."""
+        match self.fidelity:
+            case Fidelity.EXACT:
+                return None
+            case Fidelity.MISMATCH:
+                return f"{self.called.encoder} wrote it, but now gives bytes with another hash"
+            case Fidelity.OTHER_ENCODER:
+                return f"{self.called.encoder} wrote it, and this release encodes it otherwise"
+            case Fidelity.IMPORTED:
+                return "another program sent it, and its bytes were not recorded"
+            case Fidelity.REDACTED:
+                return "it comes from a redacted export"
+        assert_never(self.fidelity)
+
+    def exact_body(self) -> bytes:
+        if caveat := self.caveat:
+            raise NotExact(
+                f"request {self.called.seq} of session {self.session!r} cannot be rebuilt exactly:"
+                f" {caveat}"
+            )
+        return self.body
+
+
+async def request_body(journal: Journal, session: str, seq: int) -> bytes:
+    """The bytes that were sent, checked against their hash. Raises NotExact rather than guess.
+
+    `seq` is that of a `model_called`, or of its reply, failure, `rent` or `shape`.
+    """
+    return (await rebuild_request(journal, session, seq)).exact_body()
+
+
+async def rebuild_request(journal: Journal, session: str, seq: int) -> Rebuilt:
+    """`request_body`, for a caller who will also show what is not exact, marked as such."""
+    return (await rebuild_requests(journal, session, [seq]))[0]
+
+
+async def rebuild_requests(journal: Journal, session: str, seqs: Collection[int]) -> list[Rebuilt]:
+    """In the order given, from one reading of the session."""
+    info, found = await find(journal, session), {}
+    attempts = [await _attempt_of(journal, info, seq) for seq in seqs]
+    walk, rebuilder = Walk(journal, session, max(attempts, default=0)), Rebuilder(journal, session)
+    async for record in walk:
+        if record.seq in attempts and isinstance(record, ModelCalled):
+            found[record.seq] = await rebuilder.rebuild(walk.state, record)
+    return [found[seq] for seq in attempts]
+
+
+async def _attempt_of(journal: Journal, info: SessionInfo, seq: int) -> int:
+    [(record, _, _)] = await journal.read(info.id, checked_seq(info, seq) - 1, 1)
+    match record:
+        case ModelCalled():
+            return seq
+        case ModelReturned() | ModelFailed() | Rent() | Shape():
+            return record.attempt
+    later = await journal.select(info.id, ["model_called"], seq, 1)
+    advice = f"the next is at {later[0].record.seq}" if later else "none follows it"
+    raise InvalidInput(
+        f"record {seq} of session {info.id!r} is a {record.kind}, not a request; {advice}"
+    )
+
+
+class Rebuilder:
+    """Takes one session's requests in order, and encodes each message once, as its actor did.
+
+    Without `bodies` it only judges them, which spares a copy of the window for each.
+    """
+
+    def __init__(self, journal: Journal, session: str, *, bodies: bool = True) -> None:
+        self._journal = journal
+        self._session = session
+        self._bodies = bodies
+        self._kind = Transcript if bodies else _Hashed
+        self._transcripts: dict[int, Transcript] = {}
+
+    async def rebuild(self, state: SessionState, called: ModelCalled) -> Rebuilt:
+        """`state` is as it was just before `called`."""
+        try:
+            body = await self._encode(state, called)
+        except (AssertionError, LookupError, ValueError) as error:
+            cause = "the records before it do not add up to a request"
+            raise codec.damaged(self._session, called.seq, cause) from error
+        fidelity = _judge(state, called, body)
+        return Rebuilt(self._session, called, fidelity, body.data if body and self._bodies else b"")
+
+    async def _encode(self, state: SessionState, called: ModelCalled) -> Body | None:
+        transcript, blobs = await self._transcript(state, called), dict[Digest, bytes]()
+        if transcript is None:
+            return None
+        for digest in () if called.alone else transcript.media(state.conversation.messages):
+            blobs[digest] = await self._journal.blob(digest)
+        asked = (await self._journal.blob(called.ask)).decode() if called.ask else None
+        ask = None if asked is None else Ask(asked, called.alone)
+        return encode_request(state.conversation, transcript, blobs, ask, called.breakpoints)[0]
+
+    async def _transcript(self, state: SessionState, called: ModelCalled) -> Transcript | None:
+        assert state.definition
+        target, generation = state.definition.targets[called.target], state.conversation.generation
+        if (dialect := DIALECTS.get(target.dialect)) is None:
+            return None
+        if called.alone:
+            return self._kind(target, dialect, Preamble(), 0)
+        known = self._transcripts.get(called.target)
+        if not known or (known.generation, known.preamble.cache_key) != (generation, state.nonce):
+            preamble = await read_preamble(self._journal.blob, state.definition)
+            preamble = attrs.evolve(preamble, cache_key=state.nonce)
+            self._transcripts[called.target] = self._kind(target, dialect, preamble, generation)
+        return self._transcripts[called.target]
+
+
+class _Hashed(Transcript):
+    """Hashes the prefix and does not keep it, so that a body's hash is right and its data not."""
+
+    def _settle(self, data: bytes) -> None:
+        super()._settle(data)
+        del self._prefix[1:]
+
+
+def _judge(state: SessionState, called: ModelCalled, body: Body | None) -> Fidelity:
+    assert state.definition
+    if called.encoder in (Fidelity.IMPORTED, Fidelity.REDACTED):
+        return Fidelity(called.encoder)
+    if body and body.hash == called.sha256:
+        return Fidelity.EXACT
+    dialect = DIALECTS.get(state.definition.targets[called.target].dialect)
+    is_ours = dialect is not None and dialect.version == called.encoder
+    return Fidelity.MISMATCH if is_ours else Fidelity.OTHER_ENCODER
