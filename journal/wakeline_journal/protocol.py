@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import attrs
 
@@ -159,6 +159,8 @@ class Receipt:
     claim: Claim | None = None
     ours: bool = False
     """Whether we hold the session, by this claim or by an earlier one."""
+    holder: str | None = None
+    """The journal's token for whoever holds it, dead or alive."""
 
 
 @attrs.frozen
@@ -203,6 +205,53 @@ class Appended:
     """The position of the latest mail."""
 
 
+class Moved(Value, frozen=True, tag=True):
+    """A session has new records, or has been deleted."""
+
+
+class Piece(Value, frozen=True, tag=True):
+    """Text of a reply that is still being written."""
+
+    head: int
+    """The session's last seq when this was sent."""
+    attempt: int
+    start: int
+    """How many characters of the reply come before it."""
+    text: str
+
+
+class Report(Value, frozen=True, tag=True):
+    """A tool's word of its progress."""
+
+    head: int
+    call: int
+    text: str
+
+
+News: TypeAlias = Moved | Piece | Report
+
+
+class Relay(Protocol):
+    """Carries news of a session to listeners in other runtimes. Any of it may be lost."""
+
+    def follow(self, session: str, *, live: bool, afresh: bool = False) -> None:
+        """Get Moved for the next few seconds and, if `live`, the rest of its news.
+
+        `afresh` asks for the present reply from its start.
+        """
+
+    async def receive(self) -> list[tuple[str, News]]:
+        """News of the sessions that we follow, waiting for some."""
+
+    async def until_followed(self) -> None:
+        """Wait until another runtime follows any session live."""
+
+    def audience(self, session: str) -> int:
+        """0 if no other runtime follows it live. It changes whenever one asks afresh."""
+
+    def send(self, session: str, news: Piece | Report) -> None: ...
+
+
 class Journal(Protocol):
     """Streams of records. A write returns once it is on disk, and cannot be cancelled.
 
@@ -215,6 +264,13 @@ class Journal(Protocol):
 
     @property
     def files(self) -> tuple[Path, ...]: ...
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """What it takes to connect, to be masked."""
+
+    @property
+    def relay(self) -> Relay | None: ...
 
     async def deliver(self, delivery: Delivery) -> Receipt:
         """Put a record into a session's inbox. Anyone may."""
@@ -238,7 +294,10 @@ class Journal(Protocol):
         """Copy the journal, as it is at one moment, to a file that does not exist yet."""
 
     async def append(self, batch: Batch) -> Appended:
-        """Raises OwnershipLost unless the batch has the present epoch and the right `after`."""
+        """Raises OwnershipLost unless the batch has the present epoch and the right `after`.
+
+        It also does if the batch was stored, but the session was lost before this could return.
+        """
 
     async def abandon(self, session: str) -> None:
         """Let go of a session, if it is ours, whatever it holds. It stays unfinished."""
@@ -294,6 +353,9 @@ class Journal(Protocol):
 
     async def heads(self, sessions: Collection[str]) -> dict[str, int]:
         """The last seq of each of these sessions that exists."""
+
+    async def overtaken(self, sessions: Collection[str]) -> dict[str, int]:
+        """The present epoch of each of these sessions of which we are not the last owner."""
 
     async def mailed(self) -> list[str]:
         """Sessions with unread mail of which we are, or last were, the owner."""

@@ -3,8 +3,9 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 import apsw
 
@@ -13,6 +14,7 @@ from wakeline_journal.sqlite import schema
 from wakeline_journal.sqlite.presence import Presence
 from wakeline_journal.storage.database import Sql
 
+T = TypeVar("T")
 _BUSY_SECONDS = 60
 _BACKUP_PAGES = 4096
 _PRAGMAS = {
@@ -67,6 +69,15 @@ class SqliteDatabase:
                     yield cursor
             finally:
                 self._readers.append(connection)
+
+    def retrying(self, transact: Callable[[], T]) -> T:
+        return transact()
+
+    def lock(self, sql: Sql, query: str, ids: Sequence[str]) -> Iterable[Any]:
+        return sql.execute(query, ids)
+
+    def lock_blobs(self, sql: Sql, *, deleting: bool) -> None:
+        """A writer has the whole file to itself."""
 
     def enlist(self, sql: Sql) -> None:
         self._presence.enlist()

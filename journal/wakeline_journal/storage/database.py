@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
+
+T = TypeVar("T")
 
 
 class Sql(Protocol):
@@ -11,7 +13,8 @@ class Sql(Protocol):
 
     def execute(self, statement: str, parameters: Sequence[Any] = (), /) -> Iterable[Any]: ...
 
-    def executemany(self, statement: str, rows: Sequence[Sequence[Any]], /) -> object: ...
+    def executemany(self, statement: str, rows: Sequence[Sequence[Any]], /) -> Iterable[Any]:
+        """For a query, it gives the results of all the executions."""
 
 
 class Database(Protocol):
@@ -32,6 +35,15 @@ class Database(Protocol):
 
     def reading(self) -> AbstractContextManager[Sql]:
         """A consistent view. Several threads may each have one."""
+
+    def retrying(self, transact: Callable[[], T]) -> T:
+        """Call it, and again if its transaction fails in a way that passes and leaves no trace."""
+
+    def lock(self, sql: Sql, query: str, ids: Sequence[str]) -> Iterable[Any]:
+        """Run a query for these sessions, and keep other writers from them until the commit."""
+
+    def lock_blobs(self, sql: Sql, *, deleting: bool) -> None:
+        """Keep the deleting of unused blobs and the making of new uses apart, until the commit."""
 
     def enlist(self, sql: Sql) -> None:
         """Make sure that others see `owner` as alive, before it claims a session."""

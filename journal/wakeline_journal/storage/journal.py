@@ -17,6 +17,7 @@ from wakeline_journal.protocol import (
     Journal,
     Mail,
     Receipt,
+    Relay,
     SessionInfo,
     Snapshot,
     Status,
@@ -27,14 +28,18 @@ from wakeline_journal.scopes import open_service_nursery
 from wakeline_journal.storage import reads, removal
 from wakeline_journal.storage.database import Database
 from wakeline_journal.storage.writer import Offload, Writer
-from wakeline_journal.storage.writes import Transaction
+from wakeline_journal.storage.writes import Bid, Transaction
 
 T = TypeVar("T")
+Engine = TypeVar("Engine", bound=Database)
 POLL_SECONDS = 0.05
 _READERS = 4
 
 
 class SqlJournal:
+    secrets: tuple[str, ...] = ()
+    relay: Relay | None = None
+
     def __init__(self, database: Database, offload: Offload) -> None:
         self.location = database.location
         self.files = database.files
@@ -43,11 +48,15 @@ class SqlJournal:
         self._offload = offload
         self._readers = trio.CapacityLimiter(_READERS)
 
+    async def run(self) -> None:
+        """What goes on in the background, for as long as the journal is open."""
+        await self.writer.run()
+
     async def deliver(self, delivery: Delivery) -> Receipt:
         return await self.writer.write(delivery.session, Transaction.deliver, delivery)
 
     async def claim(self, session: str, *, again: bool = True) -> Claim | None:
-        return await self.writer.write(session, Transaction.claim, (session, again))
+        return await self.writer.write(session, Transaction.claim, Bid(session, again))
 
     async def draft(self, draft: Draft) -> Claim:
         return await self.writer.write("", Transaction.draft, draft)
@@ -59,7 +68,7 @@ class SqlJournal:
             self._database.scrub()
             return deleted
 
-        return await self._offload(remove, limiter=self.writer.turn)
+        return await self._offload(self._database.retrying, remove, limiter=self.writer.turn)
 
     async def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
         await self._offload(self._database.backup, path, progress, limiter=self._readers)
@@ -116,6 +125,9 @@ class SqlJournal:
     async def heads(self, sessions: Collection[str]) -> dict[str, int]:
         return await self._query(reads.heads, list(sessions))
 
+    async def overtaken(self, sessions: Collection[str]) -> dict[str, int]:
+        return await self._query(reads.overtaken, self._database.owner, list(sessions))
+
     async def mailed(self) -> list[str]:
         return await self._query(reads.mailed, self._database.owner)
 
@@ -130,19 +142,21 @@ class SqlJournal:
             with self._database.reading() as sql:
                 return query(sql, *args)
 
-        return await self._offload(in_view, limiter=self._readers)
+        return await self._offload(self._database.retrying, in_view, limiter=self._readers)
 
 
 @contextlib.asynccontextmanager
 async def open_sql_journal(
-    connect: Callable[[], Database], offload: Offload = trio.to_thread.run_sync
+    connect: Callable[[], Engine],
+    offload: Offload = trio.to_thread.run_sync,
+    make: Callable[[Engine, Offload], SqlJournal] = SqlJournal,
 ) -> AsyncIterator[Journal]:
     alone = trio.CapacityLimiter(1)
     database = await offload(connect, limiter=alone)
-    journal = SqlJournal(database, offload)
+    journal = make(database, offload)
     try:
         async with open_service_nursery() as nursery:
-            nursery.start_soon(journal.writer.run)
+            nursery.start_soon(journal.run)
             try:
                 yield journal
             finally:

@@ -1,7 +1,5 @@
 """The queries of a journal, each inside one consistent view."""
 
-import functools
-import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -18,7 +16,7 @@ from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.rows import Row
 
 _PAGE_BYTES = 16_000_000
-_MAX_PARAMETERS = 5000
+_FETCH = 256
 _UNLED = "(parent IS NULL OR (unread = 0 AND status NOT IN ('running', 'waiting')))"
 
 
@@ -45,13 +43,8 @@ def entries(sql: Sql, session: str, after: int, limit: int) -> list[Entry]:
 
 
 def _fill(page: list[Entry], sql: Sql, row: Row, after: int, last: int) -> None:
-    found = sql.execute(
-        "SELECT seq, hash, body FROM records"
-        " WHERE session = ? AND seq >= ? AND seq <= ? ORDER BY seq",
-        (row.number, after, last),
-    )
     previous, expected, size = codec.GENESIS, after + 1, 0
-    for seq, stored_hash, body in found:
+    for seq, stored_hash, body in _stored(sql, row, after, last):
         if seq == expected:
             if not isinstance(body, bytes):
                 raise codec.damaged(row.id, seq, "it is not stored as bytes")
@@ -65,6 +58,16 @@ def _fill(page: list[Entry], sql: Sql, row: Row, after: int, last: int) -> None:
         previous = stored_hash
     if expected <= last:
         raise codec.damaged(row.id, expected, "it is missing")
+
+
+def _stored(sql: Sql, row: Row, first: int, last: int) -> Iterator[Any]:
+    """A few at a time, since a server sends all that is asked for, even past a full page."""
+    for start in range(first, last + 1, _FETCH):
+        yield from sql.execute(
+            "SELECT seq, hash, body FROM records"
+            " WHERE session = ? AND seq >= ? AND seq <= ? ORDER BY seq",
+            (row.number, start, min(start + _FETCH - 1, last)),
+        )
 
 
 def of_kinds(sql: Sql, session: str, kinds: list[str], after: int, limit: int) -> list[Entry]:
@@ -123,7 +126,7 @@ class Filter:
         yield "(parent IS NULL OR parent <> ?)", rows.DRAFT
         for name, value in (self.where or {}).items():
             labelled = "number IN (SELECT session FROM labels WHERE name = ? AND value = ?)"
-            yield labelled, rows.canonical(name), rows.canonical(value)
+            yield labelled, rows.label(name), rows.label(value)
         if self.status is not None:
             yield "CASE WHEN unread > 0 THEN 'running' ELSE status END = ?", self.status.value
         if self.pending:
@@ -155,32 +158,44 @@ def claimable(
     limit: int,
     among: Collection[str] | None,
 ) -> list[str]:
-    names = list(agents)
+    names, living = list(agents), list[str]()
     due = f"SELECT id, held, owner FROM sessions WHERE due <= ? AND agent IN ({rows.marks(names)})"
-    if among is None:
-        found = (
-            sql.execute(f"{due} AND {_UNLED} ORDER BY due, number", (now, *names)) if names else ()
-        )
-    else:
-        found = _for_ids(sql, f"{due} AND", (now, *names), list(among) if names else [])
-    is_alive = functools.cache(functools.partial(database.is_alive, sql))
-    free = (session for session, held, owner in found if not (held and is_alive(owner)))
-    return list(itertools.islice(free, limit))
+    if among is not None:
+        found = list(_for_ids(sql, f"{due} AND", (now, *names), list(among)))
+        living = _living(sql, database, found)
+        return [id for id, held, owner in found if not (held and owner in living)][:limit]
+    while True:  # each round leaves out the owners that the last one found alive
+        free = f"{_UNLED} AND (held = 0 OR owner NOT IN ({rows.marks(living)}))"
+        statement = f"{due} AND {free} ORDER BY due, number LIMIT ?"
+        found = list(sql.execute(statement, (now, *names, *living, limit)))
+        if not (more := _living(sql, database, found)):
+            return [id for id, _, _ in found]
+        living += more
+
+
+def _living(sql: Sql, database: Database, found: list[Any]) -> list[str]:
+    holders = dict.fromkeys(owner for _, held, owner in found if held)
+    return [owner for owner in holders if database.is_alive(sql, owner)]
 
 
 def heads(sql: Sql, ids: list[str]) -> dict[str, int]:
     return dict(_for_ids(sql, "SELECT id, seq FROM sessions WHERE", (), ids))
 
 
+def overtaken(sql: Sql, owner: str, ids: list[str]) -> dict[str, int]:
+    start = "SELECT id, epoch FROM sessions WHERE (owner IS NULL OR owner <> ?) AND"
+    return dict(_for_ids(sql, start, (owner,), ids))
+
+
 def _for_ids(sql: Sql, start: str, values: tuple[Any, ...], ids: list[str]) -> Iterator[Any]:
-    for first in range(0, len(ids), _MAX_PARAMETERS):
-        some = ids[first : first + _MAX_PARAMETERS]
+    for some in rows.portions(ids):
         yield from sql.execute(f"{start} id IN ({rows.marks(some)})", (*values, *some))
 
 
 def mailed(sql: Sql, owner: str) -> list[str]:
     found = sql.execute(
-        "SELECT id FROM sessions WHERE number IN (SELECT session FROM inbox) AND owner = ?",
+        "SELECT id FROM sessions"
+        " WHERE number IN (SELECT session FROM inbox) AND unread > 0 AND owner = ?",
         (owner,),
     )
     return [session_id for (session_id,) in found]

@@ -6,45 +6,45 @@ from wakeline_journal.storage import rows
 from wakeline_journal.storage.database import Database, Sql
 
 _TABLES = ("records", "deliveries", "inbox", "snapshots", "labels", "blob_uses")
+_FAMILY = (
+    "WITH RECURSIVE family (number, id) AS ("
+    " SELECT number, id FROM sessions WHERE id = ? UNION"
+    " SELECT child.number, child.id FROM sessions child JOIN family ON child.parent = family.id"
+    ") SELECT number, id FROM family"
+)
 
 
 def delete(sql: Sql, database: Database, sessions: Collection[str]) -> list[str]:
-    found = dict(member for session in sessions for member in _family(sql, session))
-    for number in found:
-        _remove(sql, number)
-    sweep_drafts(sql, database)
+    named, locked = [(session,) for session in sessions], dict[int, str]()
+    # A family may change while we wait for its locks.
+    while (found := dict(sql.executemany(_FAMILY, named))) != locked:
+        locked = {row.number: row.id for row in rows.lock(sql, database, found.values())}
+    _remove(sql, database, [*found, *_dead_drafts(sql, database)])
     return list(found.values())
 
 
 def sweep_drafts(sql: Sql, database: Database) -> None:
-    """Those whose writers died."""
-    drafts = sql.execute("SELECT number, owner FROM sessions WHERE parent = ?", (rows.DRAFT,))
-    for number, owner in list(drafts):
-        if not database.is_alive(sql, owner):
-            _remove(sql, number)
+    _remove(sql, database, _dead_drafts(sql, database))
 
 
-def _family(sql: Sql, session: str) -> list[tuple[int, str]]:
-    """The number and id of a session and of all its descendants."""
-    return list(
-        sql.execute(
-            "WITH RECURSIVE family (number, id) AS ("
-            " SELECT number, id FROM sessions WHERE id = ? UNION"
-            " SELECT child.number, child.id FROM sessions child"
-            " JOIN family ON child.parent = family.id"
-            ") SELECT number, id FROM family",
-            (session,),
-        )
-    )
+def _dead_drafts(sql: Sql, database: Database) -> list[int]:
+    """Those whose writers died. One that is published meanwhile no longer has its id."""
+    drafts = list(sql.execute("SELECT id, owner FROM sessions WHERE parent = ?", (rows.DRAFT,)))
+    dead = [id for id, owner in drafts if not database.is_alive(sql, owner)]
+    return [row.number for row in rows.lock(sql, database, dead)]
 
 
-def _remove(sql: Sql, number: int) -> None:
-    used = list(sql.execute("SELECT digest FROM blob_uses WHERE session = ?", (number,)))
+def _remove(sql: Sql, database: Database, numbers: list[int]) -> None:
+    if not numbers:
+        return
+    each = [(number,) for number in numbers]
+    used = set(sql.executemany("SELECT digest FROM blob_uses WHERE session = ?", each))
     for table in _TABLES:
-        sql.execute(f"DELETE FROM {table} WHERE session = ?", (number,))
-    sql.execute("DELETE FROM sessions WHERE number = ?", (number,))
+        sql.executemany(f"DELETE FROM {table} WHERE session = ?", each)
+    sql.executemany("DELETE FROM sessions WHERE number = ?", each)
+    database.lock_blobs(sql, deleting=True)
     sql.executemany(
         "DELETE FROM blobs WHERE digest = ?"
         " AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob_uses.digest = blobs.digest)",
-        used,
+        list(used),
     )

@@ -1,6 +1,7 @@
 """A session's row: its head, its owner and the counts of its inbox."""
 
-from collections.abc import Iterable, Sequence
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -14,6 +15,8 @@ from wakeline_journal.storage.database import Database, Sql
 DRAFT = ""
 """The parent of a session that is still being written. No session has this id."""
 
+_MAX_PARAMETERS = 5000
+_LABEL_BYTES = 200
 _decode_overview = msgspec.json.Decoder(Overview).decode
 
 
@@ -70,6 +73,7 @@ class Row(msgspec.Struct, gc=False):
 FIELDS = Row.__struct_fields__
 _FIXED = FIELDS.index("updated")
 SELECT = f"SELECT {', '.join(FIELDS)} FROM sessions"
+INBOX = "SELECT session, position, key, body, hash FROM inbox WHERE session = ? ORDER BY position"
 _UPDATE = f"UPDATE sessions SET {', '.join(f'{f} = ?' for f in FIELDS[_FIXED:])} WHERE number = ?"
 _INSERT = (
     f"INSERT INTO sessions ({', '.join(FIELDS[1:])}) VALUES ({', '.join('?' * len(FIELDS[1:]))})"
@@ -81,9 +85,29 @@ def marks(values: Sequence[Any]) -> str:
     return ", ".join("?" * len(values))
 
 
+def portions(ids: list[str]) -> Iterator[list[str]]:
+    """Each few enough for one statement."""
+    return (ids[at : at + _MAX_PARAMETERS] for at in range(0, len(ids), _MAX_PARAMETERS))
+
+
 def canonical(value: Json) -> bytes:
     """Equal for equal JSON, whatever the order of its keys."""
     return msgspec.json.encode(value, order="sorted")
+
+
+def label(value: Json) -> bytes:
+    """`canonical`, but short enough for an index."""
+    text = canonical(value)
+    return text if len(text) <= _LABEL_BYTES else b"#" + hashlib.sha256(text).digest()
+
+
+def lock(sql: Sql, database: Database, ids: Iterable[str]) -> list[Row]:
+    """The rows as they are now, which no other writer can change before the commit."""
+    return [
+        Row(*values)
+        for some in portions(sorted(ids))
+        for values in database.lock(sql, f"{SELECT} WHERE id IN ({marks(some)})", some)
+    ]
 
 
 def find(sql: Sql, session: str) -> Row | None:
@@ -94,7 +118,7 @@ def find(sql: Sql, session: str) -> Row | None:
 def insert(sql: Sql, row: Row) -> None:
     [(row.number,)] = sql.execute(_INSERT, msgspec.structs.astuple(row)[1:])
     labels = msgspec.json.decode(row.context).items()
-    if pairs := [(canonical(key), canonical(value), row.number) for key, value in labels]:
+    if pairs := [(label(key), label(value), row.number) for key, value in labels]:
         sql.executemany("INSERT INTO labels (name, value, session) VALUES (?, ?, ?)", pairs)
 
 
@@ -103,12 +127,12 @@ def update(sql: Sql, rows: Iterable[Row]) -> None:
 
 
 def unread_mail(sql: Sql, row: Row) -> list[Mail]:
-    found = sql.execute(
-        "SELECT position, key, body, hash FROM inbox WHERE session = ? ORDER BY position",
-        (row.number,),
-    )
+    return unseal_mail(row, list(sql.execute(INBOX, (row.number,))))
+
+
+def unseal_mail(row: Row, found: list[Any]) -> list[Mail]:
     mail = []
-    for position, key, body, stored_hash in list(found):
+    for _, position, key, body, stored_hash in found:
         if codec.chain(codec.GENESIS, body) != stored_hash:
             raise JournalDamaged(f"session {row.id!r} has a damaged delivery, {key!r}")
         mail.append(Mail(position, key, codec.decode(body)))

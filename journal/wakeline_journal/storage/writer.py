@@ -1,5 +1,6 @@
 """Group commit: one writer takes what all sessions have queued, and syncs once for it."""
 
+import functools
 from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeVar
 
@@ -66,8 +67,9 @@ class Writer:
                     await self._idle.park()
                     continue
                 writes, self._queue = self._queue[:_MAX_WRITES], self._queue[_MAX_WRITES:]
+                commit = functools.partial(self._commit, writes)
                 try:
-                    await self._offload(self._commit, writes, limiter=self.turn)
+                    await self._offload(self._database.retrying, commit, limiter=self.turn)
                 except Exception as error:
                     self._fail(writes, error)
                 for write in writes:
@@ -80,9 +82,10 @@ class Writer:
     def _commit(self, writes: list[_Write]) -> None:
         with self._database.writing() as sql:
             transaction = Transaction(self._database, sql, {write.session for write in writes})
+            transaction.foresee(write.argument for write in writes)
             for write in writes:
                 try:
-                    write.result = write.change(transaction, write.argument)
+                    write.result, write.error = write.change(transaction, write.argument), None
                 except WakelineError as refusal:
                     write.error = refusal
             transaction.finish()

@@ -1,7 +1,10 @@
 """The rules of writing: who may append, what a delivery does, and when an owner may let go."""
 
 import secrets
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+import msgspec
 
 from wakeline_journal.errors import (
     DeliveryConflict,
@@ -28,7 +31,15 @@ from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import InputReceived
 from wakeline_journal.storage import removal, rows
 from wakeline_journal.storage.database import Database, Sql
+from wakeline_journal.storage.lookups import Lookups
 from wakeline_journal.storage.rows import Row
+
+
+class Bid(NamedTuple):
+    """The arguments of `Journal.claim`."""
+
+    session: str
+    again: bool
 
 
 class Transaction:
@@ -41,15 +52,30 @@ class Transaction:
     def __init__(self, database: Database, sql: Sql, sessions: Collection[str]) -> None:
         self._database = database
         self._sql = sql
-        ids = list(sessions)
-        found = sql.execute(f"{rows.SELECT} WHERE id IN ({rows.marks(ids)})", ids)
-        self._rows = {values[1]: Row(*values) for values in found}
+        self._rows = {row.id: row for row in rows.lock(sql, database, sessions)}
+        self._stored = {id: msgspec.structs.replace(row) for id, row in self._rows.items()}
+        self._lookups = Lookups(sql)
         self._records: list[tuple[int, int, bytes, bytes]] = []
+        self._blobs: dict[bytes, bytes] = {}
+        self._blob_uses: list[tuple[int, bytes]] = []
+
+    def foresee(self, arguments: Iterable[object]) -> None:
+        """Given what the methods are about to get, spare each a round trip of its own."""
+        keys, inboxes = [], []
+        for each in arguments:
+            if isinstance(each, Delivery | Bid) and (row := self._rows.get(each.session)):
+                if isinstance(each, Delivery):
+                    keys.append((row.number, each.key))
+                elif row.unread:
+                    inboxes.append(row.number)
+        self._lookups.foresee(keys, inboxes)
 
     def finish(self) -> None:
         statement = "INSERT INTO records (session, seq, hash, body) VALUES (?, ?, ?, ?)"
         self._sql.executemany(statement, self._records)
-        rows.update(self._sql, self._rows.values())
+        rows.update(self._sql, [r for r in self._rows.values() if r != self._stored.get(r.id)])
+        if self._blobs:
+            self._store_blobs()
 
     def deliver(self, delivery: Delivery) -> Receipt:
         opened = None
@@ -63,7 +89,7 @@ class Transaction:
         else:
             row, opened = self._open(delivery)
         claiming = row.agent in delivery.claim_for and not self._is_held(row)
-        mail = rows.unread_mail(self._sql, row) if claiming and row.unread else []
+        mail = self._lookups.inbox(row) if claiming else []
         after = None if opened else self._delivered_after(row, delivery)
         receipt = Receipt(row.agent, after is not None, row.seq if after is None else after)
         if not receipt.duplicate:
@@ -71,17 +97,18 @@ class Transaction:
             mail.append(self._post(row, delivery))
         if claiming and (mail or row.due is not None):
             receipt.claim = self._take(row, mail, opened)
-        receipt.ours = bool(row.held) and row.owner == self._database.owner
+        receipt.holder = row.owner if row.held else None
+        receipt.ours = receipt.holder == self._database.owner
         return receipt
 
-    def claim(self, wanted: tuple[str, bool]) -> Claim | None:
-        session, again = wanted
+    def claim(self, bid: Bid) -> Claim | None:
+        session, again = bid
         row = self._rows.get(session)
         if row is None:
             raise UnknownSession(session)
         if not (again and row.owner == self._database.owner) and self._is_held(row):
             return None
-        return self._take(row, rows.unread_mail(self._sql, row))
+        return self._take(row, self._lookups.inbox(row))
 
     def draft(self, draft: Draft) -> Claim:
         self._database.enlist(self._sql)
@@ -135,7 +162,7 @@ class Transaction:
         )
         for record in batch.mail:
             delivery = Delivery.of(row.id, record, row.updated)
-            if not self._delivered(row, delivery.key):
+            if not self._lookups.delivery(row, delivery.key):
                 self._post(row, delivery)
         row.due = None
         if batch.publish:
@@ -185,13 +212,9 @@ class Transaction:
         self._rows[session] = row
         return row
 
-    def _delivered(self, row: Row, key: str) -> list[tuple[bytes, int | None]]:
-        statement = "SELECT fingerprint, seq FROM deliveries WHERE session = ? AND key = ?"
-        return list(self._sql.execute(statement, (row.number, key)))
-
     def _delivered_after(self, row: Row, delivery: Delivery) -> int | None:
         """For a repeated delivery, a seq below that of its record."""
-        for fingerprint, seq in self._delivered(row, delivery.key):
+        for fingerprint, seq in self._lookups.delivery(row, delivery.key):
             if fingerprint not in (delivery.fingerprint, ANY_CONTENT):
                 raise DeliveryConflict(
                     f"session {row.id!r} already has {delivery.key!r}, with other content"
@@ -205,6 +228,7 @@ class Transaction:
             raise QueueFull(f"session {row.id!r} has {MAX_QUEUED:,} messages queued, the limit")
 
     def _post(self, row: Row, delivery: Delivery) -> Mail:
+        self._lookups.forget(row)
         row.mailed += 1
         row.unread += 1
         row.due = 0.0
@@ -221,6 +245,7 @@ class Transaction:
         return Mail(row.mailed, delivery.key, delivery.record)
 
     def _drain(self, row: Row, key: str, seq: int) -> None:
+        self._lookups.forget(row)
         row.unread -= 1
         self._sql.execute("DELETE FROM inbox WHERE session = ? AND key = ?", (row.number, key))
         self._sql.execute(
@@ -230,10 +255,17 @@ class Transaction:
     def _keep_blobs(self, row: Row, blobs: Mapping[Digest, bytes]) -> None:
         for digest, data in blobs.items():
             key = bytes.fromhex(digest)
-            self._sql.execute(
-                "INSERT INTO blobs (digest, data) VALUES (?, ?) ON CONFLICT DO NOTHING", (key, data)
-            )
-            self._sql.execute(
-                "INSERT INTO blob_uses (session, digest) VALUES (?, ?) ON CONFLICT DO NOTHING",
-                (row.number, key),
-            )
+            self._blobs[key] = data
+            self._blob_uses.append((row.number, key))
+
+    def _store_blobs(self) -> None:
+        """In one order for all writers, since each waits for another that stores the same blob."""
+        self._database.lock_blobs(self._sql, deleting=False)
+        self._sql.executemany(
+            "INSERT INTO blobs (digest, data) VALUES (?, ?) ON CONFLICT DO NOTHING",
+            sorted(self._blobs.items()),
+        )
+        self._sql.executemany(
+            "INSERT INTO blob_uses (session, digest) VALUES (?, ?) ON CONFLICT DO NOTHING",
+            self._blob_uses,
+        )
