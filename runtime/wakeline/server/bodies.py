@@ -1,0 +1,93 @@
+"""What requests hold. An unknown field is refused: it is likely to be a misspelt one."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+from litestar.params import QueryParameter
+
+import wakeline
+from wakeline.api.names import MAX_NAME_CHARS
+
+MAX_NUMBER = 2**53
+"""Above any seq, and within what both JavaScript and SQL hold exactly."""
+MAX_PAGE = 1000
+
+Name: TypeAlias = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_CHARS)]
+Seq: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_NUMBER)]
+Position: TypeAlias = Annotated[int, QueryParameter(ge=0, le=MAX_NUMBER)]
+Limit: TypeAlias = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)]
+Where: TypeAlias = Annotated[
+    str | None, QueryParameter(description="A JSON object. Its keys must match the context's.")
+]
+
+
+class Body(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class File(Body, frozen=True):
+    data: Annotated[bytes, msgspec.Meta(description="A PNG, JPEG, GIF, WebP or PDF, in base64.")]
+    name: str = ""
+
+
+class Message(Body, frozen=True):
+    text: str
+    id: Name | None = None
+    lane: wakeline.Lane = wakeline.Lane.NEXT_TURN
+    agent: Name | None = None
+    context: dict[str, Any] | None = None
+    source: Name = "user"
+    pinned: bool = False
+    attachments: tuple[File, ...] = ()
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `send`, `run` and `stream`."""
+        return {
+            "id": self.id,
+            "lane": self.lane,
+            "source": self.source,
+            "pinned": self.pinned,
+            "attachments": [wakeline.Attachment(file.data, file.name) for file in self.attachments],
+        }
+
+
+class History(Body, frozen=True):
+    messages: Annotated[list[dict[str, Any]], msgspec.Meta(description="In OpenAI's chat format.")]
+    id: Name | None = None
+    agent: Name | None = None
+    context: dict[str, Any] | None = None
+
+
+class Retry(Body, frozen=True):
+    id: Name | None = None
+
+
+class Fork(Body, frozen=True):
+    at: Seq | None = None
+    id: Name | None = None
+    agent: Name | None = None
+
+
+class Hide(Body, frozen=True):
+    seq: Seq
+
+
+class Approval(Body, frozen=True):
+    by: str = ""
+
+
+class Denial(Body, frozen=True):
+    reason: str = ""
+    by: str = ""
+
+
+class Verdict(Body, frozen=True):
+    verdict: Literal["applied", "not_applied", "unknown"]
+    result: Any = None
+    by: str = ""
+
+
+class Answer(Body, frozen=True):
+    value: Any
+    by: str = ""

@@ -1,0 +1,1 @@
+"""OpenAI's Chat Completions, with an agent in the place of the model."""

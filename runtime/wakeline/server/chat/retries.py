@@ -1,0 +1,115 @@
+"""Gives a chat request its session and its delivery id: the same ones when it is sent again.
+
+OpenAI's clients retry by themselves, and send no Idempotency-Key unless they are told to. All that
+marks a retry is its count. So ids begin with a digest of the request, by which a retry finds the
+try before it: among those that this process left unanswered, or else in the journal.
+"""
+
+import collections
+import contextlib
+import hashlib
+import secrets
+import time
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+import wakeline
+from wakeline.records import InputReceived
+from wakeline.server.chat.asking import ChatRequest
+from wakeline.server.problems import AmbiguousRetry
+from wakeline.server.stored import Stored
+
+_BACK_OFF_SECONDS = 150
+"""Above the longest pause that a client makes between two tries."""
+_RETRYING_SECONDS = 3600
+"""Above the time that all its tries take, at ten minutes each."""
+_MAX_REMEMBERED = 10_000
+_PAGE = 500
+
+
+class Ticket(NamedTuple):
+    session: str
+    id: str
+    stem: str
+    """What all identical requests share."""
+
+
+def stem_of(chat: ChatRequest, session: str | None, key: str | None) -> str:
+    content = msgspec.json.encode([session, key, chat.model, chat.messages])
+    return f"chat-{hashlib.sha256(content).hexdigest()[:20]}"
+
+
+def new_ticket(stem: str, session: str | None) -> Ticket:
+    id = f"{stem}-{secrets.token_hex(6)}"
+    return Ticket(session or id, id, stem)
+
+
+class Retries:
+    def __init__(self) -> None:
+        self._unanswered = collections.deque[tuple[float, Ticket]](maxlen=_MAX_REMEMBERED)
+
+    @contextlib.contextmanager
+    def answering(self, ticket: Ticket) -> Iterator[None]:
+        """Keeps the ticket for a retry if the request is refused, or its client leaves."""
+        try:
+            yield
+        except BaseException:
+            self._unanswered.appendleft((time.monotonic(), ticket))
+            raise
+
+    async def ticket(self, runtime: wakeline.Runtime, stem: str, session: str | None) -> Ticket:
+        """For a retry with no key."""
+        found = self._reclaim(stem) or await _in_journal(runtime, stem, session)
+        return found or new_ticket(stem, session)
+
+    def _reclaim(self, stem: str) -> Ticket | None:
+        while self._unanswered and self._unanswered[-1][0] < time.monotonic() - _BACK_OFF_SECONDS:
+            self._unanswered.pop()
+        for place, (_, ticket) in enumerate(self._unanswered):
+            if ticket.stem == stem:
+                del self._unanswered[place]
+                return ticket
+        return None
+
+
+async def _in_journal(runtime: wakeline.Runtime, stem: str, session: str | None) -> Ticket | None:
+    """An identical request that is still running. One that has finished may be another's."""
+    if session is None:
+        newest = await runtime.sessions(search=stem, roots=True, limit=1)
+        if not newest:
+            return None
+        session = newest[0].id
+    try:
+        unread = _latest(await Stored(runtime).inbox(session), stem)
+        info = await runtime.session(session).info()
+    except wakeline.UnknownSession:
+        return None
+    if (message := unread or await _recorded(runtime, info, stem)) is None:
+        return None
+    if unread or message.seq > info.overview.settled or message.id == info.overview.run:
+        return Ticket(session, message.id, stem)
+    raise AmbiguousRetry(
+        f"session {session!r} has answered an identical request, and this retry may be of that one"
+        " or of a later one, so it was not delivered. GET the session's /result, or send it anew;"
+        " an Idempotency-Key avoids this"
+    )
+
+
+async def _recorded(
+    runtime: wakeline.Runtime, info: wakeline.SessionInfo, stem: str
+) -> InputReceived | None:
+    session, since = runtime.session(info.id), time.time() - _RETRYING_SECONDS
+    for end in range(info.seq, 0, -_PAGE):
+        page = await session.records(max(0, end - _PAGE), min(end, _PAGE))
+        if found := _latest([record for record in page if record.time >= since], stem):
+            return found
+        if page[0].time < since:
+            break
+    return None
+
+
+def _latest(records: list[wakeline.Record], stem: str) -> InputReceived | None:
+    messages = (each for each in reversed(records) if isinstance(each, InputReceived))
+    return next((each for each in messages if each.id.startswith(stem)), None)

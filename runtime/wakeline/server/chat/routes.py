@@ -1,0 +1,124 @@
+"""`/v1/chat/completions` and `/v1/models`."""
+
+import contextlib
+import functools
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+import attrs
+import msgspec
+from litestar import Response, get, post
+from litestar.params import FromPath, HeaderParameter, JSONBody
+
+import wakeline
+from wakeline.api.names import checked_name
+from wakeline.server import sse
+from wakeline.server.chat.answering import Answer, ChatCompletion, LiveText
+from wakeline.server.chat.asking import ChatRequest
+from wakeline.server.chat.retries import Ticket, new_ticket, stem_of
+from wakeline.server.problems import refusal
+from wakeline.server.request import Request, unescaped
+
+SESSION_HEADER = "Wakeline-Session"
+
+
+class ModelCard(msgspec.Struct, tag_field="object", tag="model"):
+    id: str
+    created: int = 0
+    owned_by: str = "wakeline"
+
+
+class ModelList(msgspec.Struct, tag_field="object", tag="list"):
+    data: list[ModelCard]
+
+
+@get("/v1/models")
+async def list_models(request: Request) -> ModelList:
+    """The agents, as OpenAI's clients expect models."""
+    return ModelList([ModelCard(name) for name in request.runtime.agents])
+
+
+@get("/v1/models/{name:str}")
+async def get_model(request: Request, name: FromPath[str]) -> ModelCard:
+    """One agent, as a model."""
+    return ModelCard(request.agent(unescaped("the agent's name", name)).name)
+
+
+@post("/v1/chat/completions", status_code=200)
+async def complete_chat(
+    request: Request,
+    data: JSONBody[ChatRequest],
+    session: Annotated[str | None, HeaderParameter(name=SESSION_HEADER)] = None,
+    key: Annotated[str | None, HeaderParameter(name="Idempotency-Key")] = None,
+    text: Annotated[Literal["live", "final"], HeaderParameter(name="Wakeline-Stream")] = "live",
+) -> Response[ChatCompletion]:
+    """Run the agent that `model` names. With `stream`, the response is an event stream.
+
+    With a session, only the last message is delivered. Without, the others begin a new session.
+    """
+    agent = request.agent(data.model)
+    data.check(agent)
+    named = None if session is None else unescaped(SESSION_HEADER, session)
+    ticket = await _ticket(request, data, named, key)
+    turn = _Turn(request, data, ticket, [] if named else data.history(), agent)
+    headers = {SESSION_HEADER.lower(): quote(ticket.session, safe="")}
+    if data.stream:
+        pour = functools.partial(turn.stream, live=text == "live" and not agent.output)
+        return sse.EventStream(request.service.waits, pour, headers=headers)
+    try:
+        return Response(await request.attend(turn.run), headers=headers)
+    except wakeline.WakelineError as error:
+        return refusal(error).response(headers)
+
+
+async def _ticket(
+    request: Request, chat: ChatRequest, session: str | None, key: str | None
+) -> Ticket:
+    if session is not None:
+        checked_name("a session id", session)
+    stem = stem_of(chat, session, key)
+    if key is not None:
+        return Ticket(session or stem, checked_name("an Idempotency-Key", key), stem)
+    if request.headers.get("x-stainless-retry-count", "0") != "0":
+        return await request.service.retries.ticket(request.runtime, stem, session)
+    return new_ticket(stem, session)
+
+
+@attrs.frozen
+class _Turn:
+    request: Request
+    chat: ChatRequest
+    ticket: Ticket
+    history: list[dict[str, Any]]
+    agent: wakeline.Agent[Any]
+
+    async def run(self) -> ChatCompletion:
+        with self.request.service.retries.answering(self.ticket):
+            session, message = await self._open()
+            return self._answer().whole(await session.run(**message))
+
+    async def stream(self, outlet: sse.Outlet, *, live: bool) -> bytes:
+        answer, text, options = self._answer(), LiveText(), self.chat.stream_options
+        with self.request.service.retries.answering(self.ticket):
+            session, message = await self._open()
+            events = session.stream(**message)
+            while batch := await events.batch():
+                if live and (piece := text.take(batch)):
+                    await outlet.write(answer.piece(piece))
+        final, with_usage = answer.text_of(events.result), bool(options and options.include_usage)
+        return answer.ending("" if live else final, events.result, with_usage=with_usage)
+
+    async def _open(self) -> tuple[wakeline.Session[Any], dict[str, Any]]:
+        runtime, last, (session, id, _) = self.request.runtime, self.chat.last(), self.ticket
+        message = {"text": last.text, "id": id, "attachments": last.attachments}
+        self.request.admit(session)
+        if self.history:
+            with contextlib.suppress(wakeline.SessionExists):  # an earlier try has made it
+                await runtime.import_messages(self.history, id=session, agent=self.agent)
+        return runtime.session(session, self.agent), message
+
+    def _answer(self) -> Answer:
+        return Answer(f"chatcmpl-{self.ticket.id}", self.agent)
+
+
+ROUTES = list_models, get_model, complete_chat

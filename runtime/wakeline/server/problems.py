@@ -1,0 +1,167 @@
+"""Gives every error its status and its one JSON shape, which OpenAI's clients can read too."""
+
+import logging
+import re
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+import msgspec
+from litestar import Response
+from litestar.exceptions import HTTPException, ValidationException
+
+import wakeline
+from wakeline.server.views import RunResult
+from wakeline_actors.cleaning import clean_text
+
+log = logging.getLogger("wakeline")
+
+_MAX_MESSAGE_CHARS = 2000
+
+
+class Unauthorized(wakeline.WakelineError):
+    """The request lacks the token."""
+
+
+class UnknownAgent(wakeline.WakelineError):
+    """The runtime has no agent of that name."""
+
+
+class UnknownBlob(wakeline.WakelineError):
+    """The journal has no sound blob of that digest."""
+
+
+class Busy(wakeline.WakelineError):
+    """As many sessions are active as may be. Nothing was stored."""
+
+
+class Unavailable(wakeline.WakelineError):
+    """The server is starting or stopping."""
+
+
+class ClientLeft(wakeline.WakelineError):
+    """Nobody is there to take the answer."""
+
+
+class AmbiguousRetry(wakeline.WakelineError):
+    """A retry with no key may be of a request that has run, or of one that never came."""
+
+
+class AnswerWithdrawn(wakeline.WakelineError):
+    """Text was streamed that is not the answer, to a client that cannot be told to forget it."""
+
+
+class Unanswered(wakeline.WakelineError):
+    """A run has no answer for a client that understands nothing else."""
+
+    def __init__(self, message: str, result: wakeline.Result[object]) -> None:
+        super().__init__(message)
+        self.result = result
+
+
+class RunWaiting(Unanswered):
+    pass
+
+
+class RunCancelled(Unanswered):
+    pass
+
+
+_STATUSES: dict[type, int] = {
+    wakeline.InvalidInput: 400,
+    Unauthorized: 401,
+    wakeline.UnknownSession: 404,
+    UnknownAgent: 404,
+    UnknownBlob: 404,
+    wakeline.SessionExists: 409,
+    wakeline.SessionMismatch: 409,
+    wakeline.DeliveryConflict: 409,
+    wakeline.NotPending: 409,
+    wakeline.NoOutput: 409,
+    AmbiguousRetry: 409,
+    RunWaiting: 409,
+    RunCancelled: 409,
+    wakeline.InputTooLarge: 413,
+    wakeline.MessageRefused: 422,
+    # Not a 5xx, on which proxies and clients send the request again by themselves.
+    wakeline.RunFailed: 424,
+    AnswerWithdrawn: 424,
+    wakeline.QueueFull: 429,
+    Busy: 429,
+    ClientLeft: 499,
+    wakeline.JournalDamaged: 500,
+    wakeline.UnsupportedFormat: 500,
+    wakeline.SessionCrashed: 500,
+    wakeline.WakelineError: 500,
+    wakeline.StorageFailed: 503,
+    wakeline.RuntimeClosed: 503,
+    Unavailable: 503,
+}
+
+
+class Problem(msgspec.Struct, omit_defaults=True):
+    type: str
+    message: str
+    result: RunResult | None = None
+    delivery_id: str | None = None
+
+
+class ErrorBody(msgspec.Struct):
+    error: Problem
+
+
+class Refusal(NamedTuple):
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+    def response(self, headers: Mapping[str, str] | None = None) -> Response[Any]:
+        return Response(
+            self.body, status_code=self.status, headers={**self.headers, **(headers or {})}
+        )
+
+
+def refusal(error: Exception) -> Refusal:
+    status, problem = _describe(error)
+    problem.message = clean_text(problem.message[:_MAX_MESSAGE_CHARS])
+    given = error.headers if isinstance(error, HTTPException) else None
+    headers = {"content-type": "application/json", **_advice(status), **(given or {})}
+    return Refusal(status, headers, msgspec.json.encode(ErrorBody(problem)))
+
+
+def _describe(error: Exception) -> tuple[int, Problem]:
+    match error:
+        case wakeline.WakelineError():
+            kind = next(each for each in type(error).__mro__ if each in _STATUSES)
+            problem = Problem(_snake_case(kind.__name__), str(error))
+            if isinstance(error, wakeline.RunFailed | Unanswered):
+                problem.result = RunResult.of(error.result)
+            if isinstance(error, wakeline.UnknownSession) and hasattr(error, "__notes__"):
+                problem.message += "; to begin it, send `agent` too"
+            if isinstance(error, wakeline.StorageFailed):
+                problem.delivery_id = error.delivery_id
+            return _STATUSES[kind], problem
+        case ValidationException(extra=[*faults]):
+            return 400, Problem("invalid_input", "; ".join(map(_placed, faults)))
+        case HTTPException(status_code=400):
+            return 400, Problem("invalid_input", error.detail)
+        case HTTPException(status_code=404 | 405 as status):
+            message = f"{error.detail}; /openapi.json lists the routes"
+            return status, Problem(HTTPStatus(status).name.lower(), message)
+    log.error("a request failed", exc_info=error)
+    return 500, Problem("internal_error", "the server failed; its log has the cause")
+
+
+def _placed(fault: Mapping[str, str]) -> str:
+    key = fault.get("key", "data")
+    return f"{'the body' if key == 'data' else key}: {fault['message']}"
+
+
+def _advice(status: int) -> Mapping[str, str]:
+    if status == 401:
+        return {"www-authenticate": "Bearer"}
+    return {"retry-after": "1"} if status in (429, 503) else {"x-should-retry": "false"}
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()

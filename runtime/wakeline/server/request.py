@@ -1,0 +1,94 @@
+"""A request as the routes see it: with the runtime, and the session that it names."""
+
+import codecs
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, cast
+from urllib.parse import unquote_to_bytes
+
+import attrs
+import litestar
+import msgspec
+
+import wakeline
+from wakeline.server.chat.retries import Retries
+from wakeline.server.problems import Busy, Unavailable, UnknownAgent
+from wakeline.server.waits import Waits, stopping
+from wakeline_actors.cleaning import MAX_DEPTH, NO_SECRETS
+
+T = TypeVar("T")
+
+
+@attrs.define
+class Service:
+    """What all requests share."""
+
+    runtime: wakeline.Runtime | None
+    waits: Waits
+    retries: Retries = attrs.field(factory=Retries)
+    responses: Counter[int] = attrs.field(factory=Counter)
+    """By status."""
+
+
+class Request(litestar.Request[None, None, Any]):
+    @property
+    def service(self) -> Service:
+        return cast(Service, self.app.state["service"])
+
+    @property
+    def runtime(self) -> wakeline.Runtime:
+        if (runtime := self.service.runtime) is None:
+            raise Unavailable("the app has no runtime yet; set app.runtime once it is open")
+        return runtime
+
+    @property
+    def handle(self) -> wakeline.Session[Any]:
+        """On the session that the path names."""
+        return self.runtime.session(self.session_id)
+
+    @property
+    def session_id(self) -> str:
+        return unescaped("the session's id", self.path_params["id"])
+
+    def agent(self, name: str) -> wakeline.Agent[Any]:
+        if (agent := self.runtime.agents.get(name)) is None:
+            others = ", ".join(self.runtime.agents) or "none"
+            raise UnknownAgent(f"this server has no agent {name!r}; it has {others}")
+        return agent
+
+    def admit(self, session: str) -> None:
+        """Before new input. Decisions and cancels need no admission: they free sessions."""
+        if self.service.waits.stopping:
+            raise stopping()
+        if not self.runtime.has_room(session):
+            raise Busy("as many sessions are active as may be; nothing was stored, so send again")
+
+    async def attend(self, work: Callable[[], Awaitable[T]]) -> T:
+        return await self.service.waits.attend(self.receive, work)
+
+    async def body(self) -> bytes:
+        return (await super().body()).removeprefix(codecs.BOM_UTF8) or b"{}"
+
+    async def json(self) -> Any:
+        return read_json("the body", await self.body())
+
+    def where(self, text: str | None) -> dict[str, Any] | None:
+        return None if text is None else read_json("`where`", text.encode())
+
+
+def read_json(what: str, data: bytes) -> dict[str, Any]:
+    try:
+        value = msgspec.json.decode(data, type=dict[str, Any])
+    except RecursionError:
+        raise wakeline.InputTooLarge(f"{what} is nested over {MAX_DEPTH} levels deep") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise wakeline.InvalidInput(f"{what} must be a JSON object, in UTF-8: {error}") from None
+    return cast(dict[str, Any], NO_SECRETS.clean_json(value))  # which holds it to that depth
+
+
+def unescaped(what: str, text: str) -> str:
+    """From a path or a header, whose bytes come to us as Latin-1."""
+    try:
+        return unquote_to_bytes(text.encode("latin-1")).decode()
+    except UnicodeError:
+        raise wakeline.InvalidInput(f"{what} must be percent-encoded UTF-8; got {text!a}") from None

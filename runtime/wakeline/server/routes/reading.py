@@ -1,0 +1,87 @@
+"""Reading a session: by the page, as it happens, or whole."""
+
+import re
+from typing import Annotated, cast
+
+from litestar import Response, get
+from litestar.params import FromPath, HeaderParameter
+from litestar.response import Stream
+
+import wakeline
+from wakeline.server import bodies, sse
+from wakeline.server.problems import UnknownBlob
+from wakeline.server.request import Request
+from wakeline.server.stored import Stored
+from wakeline.server.views import Page, RecordPage, Said
+from wakeline_journal.records.codec import AnyRecord
+
+_OPAQUE = {"x-content-type-options": "nosniff", "content-disposition": "attachment"}
+"""So that no browser takes a user's bytes for a page."""
+
+
+@get("/v1/sessions/{id:str}/events", media_type=sse.MEDIA_TYPE)
+async def follow(
+    request: Request,
+    after: bodies.Position = 0,
+    last_event_id: Annotated[
+        int | None, HeaderParameter(name="Last-Event-ID", ge=0, le=bodies.MAX_NUMBER)
+    ] = None,
+) -> sse.EventStream:
+    """Every record after `Last-Event-ID`, else after `after`, with live text and progress.
+
+    It has no end. From the start, it also waits for a session that has not begun.
+    """
+    session, after = request.handle, after if last_event_id is None else last_event_id
+    if after and after > (head := (await session.info()).seq):
+        raise wakeline.InvalidInput(f"session {session.id!r} ends at record {head}, before {after}")
+
+    async def pour(outlet: sse.Outlet) -> bytes:
+        async with session.follow(after) as events:
+            await outlet.write(sse.KEEP_ALIVE)
+            while batch := await events.batch():
+                await outlet.write(sse.frames(batch))
+        return b""
+
+    return sse.EventStream(request.service.waits, pour, endless=True)
+
+
+@get("/v1/sessions/{id:str}/records")
+async def list_records(
+    request: Request, after: bodies.Position = 0, limit: bodies.Limit = 100
+) -> RecordPage:
+    """Records, oldest first. Give `next` as `after` for the next page."""
+    info = await request.handle.info()
+    records = cast(list[AnyRecord], await Stored(request.runtime).page(info.id, after, limit))
+    return RecordPage(records, records[-1].seq if records and records[-1].seq < info.seq else None)
+
+
+@get("/v1/sessions/{id:str}/messages")
+async def list_messages(
+    request: Request, offset: bodies.Position = 0, limit: bodies.Limit = 100
+) -> Page[Said]:
+    """The whole conversation, oldest first. Give `next` as `offset` for the next page."""
+    session, end = request.handle, offset + limit
+    await session.info()
+    messages = await session.messages()
+    return Page(list(map(Said.of, messages[offset:end])), end if end < len(messages) else None)
+
+
+@get("/v1/sessions/{id:str}/export", media_type="application/jsonl")
+async def export(request: Request) -> Stream:
+    """The session as JSON Lines: its records, its blobs and its unread mail."""
+    info = await request.handle.info()
+    return Stream(Stored(request.runtime).export(info.id), headers=_OPAQUE)
+
+
+@get("/v1/blobs/{digest:str}", media_type="application/octet-stream")
+async def get_blob(request: Request, digest: FromPath[str]) -> Response[bytes]:
+    """What a record refers to by its digest: an attachment, a prompt, or a result in full."""
+    if not re.fullmatch("[0-9a-f]{64}", digest):
+        raise wakeline.InvalidInput(f"a digest is 64 hex digits in lower case; got {digest!r}")
+    try:
+        return Response(await Stored(request.runtime).blob(digest), headers=_OPAQUE)
+    except wakeline.JournalDamaged as error:
+        raise UnknownBlob(str(error)) from None
+
+
+ROUTES = follow, list_records, list_messages, export, get_blob

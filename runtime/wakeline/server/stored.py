@@ -1,0 +1,41 @@
+"""Reads a runtime's journal from the caller's loop, which under asyncio is not the journal's."""
+
+from collections.abc import AsyncIterator
+
+import wakeline
+from wakeline import keeping
+from wakeline.api.crossing import crossing
+from wakeline_journal.records.content import Digest
+
+_CHUNK_BYTES = 64 * 1024
+
+
+class Stored:
+    def __init__(self, runtime: wakeline.Runtime) -> None:
+        self.cross = runtime.cross
+        self._journal = runtime.journal
+
+    @crossing
+    async def page(self, session: str, after: int, limit: int) -> list[wakeline.Record]:
+        """It stops short of `limit` where the records are large."""
+        return [entry.record for entry in await self._journal.read(session, after, limit)]
+
+    @crossing
+    async def inbox(self, session: str) -> list[wakeline.Record]:
+        return [mail.record for mail in await self._journal.inbox(session)]
+
+    @crossing
+    async def blob(self, digest: Digest) -> bytes:
+        return await self._journal.blob(digest)
+
+    async def export(self, session: str) -> AsyncIterator[bytes]:
+        lines = keeping.export(self._journal, session)
+        while chunk := await self._chunk(lines):
+            yield chunk
+
+    @crossing
+    async def _chunk(self, lines: AsyncIterator[bytes]) -> bytes:
+        chunk = bytearray()
+        while len(chunk) < _CHUNK_BYTES and (line := await anext(lines, None)):
+            chunk += line
+        return bytes(chunk)

@@ -1,0 +1,166 @@
+"""What responses hold."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, Generic, Literal, Self, TypeVar, assert_never
+
+import msgspec
+
+import wakeline
+from wakeline.tools.results import to_text
+from wakeline_journal.records.codec import AnyRecord
+from wakeline_journal.records.content import Media, Tally, ToolCall
+
+Item = TypeVar("Item")
+
+
+class Page(msgspec.Struct, Generic[Item]):
+    items: list[Item]
+    next: int | str | None
+    """For the route's paging parameter. None on the last page."""
+
+
+class RecordPage(msgspec.Struct):
+    items: list[AnyRecord]
+    next: int | None
+
+
+class Tokens(wakeline.Usage, frozen=True, omit_defaults=False):
+    pass
+
+
+class Spending(msgspec.Struct, kw_only=True):
+    usage: Tokens | None
+    cost: Decimal | None
+    currency: str | None
+    partial: bool
+
+
+def _spending(tally: Tally) -> dict[str, Any]:
+    return {
+        "usage": tally.usage and Tokens(*msgspec.structs.astuple(tally.usage)),
+        "cost": tally.cost,
+        "currency": None if tally.cost is None else tally.costs[0].currency,
+        "partial": tally.partial,
+    }
+
+
+class Accepted(msgspec.Struct):
+    session: str
+    id: str
+
+
+class Cancelled(msgspec.Struct):
+    cancelled: bool
+
+
+class RunResult(Spending):
+    session: str
+    outcome: wakeline.Outcome
+    text: str
+    output: Any
+    reason: str
+    pending: Sequence[wakeline.Pending]
+
+    @classmethod
+    def of(cls, result: wakeline.Result[Any]) -> Self:
+        return cls(
+            result.session,
+            result.outcome,
+            result.text,
+            plain_output(result),
+            result.reason,
+            result.pending,
+            **_spending(result.tally),
+        )
+
+
+def plain_output(result: wakeline.Result[Any]) -> Any:
+    """As JSON. None if the run did not complete, or the agent's output type has changed since."""
+    try:
+        output = result.output
+    except (wakeline.NoOutput, ValueError):
+        return None
+    # In a list, since a lone string would be written bare.
+    return output if type(output) is str else msgspec.json.decode(to_text([output]))[0]
+
+
+class SessionSummary(Spending):
+    id: str
+    number: int
+    agent: str
+    status: wakeline.Status
+    title: str
+    context: dict[str, Any]
+    parent: str | None
+    created: float
+    updated: float
+    seq: int
+    queued: int
+    owned: bool
+    pending: Sequence[wakeline.Pending]
+
+    @classmethod
+    def of(cls, info: wakeline.SessionInfo, pending: Sequence[wakeline.Pending]) -> Self:
+        return cls(
+            info.id,
+            info.number,
+            info.agent,
+            info.status,
+            info.overview.title,
+            info.context,
+            info.parent,
+            info.created,
+            info.updated,
+            info.seq,
+            info.overview.queued + info.unread,
+            info.owned,
+            pending,
+            **_spending(info.overview.tally),
+        )
+
+
+class Said(msgspec.Struct, omit_defaults=True):
+    """A message of the conversation."""
+
+    role: Literal["user", "assistant", "tool"]
+    seq: int
+    text: str
+    source: str | None = None
+    media: tuple[Media, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
+    call: int | None = None
+    tool: str | None = None
+    error: bool = False
+
+    @classmethod
+    def of(
+        cls, said: wakeline.UserMessage | wakeline.AssistantMessage | wakeline.ToolMessage
+    ) -> Self:
+        match said:
+            case wakeline.UserMessage():
+                return cls("user", said.seq, said.text, said.source, said.media)
+            case wakeline.AssistantMessage():
+                return cls("assistant", said.seq, said.text, calls=tuple(said.calls))
+            case wakeline.ToolMessage(call=call, tool=tool, error=error, media=media):
+                return cls("tool", said.seq, said.text, None, media, (), call, tool, error)
+        assert_never(said)
+
+
+class AgentSummary(msgspec.Struct):
+    name: str
+    model: str
+    fallbacks: list[str]
+    tools: list[str]
+    output: dict[str, Any] | None
+    """The JSON Schema of its answers, unless they are text."""
+
+    @classmethod
+    def of(cls, agent: wakeline.Agent[Any]) -> Self:
+        return cls(
+            agent.name,
+            agent.model.target.label,
+            [model.target.label for model in agent.fallbacks],
+            list(agent.tools),
+            dict(agent.output.schema) if agent.output else None,
+        )
