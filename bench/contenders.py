@@ -29,7 +29,10 @@ class Variant:
 
 Contender = Peer | Variant
 
-VARIANTS = (Variant("wakeline", "wakeline_trio"),)
+VARIANTS = (
+    Variant("wakeline", "wakeline_trio"),
+    Variant("serve", "wakeline_serve", "through serve", ("server",), (Workload.MANY_SESSIONS,)),
+)
 PEERS = (
     Peer("strands", "Strands", "strands-agents", "strands_files"),
     Peer("openai-agents", "OpenAI Agents", "openai-agents", "openai_agents_sqlite"),
