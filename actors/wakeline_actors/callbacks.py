@@ -32,7 +32,10 @@ async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     call = functools.partial(function, *args, **kwargs)
     if inspect.iscoroutinefunction(function):
         return await (host(call) if host else call())
-    result = await trio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=_limiter())
+    # In a list, since Trio refuses a thread's coroutine, and a lambda may well give one.
+    [result] = await trio.to_thread.run_sync(
+        lambda: [call()], abandon_on_cancel=True, limiter=_limiter()
+    )
     if inspect.isawaitable(result):
         return await (host(lambda: result) if host else result)
     return result

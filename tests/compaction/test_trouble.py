@@ -121,7 +121,8 @@ async def test_a_history_at_twice_the_window_is_summarised_in_pieces(db, autojum
 async def test_a_smaller_window_is_learned_from_one_overflow(db, autojump_clock, stated, dialect):
     worker = Worker(8_000, steps=300, stated_window=stated, dialect=dialect)
     async with open_virtual(db, worker.agent()) as runtime:
-        assert (await (session := runtime.session()).run("Go.")).outcome == "completed"
+        session = runtime.session()
+        assert (await session.run("Go.")).outcome == "completed"
         assert not await compactions(session, "dropped")
     assert len(worker.model.refusals) == 1
 

@@ -76,7 +76,11 @@ class Baseline:
     definition: Definition
     tokens: int
     has_cached: bool
-    """Whether the session has ever read from a cache."""
+    """Whether the session has ever read from this target's cache."""
+
+    @property
+    def target(self) -> Target:
+        return self.definition.targets[self.called.target]
 
 
 @attrs.define

@@ -47,7 +47,7 @@ def what_moved(
 ) -> tuple[Moved, ...]:
     if not attempt.moves and baseline.called.target == attempt.called.target:
         return ()
-    was, now = baseline.definition.targets[baseline.called.target], attempt.target
+    was, now = baseline.target, attempt.target
     parts = changes(baseline.definition, attempt.definition)
     if was.identity != now.identity:
         parts = {"model": "changed"} | parts
@@ -99,7 +99,7 @@ def explain_miss(
 
 def _cache_of(baseline: Baseline) -> Caching | None:
     """The rules under which the last request was kept, which may not be this one's."""
-    return baseline.definition.targets[baseline.called.target].caching
+    return baseline.target.caching
 
 
 def _cause(baseline: Baseline, moved: tuple[Moved, ...], idle: float) -> Cause:

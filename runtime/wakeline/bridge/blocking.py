@@ -123,7 +123,8 @@ class BlockingRuntime(_Blocking[Runtime]):
     delete = _waits(Runtime.delete)
     work = _waits(Runtime.work)
     import_messages = _gives(_session, Runtime.import_messages)
-    health = _gives(lambda _, health: health, Runtime.health)
+    health = _gives(lambda _, value: value, Runtime.health)
+    has_room = _gives(lambda _, value: value, Runtime.has_room)
 
     def session(
         self, id: str | None = None, agent: Any = None, context: Any = None

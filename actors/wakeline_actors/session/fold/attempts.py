@@ -59,7 +59,10 @@ def _model_returned(state: SessionState, record: ModelReturned) -> None:
     else:
         state.conversation.reading, open_run(state).estimating = None, True
     note_reply(state, attempt, usage)
-    has_cached = (usage and usage.cache_read) or (state.baseline and state.baseline.has_cached)
+    before = state.baseline
+    has_cached = (usage and usage.cache_read) or (
+        before and before.has_cached and before.target == attempt.target
+    )
     state.baseline = Baseline(attempt.called, attempt.definition, counted, bool(has_cached))
     state.moves = {part: m for part, m in state.moves.items() if m.record > record.attempt}
     parts = () if record.stop is Stop.REFUSAL else record.parts
