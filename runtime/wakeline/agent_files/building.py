@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 
 from wakeline.agent_files import references
+from wakeline.agent_files.mcp_servers import make_server
 from wakeline.agent_files.overrides import NoModel, Overrides, make_model
 from wakeline.agent_files.schema import (
     AgentFile,
@@ -53,7 +54,7 @@ class Builder:
         )
 
     def agent(self) -> Agent[Any]:
-        file, options = self.file, given(self.file, "approval", "workspace")
+        file, options = self.file, given(self.file, "approval", "workspace", "mcp")
         builders: dict[str, Callable[[Any], Any]] = {
             "model": self._model,
             "fallbacks": lambda tables: list(map(_written_model, tables)),
@@ -69,6 +70,9 @@ class Builder:
         for key in [key for key in builders if key in options]:
             with naming(key):
                 options[key] = builders[key](options[key])
+        for name, table in file.mcp.items():
+            with naming(f"mcp.{name}"):
+                options["tools"].append(make_server(name, table, self.folder))
         agent: Agent[Any] = Agent(**options, approval_ttl=file.approval.ttl)
         if strangers := [name for name in file.approval.tools if name not in agent.tools]:
             raise InvalidInput(f"approval.tools: the agent has no tool {strangers[0]!r}")

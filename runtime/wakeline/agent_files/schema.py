@@ -81,6 +81,28 @@ class ExtensionTable:
 
 
 @attrs.frozen(kw_only=True)
+class MCPTable:
+    command: str | None = None
+    args: list[str] | None = None
+    cwd: str | None = None
+    env: dict[str, str] = attrs.field(factory=dict)
+    env_from: dict[str, str] = attrs.field(factory=dict)
+    url: str | None = None
+    url_env: str | None = None
+    headers: dict[str, str] = attrs.field(factory=dict)
+    headers_env: dict[str, str] = attrs.field(factory=dict)
+    bearer_token_env: str | None = None
+    public: list[str] = attrs.field(factory=list)
+    prefix: str | None = None
+    include: list[str] | None = None
+    exclude: list[str] | None = None
+    approval: bool | list[str] | None = None
+    trust_hints: bool | None = None
+    timeout: float | Literal[False] | None = None
+    connect_timeout: float | None = None
+
+
+@attrs.frozen(kw_only=True)
 class AgentFile:
     name: str
     description: str | None = None
@@ -90,6 +112,7 @@ class AgentFile:
     extensions: list[ExtensionTable] = attrs.field(factory=list)
     workspace: str | None = None
     tools: list[str] = attrs.field(factory=list)
+    mcp: dict[str, MCPTable] = attrs.field(factory=dict)
     output: str | None = None
     hooks: list[str] = attrs.field(factory=list)
     policies: list[str] = attrs.field(factory=list)

@@ -1,0 +1,163 @@
+"""Makes tools of a server's list: chosen, named, and treated as the user said."""
+
+import fnmatch
+import functools
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Self
+
+import attrs
+
+from wakeline.mcp.failures import NotSent, OutcomeUnknown, Refused
+from wakeline.mcp.link import Link, Request
+from wakeline.mcp.names import NOT_IN_TOOL, valid_names
+from wakeline.mcp.results import to_output
+from wakeline.mcp.schemas import portable
+from wakeline_actors.session.decide import MAY_HAVE_RUN
+from wakeline_actors.tools.protocol import Approval, Invocation, ToolContext, ToolError, ToolOutput
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.records.content import Json
+from wakeline_journal.records.definition import ToolSpec
+
+if TYPE_CHECKING:
+    from mcp import types
+
+log = logging.getLogger("wakeline.mcp")
+
+_MAX_PREFIX_CHARS = 32
+
+
+@attrs.frozen
+class Selection:
+    prefix: str
+    include: tuple[str, ...]
+    exclude: tuple[str, ...]
+    approval: Approval | tuple[str, ...]
+    trust_hints: bool
+
+    @classmethod
+    def of(
+        cls,
+        prefix: str,
+        include: Iterable[str] | None,
+        exclude: Iterable[str],
+        approval: Approval | Iterable[str],
+        trust_hints: bool,
+    ) -> Self:
+        if not isinstance(prefix, str) or NOT_IN_TOOL.search(prefix) or prefix[_MAX_PREFIX_CHARS:]:
+            raise InvalidInput(
+                f"prefix must be up to {_MAX_PREFIX_CHARS} ASCII letters, digits, '_' and '-';"
+                f" got {prefix!r}"
+            )
+        if not isinstance(trust_hints, bool):
+            raise InvalidInput(f"trust_hints must be True or False; got {trust_hints!r}")
+        if not (isinstance(approval, bool) or callable(approval)):
+            approval = _patterns("approval", approval)
+        included = _patterns("include", ["*"] if include is None else include)
+        return cls(prefix, included, _patterns("exclude", exclude), approval, trust_hints)
+
+
+@attrs.frozen
+class MCPTool:
+    spec: ToolSpec
+    readonly: bool
+    idempotent: bool
+    approval: Approval
+    _link: Link = attrs.field(repr=False)
+    _name: str
+    _parameters: Mapping[str, str]
+    """With `_name`, the server's own words for what the model knows by others."""
+    _seconds: float
+    pinned: bool = False
+    timeout: None = None
+    """The connection keeps the deadline, so that time spent reconnecting does not count."""
+
+    def bind(self, arguments: Mapping[str, Json]) -> Invocation:
+        renamed = {self._parameters.get(name, name): value for name, value in arguments.items()}
+        if len(renamed) < len(arguments):
+            raise ToolError(f"Invalid arguments for {self.spec.name}: one is given twice.")
+        return functools.partial(self._invoke, renamed)
+
+    async def _invoke(self, arguments: dict[str, Json], context: ToolContext) -> ToolOutput:
+        server = f"The MCP server {self._link.name!r}"
+        key, report = context.idempotency_key, context.progress
+        request = Request(self._name, arguments, key, report, self._seconds)
+        try:
+            result = await self._link.call(request)
+        except NotSent as cause:
+            raise ToolError(f"{server} is unavailable: {cause}. The call was not run.") from None
+        except Refused as cause:
+            raise ToolError(f"{server} refused the call: {cause}.") from None
+        except OutcomeUnknown as cause:
+            warning = "" if self.readonly else MAY_HAVE_RUN
+            raise ToolError(f"{server} gave the call no result: {cause}.{warning}") from None
+        return to_output(result, context.secrets)
+
+
+def offer(
+    listed: Sequence["types.Tool"], selection: Selection, link: Link, timeout: float
+) -> tuple[MCPTool, ...]:
+    by_name = {tool.name: tool for tool in listed}
+    # Named before they are chosen, so that choosing others renames none.
+    names = valid_names(by_name, NOT_IN_TOOL, selection.prefix)
+    chosen = _matching(selection.include, names, link) - _matching(selection.exclude, names, link)
+    approvals = _approvals(selection.approval, names, link)
+    tools = []
+    for name in sorted(chosen, key=names.__getitem__):
+        try:
+            spec, parameters = _spec(by_name[name], names[name], link)
+        except (InvalidInput, RecursionError) as error:
+            log.warning("tool %r of MCP server %r is left out: %s", name, link.name, error)
+            continue
+        hints = by_name[name].annotations if selection.trust_hints else None
+        flags = bool(hints and hints.read_only_hint), bool(hints and hints.idempotent_hint)
+        tools.append(MCPTool(spec, *flags, approvals[name], link, name, parameters, timeout))
+    return tuple(tools)
+
+
+def _spec(tool: "types.Tool", name: str, link: Link) -> tuple[ToolSpec, dict[str, str]]:
+    schema, parameters = portable(link.secrets.clean_json(tool.input_schema))
+    description = link.secrets.clean(tool.description or tool.title or "")
+    return ToolSpec(name, description, schema), parameters
+
+
+def _approvals(
+    approval: Approval | tuple[str, ...], names: Mapping[str, str], link: Link
+) -> dict[str, Approval]:
+    if not isinstance(approval, tuple):
+        return dict.fromkeys(names, approval)
+    for pattern in approval:
+        # A slip of the pen, or a renamed tool, must not let a call through unasked.
+        if not _matches(pattern, names):
+            raise ToolError(
+                f"The MCP server {link.name!r} has no tool like {pattern!r}, which is to need"
+                f" approval. Its tools are: {', '.join(sorted(names))}."
+            )
+    asking = _matching(approval, names, link)
+    return {name: name in asking for name in names}
+
+
+def _matching(patterns: Iterable[str], names: Mapping[str, str], link: Link) -> set[str]:
+    found: set[str] = set()
+    for pattern in patterns:
+        if not (matches := _matches(pattern, names)):
+            log.warning("MCP server %r has no tool like %r", link.name, pattern)
+        found |= matches
+    return found
+
+
+def _matches(pattern: str, names: Mapping[str, str]) -> set[str]:
+    """By the server's name or by the model's."""
+    return {
+        name
+        for name, shown in names.items()
+        if any(each == pattern or fnmatch.fnmatchcase(each, pattern) for each in (name, shown))
+    }
+
+
+def _patterns(what: str, given: object) -> tuple[str, ...]:
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    patterns = tuple(given) if is_list and isinstance(given, Iterable) else (None,)
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise InvalidInput(f"{what} must be a list of tools' names or patterns; got {given!r}")
+    return patterns

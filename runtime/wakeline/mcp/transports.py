@@ -1,0 +1,116 @@
+"""The SDK's two transports, with what it does not tell: exits, logs and HTTP statuses."""
+
+import contextlib
+import contextvars
+import logging
+import os
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import Any, TextIO, TypeAlias
+
+import anyio
+import httpx2
+import trio
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from wakeline.mcp.address import Command, Endpoint
+from wakeline_actors.cleaning import Secrets
+
+log = logging.getLogger("wakeline.mcp")
+
+Streams: TypeAlias = tuple[Any, Any]
+
+MAX_EVENT_BYTES = 256_000_000
+"""The SDK's own limit, 1 MB, is less than one screenshot."""
+_LINE_CHARS = 65_536
+_LAST_WORDS_CHARS = 500
+_NEVER_PROXIED = dict.fromkeys(["all://localhost", "all://127.0.0.1", "all://[::1]"])
+_statuses = contextvars.ContextVar[list[int]]("statuses")
+
+
+class ServerLog:
+    """Sends a child's standard error to our log, masked, and keeps its last line."""
+
+    def __init__(self, name: str, secrets: Secrets) -> None:
+        self._name = name
+        self._secrets = secrets
+        self._last = ""
+        self._reader: threading.Thread | None = None
+
+    def open(self) -> TextIO:
+        reading, writing = os.pipe()
+        # A daemon, because the child's own children may hold the pipe open for ever.
+        self._reader = threading.Thread(target=self._read, args=[reading], daemon=True)
+        self._reader.start()
+        return os.fdopen(writing, "w")
+
+    async def last_words(self) -> str:
+        if self._reader:
+            await trio.to_thread.run_sync(self._reader.join, 1)
+        return self._last and f"; its log ends with {self._last[:_LAST_WORDS_CHARS]!r}"
+
+    def _read(self, descriptor: int) -> None:
+        with os.fdopen(descriptor, encoding="utf-8", errors="replace") as pipe:
+            while line := pipe.readline(_LINE_CHARS):
+                if line := self._secrets.clean(line).strip():
+                    self._last = line
+                    log.info("MCP server %r logs %r", self._name, line)
+
+
+@contextlib.asynccontextmanager
+async def open_stdio(
+    command: Command, server_log: ServerLog, on_exit: Callable[[], None]
+) -> AsyncIterator[Streams]:
+    parameters = StdioServerParameters(
+        command=command.program, args=list(command.args), env=dict(command.env), cwd=command.cwd
+    )
+    relayed, receiver = trio.open_memory_channel[object](0)
+
+    async def relay() -> None:
+        with relayed, contextlib.suppress(trio.BrokenResourceError, anyio.ClosedResourceError):
+            async for message in read:
+                await relayed.send(message)
+        on_exit()
+
+    with server_log.open() as errors:
+        async with stdio_client(parameters, errors) as (read, write), trio.open_nursery() as tasks:
+            tasks.start_soon(relay)
+            yield receiver, write
+            tasks.cancel_scope.cancel()
+
+
+@contextlib.asynccontextmanager
+async def open_http(endpoint: Endpoint, connect_timeout: float) -> AsyncIterator[Streams]:
+    async with (
+        httpx2.AsyncClient(
+            headers=endpoint.headers,
+            timeout=httpx2.Timeout(None, connect=connect_timeout),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=20),
+            mounts=_NEVER_PROXIED,
+            event_hooks={"response": [_note_status]},
+        ) as client,
+        streamable_http_client(
+            endpoint.url,
+            http_client=client,
+            max_sse_event_size=MAX_EVENT_BYTES,
+            keep_open_on_network_error=True,
+        ) as streams,
+    ):
+        yield streams
+
+
+@contextlib.contextmanager
+def noting_statuses() -> Iterator[list[int]]:
+    """Those of the block's own requests, which the SDK sends in their sender's context."""
+    statuses: list[int] = []
+    token = _statuses.set(statuses)
+    try:
+        yield statuses
+    finally:
+        _statuses.reset(token)
+
+
+async def _note_status(response: httpx2.Response) -> None:
+    if response.request.method == "POST" and not response.is_redirect:
+        _statuses.get([]).append(response.status_code)
