@@ -1,0 +1,62 @@
+"""What was said, in the conventions' message format. Attachments and reasoning stay out."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+from wakeline_actors.model.messages import AssistantMessage, Message, Results, UserMessage
+from wakeline_actors.tools.arguments import parse_arguments
+from wakeline_actors.tools.protocol import ToolError
+from wakeline_journal.records.content import Json, Part, Text, ToolCall
+
+
+def news(messages: Sequence[Message], before: int) -> list[Json]:
+    """What a request adds to the last reply. All of it each time would grow quadratically."""
+    sent = (message for message in reversed(messages) if message.seq < before)
+    added = itertools.takewhile(lambda message: not isinstance(message, AssistantMessage), sent)
+    return [_message(message) for message in added][::-1]
+
+
+def asked(messages: Sequence[Message], seq: int) -> list[Json] | None:
+    found = next((message for message in reversed(messages) if message.seq == seq), None)
+    return [_message(found)] if found else None
+
+
+def reply(parts: Iterable[Part]) -> list[Json]:
+    shown = [_part(part) for part in parts if isinstance(part, Text | ToolCall)]
+    return [{"role": "assistant", "parts": shown}]
+
+
+def arguments(call: ToolCall) -> dict[str, Json] | None:
+    try:
+        return parse_arguments(call.arguments)
+    except ToolError:
+        return None
+
+
+def result(text: str) -> dict[str, Json]:
+    """The conventions want an object."""
+    return {"content": text}
+
+
+def _message(message: Message) -> Json:
+    match message:
+        case UserMessage():
+            return {"role": "user", "parts": [_part(Text(message.presented))]}
+        case Results():
+            parts = [
+                {"type": "tool_call_response", "id": str(each.call), "response": each.text}
+                for each in message.results
+            ]
+            return {"role": "tool", "parts": parts}
+    return reply(message.parts)[0]
+
+
+def _part(part: Text | ToolCall) -> Json:
+    if isinstance(part, Text):
+        return {"type": "text", "content": part.text}
+    return {
+        "type": "tool_call",
+        "id": str(part.id),
+        "name": part.name,
+        "arguments": arguments(part),
+    }

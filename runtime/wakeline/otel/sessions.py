@@ -1,0 +1,192 @@
+"""Turns one session's records into spans: `invoke_agent` for a run, and the rest under it.
+
+A span is exported only when it ends, and cannot move to another process. So a run that waits
+for a decision, or is cut off, ends its span there, and gets another when it goes on.
+"""
+
+import weakref
+
+import attrs
+from opentelemetry import trace
+
+from wakeline.otel import content
+from wakeline.otel.attempts import AttemptSpans, cost_attributes
+from wakeline.otel.calls import CallSpans
+from wakeline.otel.operation import Attributes, Operation, Telemetry, nanoseconds
+from wakeline_actors.subscribers.protocol import SessionView
+from wakeline_journal.records.accounts import Rent, Shape
+from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned, ModelSwitched
+from wakeline_journal.records.calls import Decided, DecisionRequested, ToolReturned, ToolStarted
+from wakeline_journal.records.compaction import Dropped, Summarized
+from wakeline_journal.records.content import Part, Tally
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import Outcome, RunEnded, RunStarted, RunWaiting
+
+KINDS = (
+    *("session_opened", "run_started", "run_waiting", "run_ended"),
+    *("model_called", "model_returned", "model_failed", "model_switched", "rent", "shape"),
+    *("tool_started", "tool_returned", "decision_requested", "decided", "summarized", "dropped"),
+)
+
+
+@attrs.define
+class _Stretch:
+    """A run, or the part of it between two waits or restarts."""
+
+    operation: Operation
+    tally: Tally = attrs.field(factory=Tally)
+    reply: tuple[Part, ...] = ()
+
+
+class SessionSpans:
+    def __init__(self, telemetry: Telemetry) -> None:
+        self.history = 0
+        """How far the session had come when the subscriber first met it."""
+        self._seen = 0
+        self._telemetry = telemetry
+        self._attempts = AttemptSpans(telemetry)
+        self._calls = CallSpans(telemetry)
+        self._stretch: _Stretch | None = None
+        self._earlier: trace.SpanContext | None = None
+        """The last span of a run that is to go on."""
+        self._time = 0.0
+        self._view: weakref.ref[SessionView] | None = None
+
+    def read(self, session: SessionView, record: Record) -> None:
+        if record.seq <= self._seen:  # it comes again after a failed commit
+            return
+        if self._view is None or self._view() is not session:
+            self.interrupt()  # the session's last actor here went away in mid-run, if any did
+            self._view = weakref.ref(session)
+        if not isinstance(record, Rent | Shape):
+            self._attempts.settle()
+        self._seen, self._time = record.seq, record.time
+        self._dispatch(session, record)
+
+    def interrupt(self) -> None:
+        """End what is open at the last record that was seen."""
+        self._attempts.interrupt(self._time)
+        self._calls.interrupt(self._time)
+        if self._stretch:
+            self._stretch.operation.set({"wakeline.run.outcome": "interrupted"})
+            self._end(self._stretch, measured=False)
+
+    def _dispatch(self, session: SessionView, record: Record) -> None:
+        match record:
+            case RunStarted():
+                self._run_started(session, record)
+            case RunWaiting() if self._stretch:
+                self._stretch.operation.set({"wakeline.run.outcome": Outcome.WAITING.value})
+                self._end(self._stretch)
+            case RunEnded():
+                self._run_ended(self._running(session), record)
+            case ModelCalled():
+                self._attempts.called(session, record, self._parent(session, record))
+            case ModelReturned() | ModelFailed():
+                self._attempt_ended(session, record)
+            case Rent():
+                self._attempts.metered(session, record)
+                if self._stretch and record.cost:
+                    self._stretch.tally = self._stretch.tally.with_cost(record.cost)
+            case Shape():
+                self._attempts.traced(record)
+            case ToolStarted():
+                self._calls.started(session, record, self._running(session).operation.span)
+            case ToolReturned():
+                self._calls.returned(session, record, self._running(session).operation.span)
+            case DecisionRequested():
+                self._calls.waits(record)
+                self._note(self._running(session), record)
+            case Decided() if _is_in_a_run(session, record):
+                self._note(self._running(session), record)
+            case ModelSwitched() | Summarized() | Dropped() if self._stretch:
+                self._note(self._stretch, record)
+
+    def _run_started(self, session: SessionView, record: RunStarted) -> None:
+        self._earlier = None  # another process may have ended that run
+        run = self._begin(session, record.seq).operation
+        if self._telemetry.content:
+            said = content.asked(session.state.conversation.messages, record.input)
+            run.set({"gen_ai.input.messages": said})
+
+    def _run_ended(self, stretch: _Stretch, record: RunEnded) -> None:
+        run = stretch.operation
+        run.set({"wakeline.run": record.run, "wakeline.run.outcome": record.outcome.value})
+        if record.outcome in (Outcome.FAILED, Outcome.LIMIT):
+            run.fail(record.outcome.value, record.reason)
+        if self._telemetry.content and record.outcome is Outcome.COMPLETED and stretch.reply:
+            run.set({"gen_ai.output.messages": content.reply(stretch.reply)})
+        self._end(stretch)
+        self._earlier = None
+
+    def _attempt_ended(self, session: SessionView, record: ModelReturned | ModelFailed) -> None:
+        self._attempts.ended(session, record, self._parent(session, record))
+        if stretch := self._stretch:
+            stretch.tally = stretch.tally.with_attempt(record.usage)
+            if isinstance(record, ModelReturned) and record.purpose == "reply":
+                stretch.reply = record.parts
+
+    def _parent(
+        self, session: SessionView, record: ModelCalled | ModelReturned | ModelFailed
+    ) -> trace.Span | None:
+        """A summary may be written outside any run."""
+        stretch = self._running(session) if record.purpose == "reply" else self._stretch
+        return stretch.operation.span if stretch else None
+
+    def _running(self, session: SessionView) -> _Stretch:
+        if self._stretch:
+            return self._stretch
+        run = session.state.run
+        stretch = self._begin(session, run.seq if run and run.seq < self._seen else None)
+        stretch.operation.set({"wakeline.run.resumed": True})
+        return stretch
+
+    def _begin(self, session: SessionView, run: int | None) -> _Stretch:
+        agent = session.state.agent
+        operation = self._telemetry.start(
+            session,
+            agent,
+            {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": agent},
+            self._time,
+            self._telemetry.delegations.get(session.id),
+            links=[trace.Link(self._earlier)] if self._earlier else (),
+        )
+        operation.set({"wakeline.run": run})
+        self._stretch = _Stretch(operation)
+        return self._stretch
+
+    def _end(self, stretch: _Stretch, *, measured: bool = True) -> None:
+        run, tally = stretch.operation, stretch.tally
+        if tally.usage:
+            run.set({"gen_ai.usage.input_tokens": tally.usage.input})
+            run.set({"gen_ai.usage.output_tokens": tally.usage.output})
+        if len(tally.costs) == 1:
+            run.set(cost_attributes(tally.costs[0]) | {"wakeline.cost.partial": tally.partial})
+        self._stretch, self._earlier = None, run.span.get_span_context()
+        run.end(self._time, self._telemetry.instruments.run if measured else None)
+
+    def _note(self, stretch: _Stretch, record: Record) -> None:
+        attributes = {f"wakeline.{name}": value for name, value in _facts(record).items()}
+        span = stretch.operation.span
+        span.add_event(f"wakeline.{record.kind}", attributes, nanoseconds(record.time))
+
+
+def _is_in_a_run(session: SessionView, record: Decided) -> bool:
+    """One that lost a race with a cancel is not."""
+    state = session.state
+    if state.run and state.run.seq < record.request:
+        return True
+    return state.run is None and state.asked < record.request < record.seq < state.settled
+
+
+def _facts(record: Record) -> Attributes:
+    match record:
+        case DecisionRequested():
+            return {"request": record.seq, "need": record.need.value, "tool": record.tool}
+        case Decided():
+            return {"request": record.request, "decision": record.decision.value}
+        case ModelSwitched():
+            return {"model": record.model}
+        case Summarized() | Dropped():
+            return {"trigger": record.trigger.value, "before": record.before, "after": record.after}
+    return {}
