@@ -49,6 +49,10 @@ _SETTLING = frozenset(
 class Draft:
     attempt: int
     pieces: list[str] = attrs.field(factory=list)
+    open_at: int | None = None
+    """If another runtime writes it, the one seq at which it is known to be unfinished."""
+    relayed: int = 0
+    """Characters that have come from that runtime."""
 
 
 class Channel:
@@ -69,6 +73,14 @@ class Channel:
         self._recent: list[Record] = []
         self._eager = trio.lowlevel.ParkingLot()
         self._patient = trio.lowlevel.ParkingLot()
+
+    @property
+    def is_awaited(self) -> bool:
+        return bool(self._eager or self._patient)
+
+    @property
+    def is_awaited_live(self) -> bool:
+        return bool(self._eager)
 
     def after(self, seq: int) -> list[Record]:
         """The records after `seq`, if they are still at hand."""
@@ -104,9 +116,9 @@ class Channel:
             self.draft.pieces.append(text)
             self._stir()
 
-    def report(self, progress: Progress) -> None:
+    def report(self, progress: Progress, head: int | None = None) -> None:
         number = self.progress[-1][0] + 1 if self.progress else 1
-        self.progress.append((number, self.head, progress))
+        self.progress.append((number, head or self.head, progress))
         self._stir()
 
     def fail(self, error: Exception) -> None:

@@ -55,6 +55,8 @@ class Listener:
         if channel.trouble and channel.trouble is not self._old_trouble:
             self._old_trouble = channel.trouble
             raise copy.copy(channel.trouble) from channel.trouble.__cause__
+        if not channel.owned and self._journal.relay:
+            self._journal.relay.follow(channel.session, live=eager)
         await channel.wait(eager=eager)
 
     async def _read(self) -> list[Record]:
@@ -108,7 +110,9 @@ class LiveListener(Listener):
 
     def _more_draft(self) -> list[Event]:
         draft = self.channel.draft
-        if draft is None or len(draft.pieces) == (self._pieces_shown * (draft is self._draft)):
+        if draft is None or draft.open_at not in (None, self.seq):
+            return []
+        if len(draft.pieces) == (self._pieces_shown * (draft is self._draft)):
             return []
         if draft is not self._draft:
             self._draft, self._pieces_shown = draft, 0

@@ -1,12 +1,17 @@
 """Watches the journal for what other processes do: mail, new records, and dying."""
 
+import contextlib
 import logging
+import random
 from typing import NoReturn
 
 import trio
 
+from wakeline_actors.live import relaying
+from wakeline_actors.live.channel import Channel
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_journal.errors import WakelineError
+from wakeline_journal.protocol import Moved, Relay
 
 log = logging.getLogger("wakeline")
 
@@ -14,6 +19,9 @@ ROUND_SECONDS = 0.5
 """A death or a deadline changes nothing in the journal, so they are looked for this often."""
 MAX_CLAIMED = 1000
 """Looking for work stops at this many active sessions, if the runtime has no cap of its own."""
+_SHARE = 16
+"""Sessions claimed at a time. A busy worker is slow to come back for more, so work spreads."""
+_SHARE_SECONDS = 0.01
 
 
 class Lookout:
@@ -22,16 +30,17 @@ class Lookout:
         self._journal = supervisor.journal
         self._workers = 0
         self._pause = trio.CancelScope()
+        self._looked = trio.Event()
 
     async def run(self) -> None:
-        while True:
-            try:
-                with trio.move_on_after(ROUND_SECONDS) as self._pause:
-                    await self._journal.changed()
-                await self._look()
-            except WakelineError as error:
-                log.warning("cannot watch the journal: %s", error)
-                await trio.sleep(10 * ROUND_SECONDS)
+        supervisor = self._supervisor
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._watch)
+            nursery.start_soon(self._seek)
+            if relay := self._journal.relay:
+                secrets = supervisor.services.secrets
+                nursery.start_soon(relaying.tell, relay, supervisor.channels, secrets)
+                nursery.start_soon(self._hear, relay)
 
     async def work(self) -> NoReturn:
         """Until cancelled, have each look claim unfinished sessions too."""
@@ -42,34 +51,94 @@ class Lookout:
         finally:
             self._workers -= 1
 
+    async def _watch(self) -> NoReturn:
+        while True:
+            try:
+                with trio.move_on_after(ROUND_SECONDS) as self._pause:
+                    await self._journal.changed()
+                await self._look()
+            except WakelineError as error:
+                log.warning("cannot watch the journal: %s", error)
+                await trio.sleep(10 * ROUND_SECONDS)
+
     async def _look(self) -> None:
         supervisor = self._supervisor
         supervisor.shelf.tidy()
-        await self._follow()
+        await self._follow(list(supervisor.channels.values()))
         if not supervisor.blueprints:
             return
+        if owned := [each.session for each in supervisor.channels.values() if each.owned]:
+            for session, epoch in (await self._journal.overtaken(owned)).items():
+                supervisor.depose(session, epoch)
         for session in await self._journal.mailed():
             supervisor.nudge(session)
         channels = list(supervisor.channels.values())
         if awaited := [each.session for each in channels if each.waiters and not each.owned]:
-            await self._claim(len(awaited), among=awaited)
-        room = (supervisor.places.size or MAX_CLAIMED) - supervisor.places.taken
-        if self._workers and room > 0:
-            await self._claim(room + len(supervisor.failing))
+            for session in await self._claimable(len(awaited), among=awaited):
+                supervisor.nudge(session)
+        if self._workers:
+            self._looked.set()
 
-    async def _claim(self, limit: int, among: list[str] | None = None) -> None:
+    async def _seek(self) -> NoReturn:
+        while True:
+            await self._looked.wait()
+            self._looked = trio.Event()
+            try:
+                await self._claim_backlog()
+            except WakelineError as error:
+                log.warning("cannot look for work: %s", error)
+
+    async def _claim_backlog(self) -> None:
+        """Until nothing is left, or there has been no room for a round."""
+        places, pause, share = self._supervisor.places, _SHARE_SECONDS, list[str]()
+        while self._workers and pause < ROUND_SECONDS:
+            pause *= 2
+            if (room := (places.size or MAX_CLAIMED) - places.taken) > 0:
+                share, pause = await self._claim_share(room, share), _SHARE_SECONDS
+                if len(share) < min(room, _SHARE):
+                    return
+            await trio.sleep(pause)
+
+    async def _claim_share(self, room: int, last: list[str]) -> list[str]:
+        """The claims of the `last` share may still be on their way."""
         supervisor = self._supervisor
-        now = supervisor.services.clock()
-        for session in await self._journal.claimable(supervisor.blueprints, now, limit, among):
+        found = await self._claimable(min(room, 4 * _SHARE) + len(last) + len(supervisor.failing))
+        fresh = [each for each in found if each not in supervisor.failing and each not in last]
+        if min(room, len(fresh)) > _SHARE:
+            random.shuffle(fresh)  # other workers have the same list before them
+        share = fresh[: min(room, _SHARE)]
+        for session in *share, *[each for each in found if each in supervisor.failing]:
             supervisor.nudge(session)
+        return share
 
-    async def _follow(self) -> None:
-        followed = [(c, c.head) for c in list(self._supervisor.channels.values())]
+    async def _claimable(self, limit: int, among: list[str] | None = None) -> list[str]:
+        agents, now = self._supervisor.blueprints, self._supervisor.services.clock()
+        return await self._journal.claimable(agents, now, limit, among)
+
+    async def _hear(self, relay: Relay) -> NoReturn:
+        while True:
+            with contextlib.suppress(WakelineError):  # the next look will say so
+                await self._hear_once(relay)
+
+    async def _hear_once(self, relay: Relay) -> None:
+        moved: set[Channel] = set()
+        for session, news in await relay.receive():
+            if (channel := self._supervisor.channels.get(session)) and not channel.owned:
+                if isinstance(news, Moved):
+                    moved.add(channel)
+                else:
+                    relaying.hear(relay, channel, news)
+        await self._follow(list(moved))
+
+    async def _follow(self, channels: list[Channel]) -> None:
+        followed = [(channel, channel.head) for channel in channels]
         if not followed:
             return
-        heads = await self._journal.heads([channel.session for channel, _ in followed])
+        heads = await self._journal.heads([channel.session for channel in channels])
         for channel, known in followed:
             if heads.get(channel.session, 0) < known:
                 self._supervisor.retire(channel)
             elif not channel.owned:
+                if channel.is_awaited and self._journal.relay:
+                    self._journal.relay.follow(channel.session, live=channel.is_awaited_live)
                 channel.advance(heads.get(channel.session, 0))

@@ -18,7 +18,7 @@ class Sql(Protocol):
 
 
 class Database(Protocol):
-    """The engine's errors leave its transactions as StorageFailed or JournalDamaged."""
+    """The engine's errors leave `retrying` as StorageFailed or JournalDamaged."""
 
     @property
     def location(self) -> str: ...

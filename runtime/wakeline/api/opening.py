@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -28,6 +29,7 @@ from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_actors.tools.protocol import Toolset
 from wakeline_actors.tracer.tracer import Tracer
 from wakeline_journal.errors import InvalidInput
+from wakeline_journal.postgres import SCHEMES, open_postgres_journal
 from wakeline_journal.protocol import Journal
 from wakeline_journal.scopes import open_service_nursery
 from wakeline_journal.sqlite import open_sqlite_journal
@@ -35,6 +37,7 @@ from wakeline_journal.sqlite import open_sqlite_journal
 Location: TypeAlias = str | os.PathLike[str]
 P = ParamSpec("P")
 _GRACE_AFTER_CTRL_C = 2.0
+_NOT_A_PATH = re.compile(r"://|^postgres(ql)?:/|(^| )(host|dbname|password)=")
 _MIN_KEY_CHARS = 16
 """Shorter keys are placeholders, such as "ollama", and masking them would spoil ordinary text."""
 
@@ -55,7 +58,8 @@ async def open_on_trio(
     """Open a journal, and run these agents' sessions on it. With none, only read and deliver.
 
     Args:
-        journal: A path; else `WAKELINE_JOURNAL`; else a file in the user's data folder.
+        journal: A path or a `postgresql://` URL; else `WAKELINE_JOURNAL`; else a file in the
+            user's data folder.
         subscribers: Each sees every record of the sessions that this runtime runs.
         deps: The application's live objects, for tools, hooks and policies.
         prices: A price file, which overrides the price library; else `WAKELINE_PRICES`.
@@ -69,7 +73,6 @@ async def open_on_trio(
     family = list(_by_name("agents", [each for agent in agents for each in agent.family]).values())
     models = [model for agent in family for model in agent.models]
     toolsets = _by_name("toolsets", [each for agent in family for each in agent.toolsets])
-    known = _secrets(models, toolsets.values(), secrets)
     if max_active is not None and max_active < 1:
         raise InvalidInput(f"max_active must be above 0, or None; got {max_active}")
     catalog = _catalog(family, prices, clock()) if agents else Catalog()
@@ -79,6 +82,7 @@ async def open_on_trio(
         if journal is None or isinstance(journal, str | os.PathLike):
             journal = await stack.enter_async_context(open_journal(journal, readonly=readonly))
         stack.push_async_callback(_close, closing)
+        known = _secrets(models, [*toolsets.values(), journal], secrets)
         listers = {n: await stack.enter_async_context(t.connect()) for n, t in toolsets.items()}
         blueprints = {agent.name: agent.blueprint(known, catalog, listers) for agent in family}
         nursery = await stack.enter_async_context(open_service_nursery())
@@ -128,9 +132,13 @@ def open_journal(
     location: Location | None = None, *, readonly: bool = False
 ) -> contextlib.AbstractAsyncContextManager[Journal]:
     location = os.fspath(default_journal() if location is None else location)
-    if location in ("", ":memory:") or "://" in location:
-        scheme, separator, _ = location.partition("://")  # the rest may hold a password
-        raise InvalidInput(f"a journal is the path of a file; got {scheme + separator!r}")
+    if location.startswith(SCHEMES):
+        usual = os.environ.get("WAKELINE_JOURNAL", "")
+        return open_postgres_journal(location, readonly=readonly, usual=usual)
+    if location in ("", ":memory:") or _NOT_A_PATH.search(location):
+        scheme = re.match(r"[\w+]*://", location)  # the rest may hold a password
+        got = f"; got {scheme[0]!r}" if scheme else ""
+        raise InvalidInput(f"a journal is the path of a file, or a postgresql:// URL{got}")
     return open_sqlite_journal(location, readonly=readonly)
 
 
@@ -152,12 +160,14 @@ def _by_name(what: str, items: Iterable[Any]) -> dict[str, Any]:
     return named
 
 
-def _secrets(models: Sequence[Model], toolsets: Iterable[Toolset], named: Iterable[str]) -> Secrets:
+def _secrets(
+    models: Sequence[Model], holders: Iterable[Toolset | Journal], named: Iterable[str]
+) -> Secrets:
     variables = *providers.KEY_VARIABLES, "WAKELINE_TOKEN"
     keys = [os.environ.get(variable, "").strip() for variable in variables]
     keys += [key for model in models for key in model.secrets]
     named = [named] if isinstance(named, str) else list(named)
-    named += [secret for toolset in toolsets for secret in toolset.secrets]
+    named += [secret for holder in holders for secret in holder.secrets]
     return Secrets([*(key for key in keys if len(key) >= _MIN_KEY_CHARS), *named])
 
 

@@ -17,12 +17,14 @@ from wakeline_journal.protocol import (
     Batch,
     Claim,
     Delivery,
+    Draft,
     Journal,
     Overview,
     Snapshot,
     Status,
 )
 from wakeline_journal.records import codec
+from wakeline_journal.records.content import Digest
 from wakeline_journal.records.session import CancelRequested, InputReceived, Note, SessionOpened
 
 Connect: TypeAlias = Callable[[], AbstractAsyncContextManager[Journal]]
@@ -30,7 +32,7 @@ AGENTS = ("agent",)
 
 
 def letter(session: str = "s", id: str = "m", text: str = "hello", **more: Any) -> Delivery:
-    opening = SessionOpened("agent", "nonce", more.pop("labels", None))
+    opening = SessionOpened("agent", "nonce", more.pop("labels", None), more.get("parent"))
     return Delivery(session, id, InputReceived(id, text), b"print", 1.0, opening=opening, **more)
 
 
@@ -52,6 +54,21 @@ def batch(claim: Claim, *notes: object, drain: bool = False, **more: Any) -> Bat
 
 async def notes_of(journal: Journal, session: str = "s") -> list[object]:
     return [e.record.data for e in await journal.read(session) if isinstance(e.record, Note)]
+
+
+async def listed(journal: Journal, **query: Any) -> list[str]:
+    return [info.id for info in await journal.sessions(**query)]
+
+
+def blobs_of(*contents: bytes) -> dict[Digest, bytes]:
+    return {codec.digest(data): data for data in contents}
+
+
+async def has_blob(journal: Journal, data: bytes) -> bool:
+    try:
+        return await journal.blob(codec.digest(data)) == data
+    except errors.JournalDamaged:
+        return False
 
 
 class JournalConformance:
@@ -185,15 +202,136 @@ class JournalConformance:
                 await journal.blob(codec.digest(b"other"))
 
     async def test_listings_filter_and_page(self, connect: Connect) -> None:
-        async def ids(**query: Any) -> list[str]:
-            return [info.id for info in await journal.sessions(**query)]
-
         async with connect() as journal:
             for id, tenant in ("a", 1), ("b", "1"), ("c'; --", 1):
                 claim = await begin(journal, id, labels={"tenant": tenant, "nul\0": True})
             await journal.append(batch(claim, drain=True, overview=Overview(Status.FAILED)))
-            assert await ids(where={"tenant": 1, "nul\0": True}) == ["c'; --", "a"]
-            assert await ids(status=Status.FAILED) == ["c'; --"]
-            assert await ids(status=Status.RUNNING) == ["b", "a"]
-            assert await ids(before=claim.number, limit=1) == ["b"]
-            assert await ids(pending=True) == []
+            assert await listed(journal, where={"tenant": 1, "nul\0": True}) == ["c'; --", "a"]
+            assert await listed(journal, status=Status.FAILED) == ["c'; --"]
+            assert await listed(journal, status=Status.RUNNING) == ["b", "a"]
+            assert await listed(journal, before=claim.number, limit=1) == ["b"]
+            assert await listed(journal, pending=True) == []
+
+    async def test_a_context_of_any_size_is_matched_whole(self, connect: Connect) -> None:
+        long = "".join(codec.digest(bytes([number])) for number in range(200))
+        async with connect() as journal:
+            for id in "ab":
+                await begin(journal, id, labels={long: long + id})
+            assert await listed(journal, where={long: long + "a"}) == ["a"]
+            assert await listed(journal, where={long: long}) == []
+
+    async def test_listings_find_families_and_words(self, connect: Connect) -> None:
+        async with connect() as journal:
+            for id, title in ("Root", "A refund of 100%"), ("other", "ÉCLAIRS: 1000"):
+                await journal.append(
+                    batch(await begin(journal, id), overview=Overview(title=title))
+                )
+            await begin(journal, "child_1", parent="Root")
+            assert await listed(journal, parent="Root") == ["child_1"]
+            assert await listed(journal, roots=True) == ["other", "Root"]
+            assert await listed(journal, search="AGENT", roots=True, limit=1) == ["other"]
+            found = [await listed(journal, search=text) for text in ("rOOt", "100%", "_", "éclair")]
+            assert found == [["Root"], ["Root"], ["child_1"], ["other"]]
+
+    async def test_select_gives_the_named_kinds_in_order(self, connect: Connect) -> None:
+        async def seqs(*kinds: str, **page: int) -> list[int]:
+            return [entry.record.seq for entry in await journal.select("s", kinds, **page)]
+
+        async with connect() as journal:
+            await journal.append(batch(await begin(journal), "a", "b", "c", drain=True))
+            assert await seqs("note", "session_opened") == [1, 3, 4, 5]
+            assert await seqs("note", after=3, limit=1) == [4]
+            assert await seqs() == await seqs("input") == []
+
+    async def test_a_long_stream_is_read_whole_from_any_place(self, connect: Connect) -> None:
+        async with connect() as journal:
+            written = batch(await begin(journal), *range(700))
+            await journal.append(written)
+            for after in 1, 255, 256, 445, 700:
+                assert await journal.read("s", after) == written.entries[after - 1 :]
+
+    async def test_a_draft_appears_whole_when_it_is_published(self, connect: Connect) -> None:
+        said, unread = InputReceived("old", "said"), InputReceived("new", "unread")
+        async with connect() as journal, connect() as other:
+            claim = await journal.draft(Draft("agent", {"tenant": 1}, 1.0))
+            await journal.append(batch(claim, "one", blobs=blobs_of(b"kept"), mail=[unread]))
+            assert await listed(other) == await other.claimable(AGENTS, 5.0, 10) == []
+            known = Delivery.of("s", said, 1.0)
+            remembered = [(known.key, known.fingerprint, 1)]
+            last = batch(claim, "two", publish="s", due=0.0, delivered=remembered)
+            assert (await journal.append(last)).released
+            assert await listed(other, where={"tenant": 1}) == ["s"]
+            assert await notes_of(other) == ["one", "two"]
+            assert await has_blob(other, b"kept")
+            assert (await other.deliver(known)).duplicate
+            taken = await other.claim("s")
+            assert taken
+            assert [mail.record for mail in taken.mail] == [unread]
+
+    async def test_a_draft_cannot_take_an_id_that_is_in_use(self, connect: Connect) -> None:
+        async with connect() as journal:
+            await journal.append(batch(await begin(journal), "first"))
+            claim = await journal.draft(Draft("agent", {}, 1.0))
+            with pytest.raises(errors.SessionExists):
+                await journal.append(batch(claim, "second", publish="s"))
+            assert await notes_of(journal) == ["first"]
+
+    async def test_only_a_dead_writers_draft_is_swept_away(self, connect: Connect) -> None:
+        async with connect() as journal:
+            async with connect() as writer:
+                claim = await writer.draft(Draft("agent", {}, 1.0))
+                await writer.append(batch(claim, "half", blobs=blobs_of(b"half")))
+                assert await journal.delete([]) == []
+                assert await has_blob(journal, b"half")
+            await journal.draft(Draft("agent", {}, 1.0))
+            assert not await has_blob(journal, b"half")
+            assert await journal.info(claim.session) is None
+
+    async def test_delete_takes_descendants_and_unshared_blobs(self, connect: Connect) -> None:
+        async with connect() as owner, connect() as other:
+            root = await begin(owner, "root", blobs=blobs_of(b"shared", b"root's"), labels={"a": 1})
+            await begin(owner, "child", parent="root")
+            await begin(owner, "grandchild", parent="child", blobs=blobs_of(b"grandchild's"))
+            await begin(owner, "bystander", blobs=blobs_of(b"shared"))
+            deleted = await other.delete(["root", "never there"])
+            assert sorted(deleted) == ["child", "grandchild", "root"]
+            assert await listed(owner) == ["bystander"]
+            assert await listed(owner, where={"a": 1}) == []
+            kept = [await has_blob(owner, data) for data in (b"shared", b"root's", b"grandchild's")]
+            assert kept == [True, False, False]
+            assert not (await other.deliver(letter("root"))).duplicate
+            with pytest.raises(errors.OwnershipLost):
+                await owner.append(batch(root, "into its namesake"))
+
+    async def test_an_owner_can_learn_that_it_was_overtaken(self, connect: Connect) -> None:
+        async with connect() as one, connect() as two:
+            await begin(one, "kept")
+            await begin(one, "lost")
+            await one.abandon("lost")
+            claim = await two.claim("lost")
+            assert claim
+            assert await one.overtaken(["kept", "lost", "never there"]) == {"lost": claim.epoch}
+
+    async def test_free_sessions_are_found_behind_held_ones(self, connect: Connect) -> None:
+        async with connect() as one, connect() as two:
+            for id, journal in zip("abcd", (one, one, two, two), strict=True):
+                await begin(journal, id)
+            for id in "efg":
+                await one.deliver(letter(id))
+            assert await one.claimable(AGENTS, 5.0, 2) == ["e", "f"]
+            assert await one.claimable(AGENTS, 5.0, 2, among=["a", "c", "g"]) == ["g"]
+            assert await one.claimable([], 5.0, 2) == []
+
+    async def test_writes_that_share_a_commit_see_each_other(self, connect: Connect) -> None:
+        receipts = []
+
+        async def deliver(id: str) -> None:
+            receipts.append(await journal.deliver(letter(id=id)))
+
+        async with connect() as journal:
+            await begin(journal)
+            async with trio.open_nursery() as nursery:
+                for id in "xyxyx":
+                    nursery.start_soon(deliver, id)
+            assert sorted(each.duplicate for each in receipts) == [False, False, True, True, True]
+            assert sorted(mail.key for mail in await journal.inbox("s")) == ["m", "x", "y"]

@@ -1,0 +1,1 @@
+"""Benchmarks on PostgreSQL: beside LangGraph, one worker against two, and taking over."""

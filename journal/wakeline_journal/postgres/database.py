@@ -1,0 +1,200 @@
+"""Transactions of a PostgreSQL journal.
+
+Every writer takes its locks in one order, so that none waits for another in a circle: the ids of
+sessions that do not exist, the rows of those that do, and the blobs, each sorted.
+"""
+
+import contextlib
+import itertools
+import shlex
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import psycopg
+
+from wakeline_journal.errors import InvalidInput, JournalDamaged, StorageFailed, WakelineError
+from wakeline_journal.postgres import lease, schema
+from wakeline_journal.postgres.address import Address
+from wakeline_journal.postgres.connections import Connector, Pool
+from wakeline_journal.postgres.patience import Patience
+from wakeline_journal.postgres.statements import Pipeline
+from wakeline_journal.storage.database import Sql
+
+T = TypeVar("T")
+
+# A session that does not exist has no row to lock. Ids share 1,024 locks, as a server has few.
+_LOCK_NEW_IDS = f"""
+SELECT pg_advisory_xact_lock({schema.LOCKS}, key) FROM (
+    SELECT DISTINCT hashtext(new) & 1023 AS key FROM unnest(?::text[]) new
+    WHERE NOT EXISTS (SELECT 1 FROM sessions WHERE id = new) ORDER BY key
+) keys
+"""
+# Each transaction begins by numbering itself in its writer's row. So whoever then locks that row
+# has waited for the transaction to end, and sees how. A transaction id would not do: after a
+# crash, the server may give it out again.
+_MARK = """
+INSERT INTO commits VALUES (?, ?, now())
+ON CONFLICT (writer) DO UPDATE SET number = excluded.number, at = excluded.at
+"""
+_LAST_MARK = """
+INSERT INTO commits VALUES ($1, 0, now())
+ON CONFLICT (writer) DO UPDATE SET at = excluded.at RETURNING number
+"""
+# The server's own time-out covers a client that stops between two exchanges, but not in one.
+_EVICT_STALLED = """
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE usename = current_user AND datname = current_database()
+    AND wait_event IN ('ClientRead', 'ClientWrite')
+    AND state_change < clock_timestamp() - make_interval(secs => $1)
+    AND pid IN (
+        SELECT pid FROM pg_locks WHERE relation = 'commits'::regclass AND mode = 'RowExclusiveLock'
+    )
+"""
+_FORGET_LONG_DEAD = """
+WITH workers AS (DELETE FROM workers WHERE token IN (
+    SELECT token FROM workers WHERE renewed < now() - interval '1 day' FOR UPDATE SKIP LOCKED
+))
+DELETE FROM commits WHERE writer IN (
+    SELECT writer FROM commits WHERE at < now() - interval '1 week' FOR UPDATE SKIP LOCKED
+)
+"""
+_LEAVE = "WITH _ AS (DELETE FROM workers WHERE token = $1) DELETE FROM commits WHERE writer = $1"
+
+
+class PostgresDatabase:
+    files: tuple[Path, ...] = ()
+
+    def __init__(self, address: Address, *, readonly: bool = False) -> None:
+        self.address = address
+        self.location = address.location
+        self.connect = Connector(address, readonly=readonly)
+        self.readers = Pool(self.connect)
+        self.lease = lease.Lease(Pool(self.connect), address.lease)
+        self.owner = self.lease.token
+        self._readonly = readonly
+        self._writer = Pool(self.connect)
+        self._patience = Patience(address.patience)
+        self._numbers = itertools.count(1)
+        self._has_written = False
+        with self._explained("open"):
+            with self.readers.connection():
+                pass  # a wrong address is not worth any patience
+            try:
+                self.channel = self._patience.persist(self._prepare)
+            except BaseException:
+                self.readers.close()
+                raise
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[Sql]:
+        if self._readonly:
+            raise StorageFailed(f"cannot write journal {self.location}: it was opened readonly")
+        number, committing, self._has_written = next(self._numbers), False, True
+        try:
+            with self._writer.connection() as connection:
+                sql = Pipeline(connection, "BEGIN")
+                sql.post(_MARK, (self.owner, number))
+                yield sql
+                committing = True
+                sql.commit()
+        except psycopg.Error as error:
+            self._evict_if_blocked(error)
+            if not (committing and self._last_commit() == number):
+                raise
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[Sql]:
+        with self.readers.connection() as connection:
+            sql = Pipeline(connection, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            try:
+                yield sql
+            except WakelineError:
+                sql.commit()  # the connection is as good as ever
+                raise
+            sql.commit()
+
+    def retrying(self, transact: Callable[[], T]) -> T:
+        with self._explained("use"):
+            return self._patience.persist(transact)
+
+    def lock(self, sql: Sql, query: str, ids: Sequence[str]) -> Iterable[Any]:
+        cast(Pipeline, sql).post(_LOCK_NEW_IDS, (list(ids),))
+        return sql.execute(f"{query} ORDER BY id FOR UPDATE", ids)
+
+    def lock_blobs(self, sql: Sql, *, deleting: bool) -> None:
+        function = "pg_advisory_xact_lock" if deleting else "pg_advisory_xact_lock_shared"
+        cast(Pipeline, sql).post(f"SELECT {function}({schema.LOCKS}, {schema.BLOB_LOCK})")
+
+    def enlist(self, sql: Sql) -> None:
+        self.lease.ensure()
+
+    def is_alive(self, sql: Sql, owner: str) -> bool:
+        if owner == self.owner:
+            return True
+        alive = cast(Pipeline, sql).alive
+        if owner not in alive:
+            alive |= {owner: False} | dict.fromkeys(lease.living(sql), True)
+        return alive[owner]
+
+    def poll(self) -> bool:
+        return True  # finding out would cost as much as the look that it might save
+
+    def scrub(self) -> None:
+        """Deleted rows leave the server's files in its own time, by vacuum and reuse."""
+
+    def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
+        url, name = shlex.quote(self.address.for_libpq), self.address.schema
+        raise InvalidInput(
+            "a PostgreSQL journal is backed up with pg_dump:"
+            f" pg_dump --format=custom --schema={name} --file={shlex.quote(str(path))} {url}"
+        )
+
+    def close(self) -> None:
+        self.lease.stop()
+        if self._has_written:
+            # Should this fail, our sessions are free once the lease has lapsed.
+            with contextlib.suppress(psycopg.Error):
+                Patience(0).persist(self._leave)
+        self._writer.close()
+        self.readers.close()
+
+    def _prepare(self) -> str:
+        with self.readers.connection() as connection:
+            channel = schema.prepare(connection, self.address, readonly=self._readonly)
+            if not self._readonly:
+                connection.execute(_FORGET_LONG_DEAD)
+        return channel
+
+    def _leave(self) -> None:
+        with self._writer.connection() as connection:
+            connection.execute(_LEAVE, (self.owner,))
+
+    def _last_commit(self) -> int:
+        def look_up() -> int:
+            try:
+                with self._writer.connection() as connection:
+                    [(number,)] = connection.execute(_LAST_MARK, (self.owner,))
+            except psycopg.Error as error:
+                self._evict_if_blocked(error)
+                raise
+            return int(number)
+
+        with self._explained("learn whether a commit reached"):
+            return self._patience.persist(look_up)
+
+    def _evict_if_blocked(self, error: psycopg.Error) -> None:
+        """End the transactions of writers that have stopped, and so free their locks."""
+        if isinstance(error, psycopg.errors.LockNotAvailable):
+            with contextlib.suppress(psycopg.Error), self._writer.connection() as connection:
+                connection.execute(_EVICT_STALLED, (self.address.stall,))
+
+    @contextlib.contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except (psycopg.errors.DataCorrupted, psycopg.errors.IndexCorrupted) as error:
+            raise JournalDamaged(f"journal {self.location} is damaged: {error}") from error
+        except psycopg.Error as error:
+            cause = error.diag.message_primary or " ".join(str(error).split())
+            raise StorageFailed(f"cannot {verb} journal {self.location}: {cause}") from error

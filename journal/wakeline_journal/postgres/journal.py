@@ -1,0 +1,85 @@
+"""What many machines add to a SQL journal: an owner that doubts its lease, and hints to others."""
+
+import math
+import time
+from collections.abc import Collection
+from typing import assert_never
+
+import trio
+
+from wakeline_journal.postgres import lease
+from wakeline_journal.postgres.database import PostgresDatabase
+from wakeline_journal.postgres.hints import EVERYONE, Follow, Hello, Hint, Hints, Look, Told
+from wakeline_journal.postgres.relay import PostgresRelay
+from wakeline_journal.protocol import Appended, Batch, Delivery, Moved, Receipt
+from wakeline_journal.storage.journal import POLL_SECONDS, SqlJournal
+from wakeline_journal.storage.writer import Offload
+
+UNHINTED_SECONDS = 1.0
+
+
+class PostgresJournal(SqlJournal):
+    relay: PostgresRelay
+
+    def __init__(self, database: PostgresDatabase, offload: Offload) -> None:
+        super().__init__(database, offload)
+        self.secrets = database.address.secrets
+        self._lease = database.lease
+        self._hints = Hints(database)
+        self.relay = PostgresRelay(self._hints, database.owner)
+        self._hinted = trio.Event()
+        self._last_change = -math.inf
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._hints.listen, self._hear)
+            nursery.start_soon(self._hints.send)
+            nursery.start_soon(self.relay.forget)
+            await super().run()
+
+    async def deliver(self, delivery: Delivery) -> Receipt:
+        receipt = await super().deliver(delivery)
+        if not (receipt.ours or receipt.duplicate):
+            self._hints.post(receipt.holder or EVERYONE, Look())
+        return receipt
+
+    async def append(self, batch: Batch) -> Appended:
+        """The caller is about to act as the owner, so it must still be that when this returns."""
+        began = lease.now()
+        appended = await super().append(batch)
+        self.relay.send(batch.publish or batch.claim.session, Moved())
+        if appended.released and batch.due is not None and batch.due <= time.time():
+            self._hints.post(EVERYONE, Look())
+        while not (appended.released or self._lease.has_held_since(began)):
+            with trio.CancelScope(shield=True):
+                renew = self._database.retrying, self._lease.ensure
+                await self._offload(*renew, limiter=self.writer.turn)
+            began, seq = lease.now(), batch.after + len(batch.entries)
+            appended = await super().append(Batch(batch.claim, seq, [], batch.overview))
+        return appended
+
+    async def delete(self, sessions: Collection[str]) -> list[str]:
+        deleted = await super().delete(sessions)
+        self._hints.post(EVERYONE, Look())
+        return deleted
+
+    async def changed(self) -> None:
+        await trio.sleep_until(self._last_change + POLL_SECONDS)  # one look for a burst of hints
+        with trio.move_on_after(UNHINTED_SECONDS):
+            await self._hinted.wait()
+        self._hinted, self._last_change = trio.Event(), trio.current_time()
+
+    def _hear(self, hint: Hint) -> None:
+        match hint:
+            case Look():
+                self._hinted.set()
+            case Hello(sender):
+                self.relay.hear_hello()
+                if sender == self._lease.token:
+                    self._hinted.set()
+            case Follow():
+                self.relay.hear_follow(hint)
+            case Told():
+                self.relay.hear_news(hint)
+            case _:
+                assert_never(hint)

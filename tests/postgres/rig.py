@@ -1,0 +1,76 @@
+"""A throwaway server, a fresh journal on it for each test, and ways to wait for others."""
+
+import os
+import secrets
+import time
+
+import pytest
+import trio
+
+from bench.cluster.server import find_programs, open_server
+
+DEADLINE = 90
+
+
+def absent(what):
+    if os.environ.get("WAKELINE_REQUIRE_SERVERS"):
+        pytest.fail(f"{what} is not installed, and WAKELINE_REQUIRE_SERVERS is set")
+    pytest.skip(f"{what} is not installed")
+
+
+def require(module):
+    try:
+        return __import__(module)
+    except ImportError:
+        absent(module)
+
+
+@pytest.fixture(scope="session")
+def server():
+    require("psycopg")
+    programs = find_programs() or absent("PostgreSQL (initdb)")
+    # The journal must override the second: with it, a crash loses commits even without a power cut.
+    with open_server(programs, fsync="off", synchronous_commit="off") as server:
+        yield server
+
+
+@pytest.fixture
+def schema():
+    return f"test_{secrets.token_hex(6)}"
+
+
+@pytest.fixture
+def url(server, schema):
+    return f"{server.url}?schema={schema}"
+
+
+@pytest.fixture
+def admin(server, schema):
+    """Runs a statement in the test's schema, on a connection of its own, and gives the rows."""
+    import psycopg
+
+    def run(statement, *values):
+        options = f"-c search_path={schema} -c synchronous_commit=on"
+        with psycopg.connect(server.url, autocommit=True, options=options) as connection:
+            cursor = connection.execute(statement, values or None)
+            return cursor.fetchall() if cursor.description else None
+
+    return run
+
+
+async def eventually(condition):
+    """The first true value of a function, plain or async."""
+    with trio.fail_after(DEADLINE):
+        while True:
+            value = condition()
+            if value := await value if hasattr(value, "__await__") else value:
+                return value
+            await trio.sleep(0.02)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + DEADLINE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return value

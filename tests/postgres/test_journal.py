@@ -1,0 +1,3 @@
+from wakeline.testing.conformance import JournalConformance
+class TestConformance(JournalConformance):
+    pass
