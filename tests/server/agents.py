@@ -29,7 +29,7 @@ async def look(seconds: float = 0) -> str:
 
 
 @wakeline.tool
-async def work(marker: str) -> str:
+async def toil(marker: str) -> str:
     """Begin, and end once the marker has been removed."""
     path = anyio.Path(marker)
     await path.touch()
@@ -48,7 +48,7 @@ def script(prompt):
         "ask": call("ask", question=rest),
         "look": ["Let me look.", call("look")],
         "slowly": call("look", seconds=0.4),
-        "work": call("work", marker=rest),
+        "work": call("toil", marker=rest),
         "fail": Failure(400, "no such thing"),
         "hang": Reply("Back again.") if os.environ.get("RECOVERED") else Failure("stall_midway"),
     }.get(verb, f"You said: {prompt.user_text}")
@@ -62,7 +62,7 @@ class City:
 
 def support(script=script, timeout=3600, **options):
     model = ScriptedModel(script, strict=False, timeout=timeout)
-    return wakeline.Agent("support", model=model, tools=[refund, ask, look, work], **options)
+    return wakeline.Agent("support", model=model, tools=[refund, ask, look, toil], **options)
 
 
 def atlas():

@@ -26,7 +26,7 @@ def lead_to_what_exists(document, items):
     for operations in document["paths"].values():
         for operation in operations.values():
             name = operation["operationId"]
-            ids = {"delete_session": ["spare"], "wait": ["done", "failed"]}
+            ids = {"delete_session": ["spare"], "wait": ["rested"]}
             known = {"id": ids.get(name, ["done", "failed", *items]), "item": items.values()}
             for parameter in operation.get("parameters", ()):
                 if parameter["in"] == "path" and parameter["name"] in known:
@@ -44,7 +44,7 @@ async def test_no_request_gets_a_500_or_an_answer_without_the_token(tmp_path):
     examples, items = os.environ.get("FUZZ_EXAMPLES"), {}
     async with open_served(tmp_path) as served, client(served.url) as http:
         openings = {"done": "look", "spare": "hi", "failed": "fail", "a": "refund", "q": "ask"}
-        for session, text in openings.items():
+        for session, text in {**openings, "rested": "hi"}.items():
             result = await http.post(f"/v1/sessions/{session}/run", json={"text": text})
             for item in result.json().get("pending", ()):
                 items[session] = item["id"]
