@@ -5,6 +5,7 @@ import itertools
 import re
 
 from tests.rig import of_kind
+from wakeline.debugging import replay
 from wakeline_actors.session.fold import apply
 from wakeline_actors.session.loading import load
 from wakeline_actors.session.state import SessionState
@@ -27,11 +28,12 @@ async def check(world, runtime):
         children_are_started_once(own, name, infos)
         only_approved_calls_ran(world, name, records)
         await caches_agree_with_the_records(runtime, name, records)
+        assert (await replay(runtime.journal, name)).exact, "a request cannot be rebuilt"
         if name not in world.deleted:
             no_message_is_lost_or_doubled(own, world.acknowledged[name])
     for name, seen in world.followed:
         assert name in world.deleted or seen == journals.get(name, [])[: len(seen)]
-    assert not world.acknowledged.keys() - journals.keys() - world.deleted - {*world.names}
+    assert {name for name, ids in world.acknowledged.items() if ids} <= {*journals, *world.deleted}
 
 
 def no_message_is_lost_or_doubled(records, acknowledged):

@@ -43,7 +43,10 @@ def tell(seed):
         mock.patch("wakeline_actors.session.appender._SNAPSHOT_AFTER", 10),
     ):
         world = World(seed, Path(folder) / "journal.db")
-        with mock.patch.multiple(log, handlers=[Crashes(world)], propagate=False):
+        with (
+            mock.patch.multiple(log, handlers=[Crashes(world)], propagate=False),
+            mock.patch("wakeline.pricing.Catalog.price", world.price),
+        ):
             trio.run(world.live, promises.check, clock=MockClock(autojump_threshold=0))
     return world
 

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import random
+from decimal import Decimal
 
 import apsw
 import trio
@@ -11,8 +12,10 @@ import wakeline
 from tests.rig import virtual_now
 from tests.simulator.cast import Auditor, make_agent
 from tests.simulator.machine import Machine
+from wakeline_actors.meter.prices import Price, Rates
 from wakeline_journal.errors import OwnershipLost
 
+ONE = Decimal(1)
 EXPECTED = (
     OwnershipLost,  # of a fork whose machine froze
     wakeline.StorageFailed,
@@ -25,6 +28,7 @@ EXPECTED = (
     wakeline.InvalidInput,
     wakeline.NoOutput,
 )
+PRICE = Price((Rates(input=ONE, output=ONE, cache_read=ONE, cache_write=ONE),), "USD", "sim")
 EVENTS = {
     "send": 8,
     "run": 3,
@@ -48,7 +52,7 @@ class World:
         self.rng = rng = random.Random(seed)
         self.path = path
         self.is_stormy = True
-        faults = {"model": 0.3, "summary": 0.9, "subscriber": 0.6, "commit": 0.04}
+        faults = {"model": 0.3, "summary": 0.9, "subscriber": 0.6, "meter": 0.5, "commit": 0.04}
         self.weather = {name: rng.choice([0, most / 4, most]) for name, most in faults.items()}
         self.machines = []
         self.models = []
@@ -62,12 +66,19 @@ class World:
         self.violations = []
         self._unsure_until = 0.0
         self._count = 0
+        self._callers = []
         self._witness = None
 
     # What the machines and the cast ask
 
     def broken(self, promise):
         self.violations.append(promise)
+
+    def price(self, target, time, tier=None):
+        """Both the meter and the tracer ask, so both may crash here."""
+        if self.is_stormy and self.rng.random() < self.weather["meter"]:
+            raise OSError("simulated: there are no prices")
+        return PRICE
 
     def commit_fault(self):
         if self.is_stormy and self.rng.random() < self.weather["commit"]:
@@ -113,20 +124,25 @@ class World:
         self.is_stormy = was
 
     async def _try(self, event, machine, session):
-        with contextlib.suppress(*EXPECTED):
-            await event(machine.runtime, session) if machine.runtime else None
+        self._callers.append(event.__name__)
+        try:
+            with contextlib.suppress(*EXPECTED):
+                await event(machine.runtime, session) if machine.runtime else None
+        finally:
+            self._callers.remove(event.__name__)
 
     async def _settle(self, runtime):
-        """Decide everything, and wait until no session is unfinished."""
+        """Decide everything, until no session is unfinished and no caller is left waiting."""
         await trio.sleep(1)
         with trio.fail_after(2000):
             while True:
                 for pending in await runtime.pending():
                     with contextlib.suppress(*EXPECTED):
                         await self._decide(runtime, pending)
+                callers = set(self._callers) - {"follow"}
                 infos = await runtime.sessions(limit=1000)
                 dues = [info.due for info in infos if info.due is not None]
-                if not dues and not any(i.status in ("running", "waiting") for i in infos):
+                if not (dues or callers or {i.status for i in infos} & {"running", "waiting"}):
                     return
                 waits = any(info.overview.pending for info in infos)
                 await trio.sleep(1 if waits else max(1, min(dues, default=0) - virtual_now()))

@@ -74,7 +74,7 @@ class Activation:
         self.channel = channel
         self.log = Appender(services.journal, claim, memory.state, services.clock, watcher)
         self.stopping = False
-        self._waits: set[trio.CancelScope] = set()
+        self._waits: list[trio.CancelScope] = []
         self._stirred = trio.lowlevel.ParkingLot()
 
     @property
@@ -119,7 +119,7 @@ class Activation:
         with trio.CancelScope() as scope:
             if self.stopping:
                 scope.cancel()
-            self._waits.add(scope)
+            self._waits.append(scope)
             try:
                 yield
             finally:

@@ -86,7 +86,9 @@ class Appender:
         try:
             return await self._journal.blob(digest)
         except JournalDamaged:
-            await self._journal.read(self._claim.session, self.durable)  # raises if it was deleted
+            info = await self._journal.info(self._claim.session)
+            if info is None or info.number != self._claim.number:
+                raise OwnershipLost(f"session {self._claim.session!r} has been deleted") from None
             raise
 
     async def commit(self) -> None:

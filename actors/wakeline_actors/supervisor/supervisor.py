@@ -38,7 +38,8 @@ class _Host:
     """Held here, since the supervisor keeps a channel only while somebody else does."""
     wanted: bool = False
     claim: Claim | None = None
-    epoch: int = 0
+    tenure: tuple[int, int] = (0, 0)
+    """The number and epoch of the latest claim. An id that is used again starts its epochs anew."""
     actor: SessionActor | None = None
     scope: trio.CancelScope | None = None
     doubtful: bool = False
@@ -85,7 +86,7 @@ class Supervisor:
             self.failing.pop(session, None)
             if (host := self._hosts.get(session)) and host.scope:
                 host.scope.cancel()
-                host.epoch, host.claim = 0, None
+                host.doubtful = True  # in case it had already moved on to a session of the same id
         channel.fail(UnknownSession(session))
 
     async def deliver(self, delivery: Delivery) -> Receipt:
@@ -109,8 +110,8 @@ class Supervisor:
         if self.stopping:
             return
         host = self._host(session)
-        if claim and claim.epoch > host.epoch:
-            host.claim, host.epoch = claim, claim.epoch
+        if claim and claim.tenure > host.tenure:
+            host.claim, host.tenure = claim, claim.tenure
             self._take_channel(claim)
         if claim or not (host.actor and host.actor.ring()):
             host.wanted = True
@@ -123,7 +124,7 @@ class Supervisor:
 
     def depose(self, session: str, epoch: int) -> None:
         """Someone else has claimed the session under `epoch`. An older actor here stops at once."""
-        if (host := self._hosts.get(session)) and host.scope and host.epoch < epoch:
+        if (host := self._hosts.get(session)) and host.scope and host.tenure[1] < epoch:
             host.scope.cancel()
 
     async def stop(self, grace: float) -> None:
@@ -171,8 +172,8 @@ class Supervisor:
             claim = await self.journal.claim(channel.session)
         if claim is None:
             return
-        if host.claim is None or host.claim.epoch < claim.epoch:
-            host.claim, host.epoch = None, claim.epoch
+        if host.claim is None or host.claim.tenure < claim.tenure:
+            host.claim, host.tenure = None, claim.tenure
         self._take_channel(claim)
         try:
             memory = await self.shelf.take(claim)
