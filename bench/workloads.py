@@ -36,6 +36,8 @@ class Job(NamedTuple):
     port: int
     """Of the mock, on 127.0.0.1."""
     folder: str
+    database: str = ""
+    """The URL of a PostgreSQL database, to be used in place of `store`."""
 
     @property
     def url(self) -> str:

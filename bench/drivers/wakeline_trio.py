@@ -44,5 +44,6 @@ async def open_sessions(job: Job) -> AsyncIterator[Sessions]:
         tools=[lookup],
         **options,
     )
-    async with wakeline.open_runtime(agent, journal=f"{job.store}/journal.db") as runtime:
+    journal = job.database or f"{job.store}/journal.db"
+    async with wakeline.open_runtime(agent, journal=journal) as runtime:
         yield lambda id: Session(runtime.session(id))
