@@ -92,6 +92,9 @@ class SqliteDatabase:
 
     def scrub(self) -> None:
         with self._explained("scrub"):
+            # Before 3.55, rebalancing a page leaves copies of its rows that secure_delete misses.
+            if apsw.SQLITE_VERSION_NUMBER < 3_055_000:
+                self._writer.execute("VACUUM")
             self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
 
     def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
