@@ -2,9 +2,9 @@
 
 import contextlib
 import io
+import re
 
 import apsw
-import trio
 
 import wakeline
 from wakeline import keeping
@@ -27,7 +27,7 @@ def reader(prompt):
     if "Write a summary" in prompt.last.text:
         # Refused at first, so that the next is asked for alone.
         return SUMMARY if len(prompt.messages) == 1 else "No."
-    pages = [m.text.split(".")[0][5:] for m in prompt.messages if m.role == "tool"]
+    pages = re.findall(r"Page (\d+)\.", " ".join(m.text for m in prompt.messages))
     page = int(pages[-1]) + 1 if pages else 1
     if page % 12 == 0 and prompt.replies_since_user:
         return "Done."
@@ -60,12 +60,13 @@ async def eventful(runtime_on, provider, dialect):
 
 
 def flaky(script):
-    """The second request fails once. The fourth fails until it goes to the fallback."""
+    """The first request fails once. At page 3, the first model fails until the second is asked."""
     seen = []
 
     def play(prompt):
         seen.append(prompt)
-        return Failure(503, retry_after=0) if len(seen) in (2, 5, 6) else script(prompt)
+        is_down = prompt.model == "first" and "Page 3." in prompt.last.text
+        return Failure(503, retry_after=0) if len(seen) == 1 or is_down else script(prompt)
 
     return play
 
@@ -85,9 +86,3 @@ async def imported(journal, data, **options):
 def sql(db, statement, *values):
     with contextlib.closing(apsw.Connection(str(db))) as database:
         return list(database.execute(statement, values))
-
-
-async def at_rest(session):
-    """Once its owner has let go."""
-    while (await session.info()).owned:  # noqa: ASYNC110
-        await trio.sleep(0.001)

@@ -1,6 +1,30 @@
-"""Looking after a journal: taking sessions out of it, and checking it."""
+"""Looking after a journal: taking sessions out, bringing them in, and checking them."""
 
-from wakeline.keeping.exporting import export
-from wakeline.keeping.verifying import Verification, verify
+import importlib
+from typing import TYPE_CHECKING
 
-__all__ = ["Verification", "export", "verify"]
+if TYPE_CHECKING:
+    from wakeline.keeping.exporting import export
+    from wakeline.keeping.importing import import_file
+    from wakeline.keeping.removing import matching
+    from wakeline.keeping.salvaging import salvage
+    from wakeline.keeping.verifying import Verification, verify
+
+__all__ = ["Verification", "export", "import_file", "matching", "salvage", "verify"]
+
+# Every command uses `lines`, and few need the rest, so that is imported on first need.
+_HOMES = {
+    "Verification": "verifying",
+    "export": "exporting",
+    "import_file": "importing",
+    "matching": "removing",
+    "salvage": "salvaging",
+    "verify": "verifying",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

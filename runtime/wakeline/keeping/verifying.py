@@ -1,9 +1,10 @@
 """Checks that sessions are as they were written: the chain, the fold and the blobs."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 import attrs
 
+from wakeline.reports import reading
 from wakeline_actors.session.loading import apply_stored
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.errors import JournalDamaged, UnknownSession, UnsupportedFormat
@@ -22,23 +23,34 @@ class Verification:
     """The seq of the first that is not. None also if the problem is with unread mail."""
 
 
-async def verify(journal: Journal, session: str | None = None) -> AsyncIterator[Verification]:
+async def verify(
+    journal: Journal,
+    session: str | None = None,
+    *,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> AsyncIterator[Verification]:
     """Check one session or, newest first, all of them. Damage to one does not stop the rest."""
-    sound_blobs: set[Digest] = set()
-    if session is not None:
-        yield await _verify(journal, session, sound_blobs)
-        return
-    before = None
-    while page := await journal.sessions(before=before):
-        for info in page:
-            try:
-                yield await _verify(journal, info.id, sound_blobs)
-            except UnknownSession:
-                continue  # deleted since it was listed
-        before = page[-1].number
+    if session is None:
+        sizes = {info.id: info.seq async for info in reading.sessions(journal)}
+    else:
+        sizes = {session: (await reading.find(journal, session)).seq}
+    sound_blobs, done, total = set[Digest](), 0, sum(sizes.values())
+
+    def advance(seq: int) -> None:
+        progress(done + seq, total)
+
+    for id, size in sizes.items():
+        try:
+            yield await _verify(journal, id, sound_blobs, advance)
+        except UnknownSession:
+            if session is not None:  # otherwise it was deleted since it was listed
+                raise
+        done += size
 
 
-async def _verify(journal: Journal, session: str, sound_blobs: set[Digest]) -> Verification:
+async def _verify(
+    journal: Journal, session: str, sound_blobs: set[Digest], advance: Callable[[int], None]
+) -> Verification:
     state, sound = SessionState(), 0
     try:
         async for page in read_all(journal, session):
@@ -46,6 +58,7 @@ async def _verify(journal: Journal, session: str, sound_blobs: set[Digest]) -> V
                 apply_stored(state, entry.record, session)
                 await _check_blobs(journal, entry.record, sound_blobs)
                 sound += 1
+            advance(sound)
     except (JournalDamaged, UnsupportedFormat) as error:
         return Verification(session, sound, _cause(error, sound + 1), sound + 1)
     try:

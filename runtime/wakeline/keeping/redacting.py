@@ -1,0 +1,130 @@
+"""Makes records and blobs fit to share. They still add up to a session, but to no exact request."""
+
+import hmac
+import json
+import secrets as random
+from collections.abc import Callable
+from enum import Enum
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from wakeline.debugging.requests import Fidelity
+from wakeline.keeping.masking import Masks, names_a_secret
+from wakeline_actors.cleaning import NO_SECRETS, Secrets
+from wakeline_actors.tools.results import cap
+from wakeline_journal.protocol import Journal
+from wakeline_journal.records import codec
+from wakeline_journal.records.attempts import Measure, ModelCalled
+from wakeline_journal.records.calls import ToolReturned
+from wakeline_journal.records.content import Digest, Media, ToolCall
+from wakeline_journal.records.definition import Definition, Surface, Target
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import AgentDefined
+
+T = TypeVar("T")
+replace = msgspec.structs.replace
+
+
+class Redactor:
+    def __init__(self, journal: Journal, secrets: Secrets) -> None:
+        self._journal = journal
+        self._secrets = secrets
+        self._masks = Masks()
+        self._salt = random.token_bytes(16)
+        self._addresses: dict[Digest, Digest] = {}
+        """Of each blob once it is masked."""
+        self._blobs: dict[Digest, bytes] = {}
+        """Those that the latest record was the first to use."""
+
+    async def record(self, record: Record) -> Record:
+        self._blobs = {}
+        for digest in record.blobs():
+            if digest not in self._addresses:
+                data = self._masker(record, digest)(await self._journal.blob(digest))
+                self._addresses[digest] = codec.digest(data)
+                self._blobs[self._addresses[digest]] = data
+        if isinstance(record, ToolReturned) and record.whole:
+            return await self._capped(record, record.whole)
+        return self.value(record)
+
+    async def blob(self, digest: Digest) -> bytes:
+        return self._blobs[digest]
+
+    def value(self, value: T) -> T:
+        """A copy with every text in it masked."""
+        return cast(T, self._masked(value))
+
+    def _masked(self, value: object, key: str = "") -> Any:
+        match value:
+            case Enum():
+                return value
+            case str() if value and names_a_secret(key):
+                return self._masks.of(value)
+            case str():
+                return self._text(value)
+            case tuple() | list():
+                return type(value)(self._masked(item) for item in value)
+            case dict():
+                return {self._text(name): self._masked(item, name) for name, item in value.items()}
+            case msgspec.Struct():
+                fields = {name: getattr(value, name) for name in value.__struct_fields__}
+                fixed = self._fixed(value)
+                masked = {n: self._masked(item) for n, item in fields.items() if n not in fixed}
+                return replace(value, **masked, **fixed)
+        return value
+
+    def _fixed(self, value: msgspec.Struct) -> dict[str, object]:
+        """The fields that are not plain text. A hash would let someone test guesses at a secret."""
+        address = self._addresses.get
+        match value:
+            case ToolCall():
+                return {"arguments": self._json(value.arguments)}
+            case Media():
+                return {"blob": address(value.blob)}
+            case ToolReturned():
+                return {"whole": address(value.whole or "")}
+            case Definition():
+                return {n: address(getattr(value, n)) for n in ("prompt", "tools", "output")}
+            case ModelCalled():
+                return {"encoder": Fidelity.REDACTED, "sha256": "", "ask": address(value.ask or "")}
+            case Measure() | Surface():
+                return {"hash": hmac.digest(self._salt, value.hash.encode(), "sha256").hex()[:12]}
+            case Target():  # no live model is this one, so altered reasoning is never sent back
+                return {"account": f"{self._text(value.account)} {Fidelity.REDACTED}".strip()}
+        return {}
+
+    def _text(self, text: str) -> str:
+        return self._masks.text(self._secrets.clean(text))
+
+    def _json(self, text: str) -> str:
+        try:
+            value = NO_SECRETS.clean_json(json.loads(text))
+        except (ValueError, RecursionError):
+            return self._text(text)
+        masked = self._masked(value)
+        # A key that is there twice is read once.
+        return self._text(text) if masked == value else codec.encode(masked).decode()
+
+    def _masker(self, record: Record, digest: Digest) -> Callable[[bytes], bytes]:
+        if isinstance(record, AgentDefined):
+            return lambda data: codec.encode(self._masked(msgspec.json.decode(data)))
+        if any(item.blob == digest for item in getattr(record, "media", ())):
+            return self._attachment
+        return lambda data: self._text(data.decode()).encode()
+
+    def _attachment(self, data: bytes) -> bytes:
+        """Text that lies bare in a file is overwritten in place. Pictures are not read."""
+        text = self._masks.text(data.decode("latin-1"), same_length=True)
+        return self._secrets.clean(text).encode("latin-1")
+
+    async def _capped(self, record: ToolReturned, whole: Digest) -> ToolReturned:
+        """The cap may have cut a secret in two, so that neither half looks like one."""
+        if self._addresses[whole] == whole:
+            return self.value(record)
+        known = self._blobs.get(self._addresses[whole])
+        text = known.decode() if known else self._text((await self._journal.blob(whole)).decode())
+        recall = f"recall(record={record.seq}," in record.text
+        return replace(
+            self.value(record), text=cap(text, len(record.text), record.seq, recall=recall)
+        )

@@ -1,0 +1,35 @@
+"""Saves what precedes the damage in a session."""
+
+import itertools
+import time
+
+from wakeline.keeping.verifying import Verification
+from wakeline.reports.reading import find
+from wakeline_actors.session.branching import fork
+from wakeline_journal.protocol import Journal
+from wakeline_journal.records.session import Forked
+
+
+async def salvage(journal: Journal, damaged: Verification) -> str | None:
+    """Fork the sound records to a new session, and give its id. None if there are none.
+
+    Its open calls are closed and its queue is empty, so nothing in it runs again. The damaged
+    session is left as it is, and salvaging it again gives the same fork.
+    """
+    if not damaged.records:
+        return None
+    info = await find(journal, damaged.session)
+    names = (f"{info.id[:480]}-salvaged" + f"-{n}" * (n > 1) for n in itertools.count(1))
+    while await journal.info(name := next(names)):
+        if await _is_fork(journal, name, damaged):
+            return name
+    await fork(journal, info, damaged.records, name, info.agent, round(time.time(), 3))
+    return name
+
+
+async def _is_fork(journal: Journal, session: str, of: Verification) -> bool:
+    last = await journal.read(of.session, of.records - 1, 1)
+    match await journal.read(session, of.records - 1, 2):
+        case [copied, (Forked(parent=of.session), _, _)]:
+            return [copied] == last
+    return False
