@@ -1,0 +1,49 @@
+"""A provider's prefix cache, as an estimate takes it to be."""
+
+import attrs
+
+from wakeline_journal.records.content import Usage
+from wakeline_journal.records.definition import Target
+
+_BLOCK = 128
+"""Caches that take no marks store whole blocks of this many tokens."""
+_HOUR = 3600
+
+
+@attrs.frozen
+class Prefix:
+    """The part of a request that the next one may repeat."""
+
+    time: float
+    head: object
+    """Stands for the prompt and the tools."""
+    head_tokens: int
+    generation: int
+    tokens: int
+
+
+class CacheModel:
+    def __init__(self) -> None:
+        self._held: dict[str, Prefix] = {}
+
+    def shorten(self, tokens: int) -> None:
+        """Lose all but the start of what is held."""
+        for identity, held in self._held.items():
+            sizes = min(held.head_tokens, tokens), min(held.tokens, tokens)
+            self._held[identity] = attrs.evolve(held, head_tokens=sizes[0], tokens=sizes[1])
+
+    def serve(self, target: Target, prefix: Prefix, tokens: int) -> Usage:
+        """The input of a request of `tokens`, which starts with `prefix`."""
+        caching = target.caching
+        if caching is None or prefix.tokens < caching.minimum:
+            return Usage(tokens)
+        held, read = self._held.get(target.identity), 0
+        if held and held.head == prefix.head and prefix.time - held.time <= caching.ttl:
+            shared = held.tokens if held.generation == prefix.generation else held.head_tokens
+            read = min(shared, prefix.tokens) if shared >= caching.minimum else 0
+        self._held[target.identity] = prefix
+        if not caching.breakpoints:
+            read -= read % _BLOCK
+            return Usage(tokens - read, read)
+        written = prefix.tokens - read
+        return Usage(tokens - prefix.tokens, read, written, written * (caching.ttl >= _HOUR))

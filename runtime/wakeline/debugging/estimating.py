@@ -1,0 +1,188 @@
+"""What a session would have cost under another model, price file or compaction policy."""
+
+import time
+from types import EllipsisType
+
+import attrs
+import msgspec
+
+from wakeline import providers
+from wakeline.api.opening import Location
+from wakeline.debugging.simulating import Scenario, Simulation
+from wakeline.debugging.walking import Progress, Walk, unwatched
+from wakeline.pricing import Catalog, library, read_price_file
+from wakeline.reports.reading import REPLY_PAGE, find, select
+from wakeline_actors.compactor.strategies import Compaction, SlidingWindow, TokenBudget
+from wakeline_actors.model.protocol import Model
+from wakeline_actors.session.loading import load
+from wakeline_actors.session.state import SessionState
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.protocol import Journal
+from wakeline_journal.records.accounts import Rent
+from wakeline_journal.records.attempts import ModelFailed, ModelReturned
+from wakeline_journal.records.compaction import Dropped, Summarized
+from wakeline_journal.records.content import Tally
+from wakeline_journal.records.definition import CompactionPolicy, Target
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import Forked
+
+ASSUMPTIONS = (
+    "The replies, the results and their times are as recorded, whatever the model or its context.",
+    "Sizes follow the recorded token counts, as if every model had the same tokenizer; with no"
+    " counts, 4 characters make a token.",
+    "A request reads from the cache all that the one before it sent, if that was within the"
+    " cache's time and over its minimum size. After a compaction, only the prompt and the tools.",
+    "A recorded miss that nothing explains happens again.",
+    "A summary succeeds at once. It is as long as the recorded ones, or else half its budget.",
+    "Subagents, what a fork inherited, and failed attempts with no usage are left out.",
+)
+REPRICED = ("The recorded usage is priced again, and nothing else changes.",)
+
+
+@attrs.frozen
+class Totals:
+    tally: Tally
+    compactions: int
+    peak: int
+    """The largest request, in tokens."""
+    overflows: int = 0
+    """Simulated requests that are larger than the window, and would be refused."""
+
+
+@attrs.frozen
+class WhatIf:
+    """An estimate. It is never a bill."""
+
+    session: str
+    recorded: Totals
+    estimate: Totals
+    baseline: Totals | None
+    """The same simulation with nothing changed. Its gap to `recorded` is the method's error."""
+    assumptions: tuple[str, ...]
+
+
+async def what_if(
+    journal: Journal,
+    session: str,
+    *,
+    model: str | Model | None = None,
+    prices: Location | None = None,
+    compaction: Compaction | EllipsisType | None = ...,
+    window: int | None = None,
+    progress: Progress = unwatched,
+) -> WhatIf:
+    """What is left out stays as it was. `compaction=None` turns that off. It needs no key."""
+    if window is not None and window < 1:
+        raise InvalidInput(f"window must be above 0; got {window}")
+    info, catalog = (
+        await find(journal, session),
+        Catalog(read_price_file(prices) if prices else None),
+    )
+    target = None if model is None else _target(model, window)
+    policy = await _policy(journal, session, compaction, target, catalog)
+    scenario = Scenario(target, window, policy, compaction is not None)
+    walk, books = Walk(journal, session, info.seq, progress), _Books(catalog)
+    simulations: list[Simulation] = []
+    if scenario != Scenario():
+        chars = await _summary_chars(journal, session)
+        simulations = [
+            Simulation(session, walk.state, s, catalog, chars) for s in (scenario, Scenario())
+        ]
+    async for record in walk:
+        books.take(walk.state, record)
+        for simulation in simulations:
+            simulation.take(record)
+    recorded = Totals(walk.state.tally, books.compactions, books.peak)
+    if not simulations:
+        return WhatIf(
+            session, recorded, attrs.evolve(recorded, tally=books.repriced), None, REPRICED
+        )
+    estimate, baseline = (
+        Totals(s.state.tally, s.compactions, s.peak, s.overflows) for s in simulations
+    )
+    return WhatIf(session, recorded, estimate, baseline, ASSUMPTIONS)
+
+
+def compaction_named(name: str) -> Compaction | None:
+    """`summarize`, `cheapest`, `sliding_window:STEPS`, `token_budget:TOKENS` or `none`."""
+    match name.split(":"):
+        case ["none"]:
+            return None
+        case ["summarize"]:
+            return Compaction()
+        case ["cheapest"]:
+            return Compaction(when="cheapest")
+        case ["sliding_window" | "token_budget" as kind, size] if size.isdecimal():
+            strategy = SlidingWindow if kind == "sliding_window" else TokenBudget
+            return Compaction(strategy(int(size[:18])))
+    raise InvalidInput(
+        "a compaction is summarize, cheapest, sliding_window:STEPS, token_budget:TOKENS or none;"
+        f" got {name!r}"
+    )
+
+
+def _target(model: str | Model, window: int | None) -> Target:
+    target = (providers.model(model, window=window) if isinstance(model, str) else model).target
+    return msgspec.structs.replace(target, window=target.window or library.listed_window(target))
+
+
+async def _policy(
+    journal: Journal,
+    session: str,
+    compaction: Compaction | EllipsisType | None,
+    target: Target | None,
+    catalog: Catalog,
+) -> CompactionPolicy | None:
+    if not isinstance(compaction, Compaction):
+        return None
+    if compaction.policy(None).own_model:
+        raise InvalidInput("an estimate cannot give the summaries a model of their own")
+    if compaction.when != "cheapest":
+        return compaction.policy(None)
+    if target is None and (definition := (await load(journal, session)).definition):
+        target = definition.targets[0]
+    price = target and catalog.price(target, time.time())
+    if not (price and (rates := price.tiers[0]).cache_read):
+        raise InvalidInput(
+            "to compact when that is cheapest, the model needs a price; name a price file"
+        )
+    return compaction.policy(
+        (float(rates.cache_write / rates.cache_read), float(rates.output / rates.cache_read))
+    )
+
+
+async def _summary_chars(journal: Journal, session: str) -> int:
+    """The mean size of the session's summaries, or 0."""
+    found = select(journal, session, ["summarized"], page=REPLY_PAGE)
+    sizes = [len(each.summary) async for each in found if isinstance(each, Summarized)]
+    return sum(sizes) // max(1, len(sizes))
+
+
+@attrs.define
+class _Books:
+    """The session as it was, and its usage priced again."""
+
+    _catalog: Catalog
+    repriced: Tally = Tally()
+    compactions: int = 0
+    peak: int = 0
+
+    def take(self, state: SessionState, record: Record) -> None:
+        match record:
+            case Forked():
+                self.repriced, self.compactions, self.peak = Tally(), 0, 0
+            case Summarized() | Dropped():
+                self.compactions += 1
+            case Rent():
+                self.peak = max(self.peak, record.context)
+            case ModelReturned() | ModelFailed():
+                self._reprice(state, record)
+
+    def _reprice(self, state: SessionState, ended: ModelReturned | ModelFailed) -> None:
+        attempt = state.compacting.attempt if ended.purpose == "summary" else state.attempt
+        self.repriced = self.repriced.with_attempt(ended.usage)
+        if attempt and ended.usage:
+            tier = ended.tier if isinstance(ended, ModelReturned) else None
+            price = self._catalog.price(attempt.target, attempt.called.time, tier)
+            if cost := price and price.cost(ended.usage):
+                self.repriced = self.repriced.with_cost(cost)

@@ -1,0 +1,126 @@
+"""Runs today's agent code against a recorded session, up to the first place where they part.
+
+The model's replies, people's messages and decisions, and compactions are as recorded. Wherever
+the agent's code had a say, it is asked again, and its answer is held against the record.
+"""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from wakeline.api.agent import Agent
+from wakeline.api.opening import open_on_trio
+from wakeline.api.runtime import Runtime
+from wakeline.debugging.diverging import IGNORABLE, Comparison, Divergence
+from wakeline.debugging.understudy import Understudy
+from wakeline.debugging.walking import Progress, Walk, checked_seq, unwatched
+from wakeline.reports.reading import find
+from wakeline_actors.supervisor.supervisor import Supervisor
+from wakeline_actors.tools.subagent import Subagent
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.protocol import Journal
+from wakeline_journal.records.calls import (
+    ChildStarted,
+)
+from wakeline_journal.records.record import Record
+
+
+@attrs.frozen
+class Rehearsal:
+    steps: int
+    """How many were gone through, the subagents' included."""
+    real_calls: int
+    divergence: Divergence | None
+
+
+async def replay_agent(
+    journal: Journal,
+    session: str,
+    agent: Agent[Any],
+    *,
+    real: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    until: int | None = None,
+    progress: Progress = unwatched,
+    **options: Any,
+) -> Rehearsal:
+    """Under Trio. It calls no model, and writes nothing to the journal.
+
+    Args:
+        real: The tools to run again, with their effects. The others give their recorded results.
+        ignore: Kinds of divergence to pass over, from `IGNORABLE`.
+        options: `deps`, `secrets` and `prices`, as for `open_runtime`.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        async with open_on_trio(agent, journal=Path(folder, "scratch.db"), **options) as runtime:
+            return await rehearse(runtime, journal, session, real, ignore, until, progress)
+
+
+async def rehearse(
+    runtime: Runtime,
+    journal: Journal,
+    session: str,
+    real: Iterable[str],
+    ignore: Iterable[str],
+    until: int | None = None,
+    progress: Progress = unwatched,
+) -> Rehearsal:
+    """`replay_agent`, with the one agent of a runtime that has nothing else to do."""
+    assert runtime.only_agent
+    company = _Company(journal, runtime.supervisor, names_in(real), names_in(ignore))
+    await company.check_names()
+    found = await company.play(session, runtime.only_agent, until, progress)
+    steps = sum(each.steps for each in company.comparisons)
+    return Rehearsal(steps, sum(each.real_calls for each in company.comparisons), found)
+
+
+@attrs.frozen
+class _Company:
+    """What the rehearsals of a session and of its subagents share."""
+
+    journal: Journal
+    supervisor: Supervisor
+    real: frozenset[str]
+    ignore: frozenset[str]
+    comparisons: list[Comparison] = attrs.field(factory=list)
+
+    async def play(
+        self, session: str, role: str, until: int | None = None, progress: Progress = unwatched
+    ) -> Divergence | None:
+        info = await find(self.journal, session)
+        walk = Walk(self.journal, session, checked_seq(info, until), progress)
+        services, blueprint = self.supervisor.services, self.supervisor.blueprints[role]
+        today = Understudy(self.journal, session, walk.state, services, blueprint)
+        self.comparisons.append(comparison := Comparison(today, self.real, self.ignore))
+        async for record in walk:
+            comparison.count(record)
+            if walk.state.agent != info.agent:
+                continue  # a fork inherited it from another agent
+            if found := await comparison.compare(record) or await self._child(session, record):
+                return found
+        return None
+
+    async def _child(self, parent: str, record: Record) -> Divergence | None:
+        if not (isinstance(record, ChildStarted) and record.agent in self.supervisor.blueprints):
+            return None
+        child = await self.journal.info(record.session)
+        return await self.play(child.id, record.agent) if child and child.parent == parent else None
+
+    async def check_names(self) -> None:
+        if unknown := self.ignore - set(IGNORABLE):
+            raise InvalidInput(f"ignore takes {', '.join(IGNORABLE)}; got {min(unknown)!r}")
+        tools = set[str]()
+        for blueprint in self.supervisor.blueprints.values():
+            for toolset in blueprint.toolsets if self.real else ():
+                await blueprint.list_toolset(toolset)
+            tools |= {n for n, tool in blueprint.tools.items() if not isinstance(tool, Subagent)}
+        if unknown := self.real - tools:
+            known = ", ".join(sorted(tools)) or "none"
+            raise InvalidInput(f"{min(unknown)!r} is no tool that can run; these are: {known}")
+
+
+def names_in(given: Iterable[str]) -> frozenset[str]:
+    return frozenset([given] if isinstance(given, str) else given)
