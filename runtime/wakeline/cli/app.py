@@ -32,10 +32,21 @@ _COMMANDS = {
         "showing:show": "Print a session's transcript.",
         "accounting:cost": "Show what was spent, by session, run, model or day.",
         "accounting:why": "Explain a session's cache misses.",
+        "inspecting:ui": "Inspect sessions in your browser.",
+    },
+    "Debug": {
+        "replaying:request": "Write a request's exact body, or what changed between two.",
+        "replaying:replay": "Check a session's requests, or today's agent against it.",
+        "branching:fork": "Branch a new session off any record.",
+        "branching:hide": "Take one item out of the model's context.",
+        "estimating:whatif": "Estimate the cost under another model, price or compaction.",
     },
     "Keep": {
         "keeping:export": "Write a session to stdout as JSON Lines.",
+        "keeping:import_": "Read an export, OpenAI message lists or a pi session.",
         "keeping:verify": "Check a journal for damage.",
+        "keeping:backup": "Copy a live journal.",
+        "removing:rm": "Delete sessions for good.",
     },
     "Host": {"hosting:serve": "Serve agents over HTTP."},
 }
@@ -106,8 +117,9 @@ def _app(chosen: list[str]) -> App:
         group = Group(title, sort_key=order)
         for place, (function, summary) in enumerate(commands.items()):
             path = f"wakeline.cli.commands.{function}"
-            is_chosen = function.partition(":")[2] in chosen
-            app.command(path, help=None if is_chosen else summary, group=group, sort_key=place)
+            name = function.partition(":")[2].removesuffix("_")
+            shown = None if name in chosen else summary
+            app.command(path, name=name, help=shown, group=group, sort_key=place)
     app["--help"].group = app["--version"].group = Group("Options", sort_key=len(_COMMANDS))
     return app
 
