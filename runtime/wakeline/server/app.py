@@ -9,6 +9,7 @@ from litestar.datastructures import State
 from litestar.types import HTTPScope, Message
 
 import wakeline
+from wakeline.inspector import routes as inspector
 from wakeline.server import openapi, problems
 from wakeline.server.chat import routes as chat
 from wakeline.server.gate import Gate
@@ -85,7 +86,7 @@ def create_app(
 
 
 def _routes(service: Service) -> litestar.Litestar:
-    modules = sessions, saying, deciding, reading, chat, operating
+    modules = sessions, saying, deciding, reading, chat, operating, inspector
     routes = [route for module in modules for route in module.ROUTES]
     return litestar.Litestar(
         [*routes, openapi.route(routes)],

@@ -9,9 +9,10 @@ import anyio
 from litestar.types import ASGIApp, HTTPScope, Receive, ReceiveMessage, Send
 
 from wakeline import InputTooLarge, InvalidInput, WakelineError
+from wakeline.inspector import page
 from wakeline.server.problems import ClientLeft, Refusal, Unauthorized, refusal
 
-OPEN_PATHS = frozenset({"/healthz"})
+OPEN_PATHS = frozenset({"/healthz", *page.PATHS})
 _LINGER_SECONDS = 5.0
 
 

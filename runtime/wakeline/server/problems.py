@@ -11,6 +11,7 @@ from litestar import Response
 from litestar.exceptions import HTTPException, ValidationException
 
 import wakeline
+from wakeline.debugging.requests import NotExact
 from wakeline.server.views import RunResult
 from wakeline_actors.cleaning import clean_text
 
@@ -21,6 +22,10 @@ _MAX_MESSAGE_CHARS = 2000
 
 class Unauthorized(wakeline.WakelineError):
     """The request lacks the token."""
+
+
+class Forbidden(wakeline.WakelineError):
+    """No token would allow the request."""
 
 
 class UnknownAgent(wakeline.WakelineError):
@@ -70,6 +75,7 @@ class RunCancelled(Unanswered):
 _STATUSES: dict[type, int] = {
     wakeline.InvalidInput: 400,
     Unauthorized: 401,
+    Forbidden: 403,
     wakeline.UnknownSession: 404,
     UnknownAgent: 404,
     UnknownBlob: 404,
@@ -78,6 +84,7 @@ _STATUSES: dict[type, int] = {
     wakeline.DeliveryConflict: 409,
     wakeline.NotPending: 409,
     wakeline.NoOutput: 409,
+    NotExact: 409,
     AmbiguousRetry: 409,
     RunWaiting: 409,
     RunCancelled: 409,

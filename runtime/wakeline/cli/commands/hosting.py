@@ -5,6 +5,7 @@ import ipaddress
 import os
 import secrets
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import trio
@@ -13,7 +14,7 @@ from cyclopts import Parameter, validators
 import wakeline
 from wakeline.agent_files import Overrides, load_agent
 from wakeline.cli import arguments, terminal
-from wakeline.cli.choosing import ModelFlags, check_usable
+from wakeline.cli.choosing import LoopFlag, ModelFlags, check_usable, use_loop
 from wakeline.cli.options import JournalFlag
 from wakeline.cli.signals import open_signals
 
@@ -33,10 +34,12 @@ async def serve(
     grace: Annotated[
         float, Parameter(metavar="SECONDS", validator=validators.Number(gte=0), show_default=True)
     ] = 10,
+    loop: LoopFlag = "trio",
+    prices: Annotated[Path | None, Parameter(metavar="FILE")] = None,
     flags: ModelFlags = _OWN_MODELS,
     journal: JournalFlag = None,
 ) -> None:
-    """Serve agents over HTTP, and resume their unfinished sessions.
+    """Serve agents and the inspector over HTTP, and resume their unfinished sessions.
 
     Clients send the token that is in WAKELINE_TOKEN. If there is none, one is made and printed.
     SIGTERM or Ctrl-C drains the server, and a second one stops it at once.
@@ -49,19 +52,23 @@ async def serve(
         max_active: The most sessions that run at once. Input for others gets a 429.
         max_body: The most bytes in a request's body. More gets a 413.
         grace: At a stop, waiting requests get half of this, and then running tools all of it.
+        loop: The event loop that the agents' async tools and hooks need.
+        prices: A price file, which overrides the price library. Else WAKELINE_PRICES.
     """
-    _check_extra()
+    check_extra("serve")
     from wakeline.server import create_app, listening
 
     given = os.environ.get("WAKELINE_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(32)
     app = create_app(token=token, max_body=max_body)
+    use_loop(loop)
     agents = [_load(reference, flags) for reference in agent or ()]
     listeners = await listening.listen(host, port)
     opening = wakeline.open_runtime(
         *agents,
         journal=journal,
         secrets=[] if given else [token],
+        prices=prices,
         max_active=max_active,
         grace=grace,
     )
@@ -74,9 +81,9 @@ async def serve(
                 terminal.err("Draining.")
 
 
-def _check_extra() -> None:
+def check_extra(command: str) -> None:
     if not all(map(importlib.util.find_spec, _EXTRA)):
-        raise wakeline.InvalidInput("serve needs an extra: pip install 'wakeline[server]'")
+        raise wakeline.InvalidInput(f"{command} needs an extra: pip install 'wakeline[server]'")
 
 
 def _load(reference: str, flags: ModelFlags) -> wakeline.Agent[Any]:

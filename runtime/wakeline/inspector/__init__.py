@@ -1,0 +1,1 @@
+"""The inspector: a page, and the routes that it reads. It needs the extra `server`."""

@@ -1,0 +1,84 @@
+"""A session in outline: the size of each request, its misses, and what has left the context."""
+
+from typing import Self
+
+import msgspec
+
+from wakeline.reports.reading import find
+from wakeline_journal.protocol import Journal
+from wakeline_journal.records.accounts import Cause, Rent, Shape
+from wakeline_journal.records.attempts import Purpose
+from wakeline_journal.records.compaction import Dropped, Summarized
+from wakeline_journal.records.content import Money, Usage
+from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import Hidden
+
+_KINDS = "rent", "shape", "summarized", "dropped", "hidden"
+_PAGES = 20
+"""Of the journal's, for one outline."""
+_UNCOUNTED = Usage()
+
+
+class RequestSize(msgspec.Struct, omit_defaults=True, gc=False):
+    request: int
+    context: int
+    """Tokens. An estimate if none of the three counts is given."""
+    cache_read: int = 0
+    cache_write: int = 0
+    fresh_input: int = 0
+    cost: Money | None = None
+    purpose: Purpose = "reply"
+
+    @classmethod
+    def of(cls, rent: Rent) -> Self:
+        usage = rent.usage or _UNCOUNTED
+        counts = usage.cache_read, usage.cache_write, usage.fresh_input
+        return cls(rent.attempt, rent.context, *counts, rent.cost, rent.purpose)
+
+
+class RequestMiss(msgspec.Struct):
+    request: int
+    cause: Cause
+    tokens: int
+
+
+class Departure(msgspec.Struct):
+    seq: int
+    """Of the compaction, or of the `hidden`."""
+    item: int
+    """The last record that the compaction covered, or the one that was hidden."""
+
+
+class Outline(msgspec.Struct):
+    requests: list[RequestSize]
+    misses: list[RequestMiss]
+    compactions: list[Departure]
+    hidden: list[Departure]
+    through: int
+    """The last record that it covers. Give it as `after` to read on, now or later."""
+    more: bool
+
+    def add(self, record: Record) -> None:
+        match record:
+            case Rent():
+                self.requests.append(RequestSize.of(record))
+            case Shape(miss=miss) if miss:
+                self.misses.append(RequestMiss(record.attempt, miss.cause, miss.tokens))
+            case Summarized() | Dropped():
+                self.compactions.append(Departure(record.seq, record.cut.last))
+            case Hidden():
+                self.hidden.append(Departure(record.seq, record.item))
+        self.through = record.seq
+
+
+async def outline(journal: Journal, session: str, after: int) -> Outline:
+    head = (await find(journal, session)).seq
+    found = Outline([], [], [], [], after, more=True)
+    for _ in range(_PAGES):
+        entries = await journal.select(session, _KINDS, found.through)
+        for entry in entries:
+            found.add(entry.record)
+        if not entries:
+            found.through, found.more = max(found.through, head), False
+            break
+    return found

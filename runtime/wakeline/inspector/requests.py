@@ -1,0 +1,77 @@
+"""One request in full: what the model saw, what changed since the last, and what the cache did."""
+
+import msgspec
+import trio
+
+from wakeline import debugging, reports
+from wakeline.debugging.requests import rebuild_requests
+from wakeline.debugging.walking import checked_seq
+from wakeline.inspector.parts import BodyPart, parts_of
+from wakeline.reports.reading import find, record_at
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.protocol import Journal
+from wakeline_journal.records.attempts import ModelCalled
+from wakeline_journal.records.record import Record
+
+_LOOK_BACK = 64
+"""Records at a time."""
+
+
+class PartChange(msgspec.Struct):
+    part: str
+    change: str
+    diff: str
+
+
+class Comparison(msgspec.Struct):
+    against: int
+    kept: int
+    """How many messages the two have in common, from the first on."""
+    extends: bool
+    changes: list[PartChange]
+
+
+class RequestView(msgspec.Struct):
+    called: ModelCalled
+    caveat: str | None
+    """Why these may not be the bytes that were sent. None if they are."""
+    cache: reports.Explanation | None
+    """None until the tracer has judged the attempt."""
+    comparison: Comparison | None
+    """None for the first request."""
+    parts: list[BodyPart]
+
+
+async def view_request(journal: Journal, session: str, seq: int) -> RequestView:
+    named = await record_at(
+        journal, session, checked_seq(await find(journal, session), seq), Record
+    )
+    seq = getattr(named, "attempt", seq)
+    try:
+        cache = await reports.explain(journal, session, seq)
+    except InvalidInput:
+        cache = None
+    against = (cache and cache.against) or await _request_before(journal, session, seq)
+    now, *before = await rebuild_requests(journal, session, [seq, against] if against else [seq])
+    view = RequestView(now.called, now.caveat, cache, None, [])
+    if now.body:
+        view.parts = await trio.to_thread.run_sync(parts_of, now.body)
+        if before and before[0].body:
+            view.comparison = await trio.to_thread.run_sync(_compare, before[0], now)
+    return view
+
+
+def _compare(was: debugging.Rebuilt, now: debugging.Rebuilt) -> Comparison:
+    found = debugging.diff_bodies(was.body, now.body)
+    changes = [PartChange(each.part, each.change, each.diff) for each in found.changes]
+    return Comparison(was.called.seq, found.kept, found.extends, changes)
+
+
+async def _request_before(journal: Journal, session: str, seq: int) -> int | None:
+    for last in range(seq - 1, 0, -_LOOK_BACK):
+        found = await journal.select(
+            session, ["model_called"], max(0, last - _LOOK_BACK), _LOOK_BACK
+        )
+        if earlier := [entry.record.seq for entry in found if entry.record.seq < seq]:
+            return earlier[-1]
+    return None
