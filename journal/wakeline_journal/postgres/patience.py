@@ -45,11 +45,11 @@ class Patience:
                 result = work()
             except psycopg.Error as error:
                 now, is_first = time.monotonic(), first_failure == math.inf
-                first_failure = min(first_failure, now)
                 if is_disconnection(error):
-                    first_failure = self._down_since = min(self._down_since, now)
+                    self._down_since = min(self._down_since, now)
                 elif not is_contention(error):
                     raise
+                first_failure = min(first_failure, self._down_since, now)
                 if not is_first and now - first_failure >= self._seconds:
                     raise
             else:

@@ -1,6 +1,5 @@
 """What the writes of a commit need to know of their sessions' mail, asked for all at once."""
 
-import collections
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,30 +12,29 @@ _DELIVERY = "SELECT session, key, fingerprint, seq FROM deliveries WHERE session
 
 
 class Lookups:
-    """One that was not foreseen, or whose session's mail has changed since, is asked by itself."""
+    """One that was not foreseen, or whose answer has changed since, is asked by itself."""
 
     def __init__(self, sql: Sql) -> None:
         self._sql = sql
-        self._deliveries = collections.defaultdict[int, dict[str, list[Any]]](dict)
+        self._deliveries: dict[tuple[int, str], list[Any]] = {}
         self._inboxes: dict[int, list[Any]] = {}
 
     def foresee(self, keys: Sequence[tuple[int, str]], inboxes: Sequence[int]) -> None:
-        for number, key in keys:
-            self._deliveries[number][key] = []
+        self._deliveries = {key: [] for key in keys}
         for found in self._sql.executemany(_DELIVERY, keys) if keys else ():
-            self._deliveries[found[0]][found[1]] = [found]
+            self._deliveries[found[:2]] = [found]
         self._inboxes = {number: [] for number in inboxes}
         wanted = [(number,) for number in self._inboxes]
         for found in self._sql.executemany(rows.INBOX, wanted) if wanted else ():
             self._inboxes[found[0]].append(found)
 
-    def forget(self, row: Row) -> None:
-        self._deliveries.pop(row.number, None)
+    def forget(self, row: Row, key: str) -> None:
+        self._deliveries.pop((row.number, key), None)
         self._inboxes.pop(row.number, None)
 
     def delivery(self, row: Row, key: str) -> list[tuple[bytes, int | None]]:
         """Its fingerprint and seq, if there has been one with this key."""
-        found = self._deliveries[row.number].get(key)
+        found = self._deliveries.get((row.number, key))
         if found is None:
             found = list(self._sql.execute(_DELIVERY, (row.number, key)))
         return [(fingerprint, seq) for _, _, fingerprint, seq in found]

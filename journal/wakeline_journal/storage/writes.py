@@ -228,7 +228,7 @@ class Transaction:
             raise QueueFull(f"session {row.id!r} has {MAX_QUEUED:,} messages queued, the limit")
 
     def _post(self, row: Row, delivery: Delivery) -> Mail:
-        self._lookups.forget(row)
+        self._lookups.forget(row, delivery.key)
         row.mailed += 1
         row.unread += 1
         row.due = 0.0
@@ -245,7 +245,7 @@ class Transaction:
         return Mail(row.mailed, delivery.key, delivery.record)
 
     def _drain(self, row: Row, key: str, seq: int) -> None:
-        self._lookups.forget(row)
+        self._lookups.forget(row, key)
         row.unread -= 1
         self._sql.execute("DELETE FROM inbox WHERE session = ? AND key = ?", (row.number, key))
         self._sql.execute(
