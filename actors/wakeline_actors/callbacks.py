@@ -25,11 +25,41 @@ def native(function: F) -> F:
 
 
 async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Await an async function; run a plain one in a thread, which a cancel abandons."""
+    """Await an async function; run a plain one in a thread, which a cancel abandons.
+
+    Whatever it raises comes out as an Exception, so that it cannot stop other sessions.
+    """
+    try:
+        return await _call(function, functools.partial(function, *args, **kwargs))
+    except BaseException as raised:
+        error = _alone(raised)
+        if isinstance(error, Exception) or _is_ours(error):
+            if error is raised:
+                raise
+            raise error from error.__cause__
+        raise RuntimeError(f"{type(error).__name__}: {error}") from error
+
+
+def _alone(error: BaseException) -> BaseException:
+    """A nursery in the function may have wrapped it."""
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    return error
+
+
+def _is_ours(error: BaseException) -> bool:
+    kinds = trio.Cancelled, KeyboardInterrupt, GeneratorExit
+    return (
+        bool(error.subgroup(kinds))
+        if isinstance(error, BaseExceptionGroup)
+        else isinstance(error, kinds)
+    )
+
+
+async def _call(function: Callable[..., Any], call: Callable[[], Any]) -> Any:
     host = HOST.get()
     if host and getattr(function, "needs_trio", False):
         host = None
-    call = functools.partial(function, *args, **kwargs)
     if inspect.iscoroutinefunction(function):
         return await (host(call) if host else call())
     # In a list, since Trio refuses a thread's coroutine, and a lambda may well give one.

@@ -1,5 +1,6 @@
 """Makes outside values fit to store. It is done once, where they enter, and never after."""
 
+import json
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -20,24 +21,34 @@ def clean_text(text: str) -> str:
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
+def _forms(value: str) -> tuple[str, ...]:
+    """As it is, and as an error's message or a JSON text would quote it."""
+    return (
+        value,
+        repr(value)[1:-1],
+        json.dumps(value)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+    )
+
+
 class Secrets:
     """Values that neither the journal nor a model may see."""
 
     def __init__(self, values: Iterable[str] = ()) -> None:
+        forms = {form for value in values if value for form in _forms(value)}
         # Longest first, so that a secret inside another leaves no piece of the longer one.
-        self._values = sorted({value for value in values if value}, key=len, reverse=True)
+        self._values = sorted(forms, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, [MASK, *self._values])))
 
     def __repr__(self) -> str:
-        return f"<Secrets: {len(self._values)}>"
+        return "<Secrets>"
 
     def found_in(self, text: str) -> bool:
         return any(value in text for value in self._values)
 
     def clean(self, text: str) -> str:
         text = clean_text(text)
-        for value in self._values:
-            text = text.replace(value, MASK)
-        return text
+        return self._pattern.sub(MASK, text) if self._values and self.found_in(text) else text
 
     def clean_json(self, value: object, depth: int = 0) -> Json:
         """A copy that JSON holds exactly, with every string cleaned."""

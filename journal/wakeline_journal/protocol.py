@@ -149,6 +149,11 @@ class Claim:
     opened: Record | None = None
     """The session's only record, if the same transaction made it."""
 
+    @property
+    def tenure(self) -> tuple[int, int]:
+        """Greater for any later claim under the same id."""
+        return self.number, self.epoch
+
 
 @attrs.define
 class Receipt:

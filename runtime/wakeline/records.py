@@ -3,6 +3,7 @@
 from wakeline_journal.records.accounts import Rent, Shape
 from wakeline_journal.records.attempts import (
     BreakerChanged,
+    MediaDropped,
     ModelCalled,
     ModelFailed,
     ModelReturned,
@@ -60,6 +61,7 @@ __all__ = [
     "Hidden",
     "InputReceived",
     "InputRefused",
+    "MediaDropped",
     "ModelCalled",
     "ModelFailed",
     "ModelReturned",

@@ -128,6 +128,17 @@ async def test_each_run_has_its_senders_context_variables(flavour):
 
 
 @everywhere
+async def test_a_run_never_has_another_callers_context_variables(flavour):
+    who = tool(lambda: WHO.get(), name="who", description="Says who.", approval=True)
+    async with flavour.open(calling(who)) as runtime:
+        WHO.set("customer")
+        [pending] = (await runtime.session("s").run("go")).pending
+        WHO.set("admin")
+        await runtime.session("s").approve(pending.id)
+        assert (await runtime.session("s").wait()).text in ("nobody", "customer")
+
+
+@everywhere
 async def test_errors_arrive_bare(flavour):
     with pytest.raises(wakeline.RunFailed, match="bad key"):
         async with flavour.open(

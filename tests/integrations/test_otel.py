@@ -214,7 +214,7 @@ async def test_errors_have_types_and_no_text(backend):
 
 
 @pytest.mark.parametrize("restarts", [False, True])
-async def test_a_run_that_waits_is_exported_and_goes_on_under_its_approver(backend, restarts):
+async def test_a_run_that_waits_is_exported_and_goes_on_under_no_other_caller(backend, restarts):
     script = [Reply(calls=[call("refund")], usage=USAGE), Reply("done", usage=USAGE)]
     agent, subscriber = agent_of(script, refund), backend.subscriber()
     async with backend.open(agent, [subscriber]) as runtime:
@@ -229,7 +229,7 @@ async def test_a_run_that_waits_is_exported_and_goes_on_under_its_approver(backe
     assert before.attributes["wakeline.run"] == after.attributes["wakeline.run"]
     assert after.attributes["wakeline.run.resumed"]
     assert [link.context for link in after.links] == ([] if restarts else [before.context])
-    assert is_under(after, *backend.spans("approval"))
+    assert after.parent is None
     assert is_under(*backend.spans("execute_tool refund"), after)
     assert [event.name for event in (*before.events, *after.events)] == [
         "wakeline.decision_requested",

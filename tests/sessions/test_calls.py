@@ -1,3 +1,4 @@
+import asyncio
 import sys
 
 import pytest
@@ -56,7 +57,9 @@ async def test_a_bad_call_runs_nothing_and_tells_the_model_why(open_with, send, 
     assert not sent
 
 
-@pytest.mark.parametrize("error", [ValueError("no stock"), SystemExit("no stock")])
+@pytest.mark.parametrize(
+    "error", [kind("no stock") for kind in (ValueError, SystemExit, asyncio.CancelledError)]
+)
 async def test_a_traceback_is_journalled_and_kept_from_the_model(open_with, error):
     def fails():
         """Fails."""
@@ -238,3 +241,13 @@ async def test_progress_reaches_listeners_from_a_thread_and_is_not_journalled(op
         kinds = [event.kind async for event in session.stream("go")]
         assert "half way" not in repr(await session.records())
     assert kinds.index("tool_started") < kinds.index("progress") < kinds.index("tool_returned")
+
+
+async def test_an_error_from_a_tools_own_nursery_keeps_its_meaning(open_with):
+    async def nested():
+        """Fails in a nursery."""
+        async with trio.open_nursery():
+            raise wakeline.ToolError("Try another.")
+
+    [result], _ = await run_calls(open_with, call("nested"), tools=[nested])
+    assert result == "Error: Try another."

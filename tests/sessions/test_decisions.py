@@ -157,3 +157,33 @@ async def test_a_deferred_call_takes_its_answer_as_its_result(open_with):
         await runtime.session("s").wait()
         assert await results_of(runtime.session("s")) == ['{"size":42}']
     assert asked == ["Size?"]
+
+
+async def test_a_listener_cannot_change_what_is_approved(open_with):
+    shop = Shop()
+    async with open_with(shop.agent()) as runtime:
+        session = runtime.session()
+        async for event in session.stream("go"):
+            if event.kind == "decision_requested":
+                event.arguments["cents"] = 1
+        await session.approve((await session.pending())[0].id)
+        await session.wait()
+    assert shop.effects == ["email", 500]
+
+
+async def test_a_rule_judges_an_argument_that_is_left_out_at_its_default(open_with):
+    @tool(approval=lambda each: each.arguments.get("cents", 0) > 100)
+    async def pay(cents: int = 9999):
+        """Pay."""
+
+    async with open_with(Agent("a", model=ScriptedModel([call("pay")]), tools=[pay])) as runtime:
+        assert (await runtime.session().run("go")).outcome == "waiting"
+
+
+@pytest.mark.parametrize("has_agent", [True, False])
+async def test_hiding_an_item_leaves_a_run_waiting(open_with, has_agent):
+    agent = Shop().agent()
+    async with open_with(agent) as runtime, open_with(*[agent] * has_agent) as other:
+        first = await runtime.session("s").run("go", id="1")
+        await other.session("s").hide(2)
+        assert (await runtime.session("s").run("go", id="1")).pending == first.pending

@@ -324,3 +324,20 @@ async def test_an_error_in_the_block_arrives_bare_and_a_closed_runtime_says_so(o
             raise KeyError
     with pytest.raises(wakeline.RuntimeClosed):
         await runtime.session().send("late")
+
+
+async def test_a_retry_cannot_take_a_messages_id(open_with):
+    async with open_with(Agent("a", model=ScriptedModel(Failure(401)))) as runtime:
+        with pytest.raises(wakeline.RunFailed):
+            await runtime.session("s").run("go", id="job")
+        with pytest.raises(wakeline.DeliveryConflict, match="job"):
+            await runtime.session("s").retry(id="job")
+
+
+async def test_a_journal_that_stays_open_is_free_for_the_next_runtime(db):
+    agent = Agent("a", model=ScriptedModel("ok"))
+    async with wakeline.open_journal(db) as journal:
+        async with wakeline.open_runtime(agent, journal=journal) as runtime:
+            await runtime.session("s").send("go")
+        async with wakeline.open_runtime(agent, journal=journal) as runtime:
+            assert (await runtime.session("s").wait()).text == "ok"

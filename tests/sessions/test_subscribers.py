@@ -125,3 +125,15 @@ async def test_an_unknown_kind_is_refused_up_front(open_with):
     with pytest.raises(wakeline.InvalidInput, match="tool_finished"):
         async with open_with(agent(), subscribers=[auditor]):
             pass
+
+
+async def test_one_that_hangs_keeps_no_session_from_its_place(db, autojump_clock):
+    async def hang(record):
+        await trio.sleep_forever()
+
+    async with open_virtual(db, agent(), subscribers=[Auditor(hang)], max_active=1) as runtime:
+        for name in "abac":
+            await runtime.session(name).run("go")
+        assert trio.current_time() < 1
+        await trio.sleep(200)
+        assert not (await runtime.session("a").info()).owned

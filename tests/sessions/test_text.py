@@ -9,7 +9,7 @@ from tests.rig import results_of
 from tests.shared_data import json_lines, needs_data
 from wakeline import Agent, Tool, tool
 from wakeline.testing import Failure, Reply, ScriptedCall, ScriptedModel, call, open_provider
-from wakeline_actors.cleaning import MASK, clean_text
+from wakeline_actors.cleaning import MASK, Secrets, clean_text
 
 pytestmark = pytest.mark.usefixtures("no_crashes")
 
@@ -155,3 +155,10 @@ async def test_real_conversations_give_their_recorded_messages(open_with):
             if theirs[0] == "tool" and not theirs[1].strip():
                 theirs = "tool", "(no output)", []
             assert ours == theirs, number
+
+
+def test_a_secret_is_masked_as_it_is_quoted_too_and_only_once():
+    secrets = Secrets(['pass\\wörd"', "secret"])
+    for quoted in repr(KeyError('pass\\wörd"')), json.dumps('pass\\wörd"'):
+        assert "pass" not in secrets.clean(quoted)
+    assert secrets.clean(secrets.clean("a secret")) == f"a {MASK}"

@@ -31,8 +31,9 @@ async def check(world, runtime):
         assert (await replay(runtime.journal, name)).exact, "a request cannot be rebuilt"
         if name not in world.deleted:
             no_message_is_lost_or_doubled(own, world.acknowledged[name])
-    for name, seen in world.followed:
-        assert name in world.deleted or seen == journals.get(name, [])[: len(seen)]
+    for follower in (each for each in world.followed if each.session not in world.deleted):
+        records = journals.get(follower.session, [])
+        assert follower.seen == (records if follower.is_live else records[: len(follower.seen)])
     assert {name for name, ids in world.acknowledged.items() if ids} <= {*journals, *world.deleted}
 
 

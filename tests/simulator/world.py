@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import random
 from decimal import Decimal
 
@@ -45,6 +46,13 @@ EVENTS = {
     "leave": 0.7,
     "freeze": 0.7,
 }
+
+
+@dataclasses.dataclass
+class Follower:
+    session: str
+    seen: list = dataclasses.field(default_factory=list)
+    is_live: bool = True
 
 
 class World:
@@ -111,6 +119,7 @@ class World:
             self.is_stormy = False
             runtime = next(m.runtime for m in self.machines if m.runtime)
             await self._settle(runtime)
+            await trio.sleep(10)  # for followers on other machines
             await check(self, runtime)
             for machine in self.machines:
                 machine.crash()
@@ -244,7 +253,10 @@ class World:
         await runtime.delete(session.id)
 
     async def follow(self, runtime, session):
-        self.followed.append((session.id, seen := []))
-        async for event in session.follow():
-            if isinstance(event, wakeline.Record):
-                seen.append(event)
+        self.followed.append(follower := Follower(session.id))
+        try:
+            async for event in session.follow():
+                if isinstance(event, wakeline.Record):
+                    follower.seen.append(event)
+        finally:
+            follower.is_live = False

@@ -68,9 +68,10 @@ async def test_a_wait_beyond_patience_falls_back_at_once(db, autojump_clock):
     ) as runtime:
         session = runtime.session()
         assert (await session.run("go")).text == "ok"
+        await session.run("again")
         [switch] = await kinds_in(session, "model_switched")
     assert "asked for a wait of 3600 s" in switch.reason
-    assert trio.current_time() == 0
+    assert (trio.current_time(), first.request_count) == (0, 1)
 
 
 async def test_a_primary_that_is_down_gets_only_probes_until_it_is_back(db, autojump_clock):
@@ -144,16 +145,17 @@ async def test_a_session_changes_dialect_at_any_step(open_with):
 
     def script(prompt):
         if prompt.model != DIALECTS[turns[prompt.replies % 9]]:
-            return Failure(429, retry_after=1000)
+            return Failure(429)
         calls = [call("look")] * rng.randint(0, 2) if prompt.replies_since_user < 4 else []
         return Reply(rng.choice(["", "Well."]), calls, reasoning=rng.choice([None, "Hmm."]))
 
     look = wakeline.tool(lambda: ["Here.", picture], name="look", description="Looks.")
     async with open_provider(script) as provider:
         first, *rest = [provider.model(each, name=each, window=500_000) for each in DIALECTS]
-        async with open_with(Agent("a", model=first, fallbacks=rest, tools=[look])) as runtime:
+        agent = Agent("a", model=first, fallbacks=rest, tools=[look], retry=Retry(attempts=1))
+        async with open_with(agent) as runtime:
             session = runtime.session()
-            for _ in range(20):
+            for _ in range(8):
                 await session.run("go", attachments=[picture])
     used = [request.path for request in provider.requests if request.usage]
     assert len(set(itertools.pairwise(used))) == 9
@@ -174,14 +176,50 @@ async def test_five_hundred_sessions_ride_out_a_provider_that_fails_a_third(open
         effects[context.session] += 1
 
     async def shop(number):
-        assert (await runtime.session(str(number)).run("go")).text == "Paid."
+        assert (await runtime.session(str(number), DIALECTS[number % 3]).run("go")).text == "Paid."
 
     async with open_provider(script, keep_requests=False) as provider:
-        model = provider.model("chat", window=8000, first_byte_timeout=2, idle_timeout=2)
-        agent = Agent("a", model=model, tools=[pay], retry=Retry(attempts=15, delay=0.01))
-        async with open_with(agent) as runtime, trio.open_nursery() as nursery:
+        options = {"window": 8000, "first_byte_timeout": 2, "idle_timeout": 2}
+        retry = Retry(attempts=15, delay=0.01)
+        agents = [
+            Agent(each, model=provider.model(each, **options), tools=[pay], retry=retry)
+            for each in DIALECTS
+        ]
+        async with open_with(*agents) as runtime, trio.open_nursery() as nursery:
             for number in range(500):
                 nursery.start_soon(shop, number)
     assert effects == {str(number): 2 for number in range(500)}
     assert provider.request_count > 1500 / 0.75
     assert not provider.refusals
+
+
+async def test_sessions_queue_for_a_rate_limit_that_nobody_told_us_of(db, autojump_clock):
+    served = collections.Counter()
+
+    def ten_a_second(prompt):
+        served[int(trio.current_time())] += 1
+        return "ok" if served[int(trio.current_time())] <= 10 else Failure(429, retry_after=1)
+
+    model = ScriptedModel(ten_a_second)
+    async with open_virtual(db, Agent("a", model=model)) as runtime, trio.open_nursery() as nursery:
+        for _ in range(200):
+            nursery.start_soon(runtime.session().run, "go")
+    assert trio.current_time() < 45
+    assert model.request_count < 200 + 190 + 45
+
+
+async def test_a_fallback_with_a_small_window_gets_a_request_that_fits(db, autojump_clock):
+    first = ScriptedModel(lambda p: "x" * 8000 if p.turns < 15 else Failure(503), name="first")
+    summary = "## Current work\nSome.\n## Next steps\nMore."
+    silent = ScriptedModel(summary, stated_window=4096)  # as a server that cuts and says nothing
+    async with open_virtual(db, Agent("a", model=first, fallbacks=[silent])) as runtime:
+        for _ in range(15):
+            await runtime.session("s").run("go")
+    assert max(request.prompt.tokens for request in silent.requests) < 4096
+
+
+async def test_a_fallbacks_refusal_does_not_hide_why_it_was_called(db, autojump_clock):
+    first, second = ScriptedModel(Failure(503, "it is down"), name="a"), ScriptedModel(Failure(401))
+    async with open_virtual(db, Agent("a", model=first, fallbacks=[second])) as runtime:
+        with pytest.raises(wakeline.RunFailed, match=r"called because scripted:a .*it is down"):
+            await runtime.session().run("go")

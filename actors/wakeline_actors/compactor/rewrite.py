@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import msgspec
 
 from wakeline_actors.model.messages import RUNTIME, Message, Results, ToolMessage, UserMessage
-from wakeline_actors.session.conversation import Conversation, Past
+from wakeline_actors.session.conversation import Conversation, Past, named_only
 from wakeline_journal.records.compaction import Cut
 
 
@@ -92,9 +92,7 @@ def _size_for(said: UserMessage, guarded: set[int], cut: Cut) -> int | None:
 
 def _kept(said: UserMessage, size: int | None, cut: Cut, recall: bool) -> UserMessage:
     if said.media and not (cut.media and 0 < cut.current <= said.seq):
-        names = ", ".join(item.name or item.media_type for item in said.media)
-        text = f"{said.text}\n[attachments no longer shown: {names}]"
-        said = msgspec.structs.replace(said, text=text, media=())
+        said = named_only(said)
     if size is None:
         return said
     text, omitted = excerpt(said.text, size, said.omitted, said.seq, recall)

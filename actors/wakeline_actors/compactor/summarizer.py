@@ -9,7 +9,7 @@ from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.attempts import Ask, attempt, open_route
 from wakeline_actors.session.limits import spending_limit
 from wakeline_actors.supervisor.route import NoRoute
-from wakeline_journal.records.attempts import ModelReturned
+from wakeline_journal.records.attempts import ModelFailed, ModelReturned
 from wakeline_journal.records.compaction import Cut
 from wakeline_journal.records.content import Fault
 
@@ -96,6 +96,7 @@ class Summarizer:
             if isinstance(ended, ModelReturned):
                 self.author = route.label
                 return summary.accept(ended, self._sections)
+            assert isinstance(ended, ModelFailed), "a summary switches no target"
             if ended.fault not in (Fault.RETRYABLE, Fault.THROTTLED):
                 raise Rejected(f"the call failed: {ended.message}")
             failure = ended

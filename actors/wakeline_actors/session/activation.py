@@ -1,6 +1,7 @@
 """A session while this runtime owns it: what the parts of its actor share."""
 
 import contextlib
+import contextvars
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -36,6 +37,8 @@ class Services:
     clock: Callable[[], float]
     gates: Mapping[str, Gate]
     """By the identity of their targets."""
+    context: contextvars.Context = attrs.field(factory=contextvars.copy_context)
+    """The context variables of whoever opened the runtime."""
     counters: Counters = attrs.field(factory=Counters)
     supervisor: "Supervisor" = attrs.field(init=False)
 
@@ -106,6 +109,10 @@ class Activation:
         if self.log.durable <= seq:
             await self.log.commit()
         return self.channel.after(seq) or [e.record for e in await self.journal.read(self.id, seq)]
+
+    def variables_of(self, delivery: str) -> contextvars.Context:
+        """Its sender's context variables, if they are known here. Never another caller's."""
+        return self.channel.contexts.get(delivery, self.services.context)
 
     def stop(self) -> None:
         self.stopping = True

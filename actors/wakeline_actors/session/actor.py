@@ -19,7 +19,7 @@ from wakeline_actors.session.activation import Activation, Memory, Services
 from wakeline_actors.session.attempts import attempt, open_route
 from wakeline_actors.session.blueprint import Blueprint
 from wakeline_actors.session.checking import check_call
-from wakeline_actors.session.decide import Work, decide, interrupted, waiting_steers
+from wakeline_actors.session.decide import Work, decide, interrupted, remedy_for, waiting_steers
 from wakeline_actors.session.defining import DefinitionFailed, settle_definition
 from wakeline_actors.session.delegating import cancel_children
 from wakeline_actors.session.mailbox import Mailbox
@@ -28,7 +28,7 @@ from wakeline_actors.session.running import recover_calls, run_calls
 from wakeline_actors.subscribers.subscriptions import Subscription, Subscriptions
 from wakeline_actors.supervisor.route import NoRoute, Route
 from wakeline_journal.protocol import Claim
-from wakeline_journal.records.attempts import ModelFailed, ReasoningDropped
+from wakeline_journal.records.attempts import ModelFailed, ModelReturned
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.compaction import CompactionDeclined
 from wakeline_journal.records.content import Fault, Used
@@ -36,6 +36,8 @@ from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import Outcome, Prompted, RunEnded
 from wakeline_journal.scopes import open_service_nursery
 
+_PASSING = Fault.RETRYABLE, Fault.THROTTLED, Fault.OVERFLOW
+"""The route, or the compactor, deals with these."""
 METER_SECONDS = 5
 """The longest that a result waits for its cost."""
 
@@ -56,6 +58,7 @@ class SessionActor:
         self._work: trio.CancelScope | None = None
         self._route: Route | None = None
         self._defined_run = 0
+        self._has_place = True
         self._listening = True
 
     async def run(self) -> None:
@@ -88,6 +91,9 @@ class SessionActor:
             await self._rest(action.until)
         elif session.stopping:
             await self._rest(0.0)
+        elif not self._has_place:
+            await session.services.supervisor.places.wait_for(session.id)
+            self._has_place = True
         elif state.run and state.run.seq != self._defined_run:
             await self._interruptibly(self._define)
         else:
@@ -137,8 +143,8 @@ class SessionActor:
         run = self.session.state.run
         assert run
         self._defined_run, self._route = run.seq, None
-        if context := self.session.channel.contexts.pop(run.opener, None):
-            await adopt(context)
+        await adopt(self.session.variables_of(run.opener))
+        self.session.channel.contexts.pop(run.opener, None)
         try:
             await settle_definition(self.session, run)
         except DefinitionFailed as failure:
@@ -153,17 +159,15 @@ class SessionActor:
                 ended = await attempt(session, route)
         except NoRoute as cause:
             return await self._end_run(Outcome.FAILED, str(cause))
-        if isinstance(ended, ModelFailed):
+        if not isinstance(ended, ModelReturned):
             self._route = route
-            await self._after_failure(ended)
-
-    async def _after_failure(self, failure: ModelFailed) -> None:
-        state = self.session.state
-        if failure.fault is Fault.REASONING and state.run and not state.run.reasoning_dropped:
-            self.session.log.append(ReasoningDropped(failure.message))
-        elif failure.fault not in (Fault.RETRYABLE, Fault.THROTTLED, Fault.OVERFLOW):
-            label = self.session.definition.targets[state.target].label
-            await self._end_run(Outcome.FAILED, f"{label}: {failure.message}")
+        if isinstance(ended, ModelFailed) and ended.fault not in _PASSING:
+            if remedy := remedy_for(session.state, ended):
+                session.log.append(remedy)
+            else:
+                await self._end_run(
+                    Outcome.FAILED, route.explain(session.state.target, ended.message)
+                )
 
     async def _check_answer(self, answer: AssistantMessage) -> None:
         session = self.session
@@ -213,6 +217,11 @@ class SessionActor:
         if is_awaited():
             session.log.append(CompactionDeclined("down", "the compactor keeps crashing"))
 
+    def _give_up_place(self) -> None:
+        """A slow subscriber must not keep another session from running."""
+        self._has_place = False
+        self.session.services.supervisor.places.leave(self.session.id)
+
     def _is_busy(self) -> bool:
         return self._mailbox.reading or self._subscriptions.is_catching_up()
 
@@ -222,6 +231,7 @@ class SessionActor:
         if session.state.attempt:  # a shutdown cut it off
             session.log.append(interrupted(session.state.attempt.called))
         if self._is_busy():
+            self._give_up_place()
             before = self._mailbox.taken, session.state.compacting.ready
             await session.log.commit()
             await session.wait_until(

@@ -46,8 +46,11 @@ def open_route(session: Activation, targets: Iterable[int], *, spare: bool = Fal
 
 async def attempt(
     session: Activation, route: Route, ask: Ask | None = None
-) -> ModelReturned | ModelFailed:
-    """Raises NoRoute when no target is left to try."""
+) -> ModelReturned | ModelFailed | ModelSwitched:
+    """Raises NoRoute when no target is left to try.
+
+    A switch of target makes no attempt yet, since the new window may call for a compaction.
+    """
     if route.may_wait():
         await session.log.commit()
     target = await route.enter()
@@ -55,7 +58,7 @@ async def attempt(
     try:
         if ask is None and target != session.state.target:
             why = session.secrets.clean(route.why(target))
-            session.log.append(ModelSwitched(target, route.label, why))
+            return session.log.append(ModelSwitched(target, route.label, why))
         if ask is None and _is_foreign_pause(session, target):
             session.log.append(GO_ON)
         called, request = await _announce(session, target, ask)

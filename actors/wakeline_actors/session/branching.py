@@ -8,12 +8,19 @@ from wakeline_actors.session.loading import load
 from wakeline_actors.session.scribe import Scribe, open_new_session
 from wakeline_actors.session.state import Stage
 from wakeline_journal.errors import InvalidInput, OwnershipLost
-from wakeline_journal.protocol import Draft, Journal, SessionInfo
+from wakeline_journal.protocol import Draft, Journal, SessionInfo, Status
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.calls import ToolReturned
 from wakeline_journal.records.compaction import Summarized
 from wakeline_journal.records.content import Digest
-from wakeline_journal.records.session import Forked, Hidden, InputReceived, Outcome, RunEnded
+from wakeline_journal.records.session import (
+    Forked,
+    Hidden,
+    InputReceived,
+    Outcome,
+    RunEnded,
+    RunWaiting,
+)
 
 NOT_RUN = "This call was not run in this branch; the parent may have run it."
 
@@ -71,6 +78,8 @@ async def hide_now(journal: Journal, info: SessionInfo, seq: int, now: float) ->
         scribe = Scribe(journal, claim, await load(journal, info.id), info.id)
         if seq not in scribe.state.hidden:
             scribe.write(Hidden(seq), now)
+            if claim.overview.status is Status.WAITING:
+                scribe.write(RunWaiting(tuple(each.seq for each in scribe.state.pending)), now)
         released = await scribe.finish(claim.overview.cursors or {}, info.due, new=False)
     except OwnershipLost:
         return False

@@ -1,5 +1,7 @@
 """Puts a new call before its tool, the hooks and the policies, and journals what they say."""
 
+import copy
+
 import attrs
 
 from wakeline_actors.session.activation import Activation
@@ -7,7 +9,7 @@ from wakeline_actors.session.results import give_result
 from wakeline_actors.session.state import CallState
 from wakeline_actors.session.toolbox import describe, find_tool
 from wakeline_actors.tools.guards import GuardFailed, Refuse, hook_call, needs_approval
-from wakeline_actors.tools.protocol import Lenient, Tool, ToolError, ToolOutput
+from wakeline_actors.tools.protocol import Call, Lenient, Tool, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records import codec
 from wakeline_journal.records.calls import CallChecked, DecisionRequested, Need
@@ -37,7 +39,7 @@ async def _check(session: Activation, call: CallState) -> None:
     _validate(session, tool, final)
     guarded = blueprint.policies or tool.approval
     ask = guarded and await needs_approval(
-        blueprint.policies, tool.approval, describe(session, final)
+        blueprint.policies, tool.approval, _with_defaults(describe(session, final), tool)
     )
     if not ask:
         session.log.append(CallChecked(call.call.id, tool.readonly, rewritten))
@@ -55,6 +57,17 @@ async def _check(session: Activation, call: CallState) -> None:
             readonly=tool.readonly,
         )
     )
+
+
+def _with_defaults(call: Call, tool: Tool) -> Call:
+    """An argument that the model leaves out is judged at the value that the tool will get."""
+    described = tool.spec.schema.get("properties", {}).items()
+    defaults = {name: each["default"] for name, each in described if _has_default(each)}
+    return attrs.evolve(call, arguments=copy.deepcopy(defaults) | dict(call.arguments))
+
+
+def _has_default(schema: Json) -> bool:
+    return isinstance(schema, dict) and "default" in schema
 
 
 async def _rewrite(session: Activation, call: CallState) -> dict[str, Json] | None:

@@ -1,7 +1,7 @@
 """The live window: the messages that the next request carries, and how large they are."""
 
 import math
-from typing import assert_never
+from typing import TypeVar, assert_never
 
 import attrs
 import msgspec
@@ -16,6 +16,7 @@ from wakeline_actors.model.messages import (
 )
 from wakeline_journal.records.content import Media, Opaque, Part, Text, ToolCall
 
+Said = TypeVar("Said", UserMessage, ToolMessage)
 CHARS_PER_TOKEN = 4.0
 _FRAME = 20
 """Characters' worth of the tokens that a provider puts around each message and call."""
@@ -142,3 +143,17 @@ def without_reasoning(message: Message) -> Message:
         if not isinstance(part, Opaque)
     )
     return msgspec.structs.replace(message, parts=parts)
+
+
+def without_media(message: Message) -> Message:
+    if isinstance(message, Results):
+        return Results(message.seq, tuple(map(named_only, message.results)))
+    return named_only(message) if isinstance(message, UserMessage) else message
+
+
+def named_only(said: Said) -> Said:
+    if not said.media:
+        return said
+    names = ", ".join(item.name or item.media_type for item in said.media)
+    text = f"{said.text}\n[attachments no longer shown: {names}]"
+    return msgspec.structs.replace(said, text=text, media=())

@@ -7,10 +7,15 @@ import attrs
 from wakeline_actors.compactor.budget import budget_of
 from wakeline_actors.compactor.landing import land
 from wakeline_actors.compactor.triggers import due_trigger, is_full
-from wakeline_actors.model.messages import AssistantMessage
+from wakeline_actors.model.messages import AssistantMessage, media_of
 from wakeline_actors.session.limits import limit_reached
 from wakeline_actors.session.state import CallState, Run, SessionState, Stage
-from wakeline_journal.records.attempts import ModelCalled, ModelFailed
+from wakeline_journal.records.attempts import (
+    MediaDropped,
+    ModelCalled,
+    ModelFailed,
+    ReasoningDropped,
+)
 from wakeline_journal.records.calls import Decided, Decision, Need, ToolReturned
 from wakeline_journal.records.compaction import CompactionRequested
 from wakeline_journal.records.content import Fault, Stop
@@ -142,6 +147,16 @@ def decide(state: SessionState, now: float) -> Action:
 def interrupted(called: ModelCalled) -> ModelFailed:
     cause = "a cancel, a shutdown or a crash cut it off"
     return ModelFailed(called.seq, Fault.INTERRUPTED, cause, purpose=called.purpose)
+
+
+def remedy_for(state: SessionState, failure: ModelFailed) -> Record | None:
+    """What to leave out of a request that the provider refused, if anything is left to try."""
+    if failure.fault is Fault.REASONING and state.run and not state.run.reasoning_dropped:
+        return ReasoningDropped(failure.message)
+    carriers = sum(bool(media_of(message)) for message in state.conversation.messages)
+    if failure.fault is Fault.MEDIA and carriers:
+        return MediaDropped(failure.message, latest=carriers == 1)
+    return None
 
 
 def waiting_steers(state: SessionState) -> list[Steered]:

@@ -106,7 +106,7 @@ async def _send(
     await trio.lowlevel.checkpoint_if_cancelled()
     now = round(session.clock(), 3)
     delivery = Delivery.of(child.session, record, now, opening=opening, parent=session.id)
-    await session.services.supervisor.deliver(delivery)
+    await session.services.supervisor.deliver(delivery, _TASK)
 
 
 def _pass_up(session: Activation, call: CallState, child: SessionInfo) -> None:

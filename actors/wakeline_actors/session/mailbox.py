@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from wakeline_actors.callbacks import adopt
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.tools.guards import Input, Refuse, hook_input
 from wakeline_journal.protocol import Mail
@@ -62,6 +63,7 @@ class Mailbox:
             return record
         text = session.secrets.clean(record.text)
         if hooks := session.blueprint.hooks:
+            await adopt(session.variables_of(record.id))
             said = Input(text, record.source, session.id, session.context, session.services.deps)
             try:
                 text = session.secrets.clean(await hook_input(hooks, said))

@@ -1,5 +1,7 @@
 """The last stretch of every call: hooks, cleaning, the cap, and its one `tool_returned`."""
 
+import trio
+
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.decide import MAY_HAVE_RUN
 from wakeline_actors.session.state import CallState
@@ -26,6 +28,10 @@ async def give_hooked_result(
         text = session.secrets.clean(output.text)
         try:
             hooked = await hook_result(hooks, describe(session, call), text)
+        except trio.Cancelled:
+            told = "The call ran, but a cancel came while its result was being checked."
+            give_result(session, call, ToolOutput(told, error=True), seconds=seconds)
+            raise
         except Refuse as refusal:
             output = ToolOutput(f"The call ran, but its result is withheld: {refusal}", error=True)
         else:

@@ -24,6 +24,7 @@ from wakeline_journal.records.content import Json
 
 MAX_PARALLEL = 64
 MAX_STARTS = 3
+_NEEDS_ASYNCIO = " (the tool needs asyncio: open the runtime under it, or use --loop asyncio)"
 
 
 async def run_calls(session: Activation, again: list[CallState] | None = None) -> None:
@@ -97,7 +98,7 @@ async def _run(session: Activation, call: CallState) -> None:
         return _defer(session, call, deferral.payload)
     except ToolError as error:
         output = ToolOutput(str(error), error=True)
-    except (Exception, SystemExit) as error:
+    except Exception as error:
         output, trace = ToolOutput(_describe(error), error=True), traceback.format_exc()
     seconds = trio.current_time() - began
     await give_hooked_result(session, call, output, traceback=trace, seconds=seconds)
@@ -127,7 +128,8 @@ async def _invoke(session: Activation, tool: Tool, call: CallState) -> ToolOutpu
 def _describe(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         return "; ".join(map(_describe, error.exceptions))
-    return "".join(traceback.format_exception_only(error)).strip()
+    text = "".join(traceback.format_exception_only(error)).strip()
+    return text + _NEEDS_ASYNCIO * ("no running event loop" in text)
 
 
 def _defer(session: Activation, call: CallState, payload: object) -> None:

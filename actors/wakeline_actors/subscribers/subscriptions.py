@@ -6,7 +6,8 @@ task, which reads durable records from its cursor until it has caught up.
 
 import contextvars
 import logging
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from typing import cast
 
 import attrs
@@ -26,6 +27,8 @@ from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import Note, RunStarted
 
 log = logging.getLogger("wakeline")
+
+REACT_SECONDS = 60
 
 
 @attrs.frozen
@@ -74,10 +77,8 @@ class Subscriptions:
         if type(record) in self._kinds:
             for each in self._all:
                 self._offer(each, record)
-        if type(record) is RunStarted and self._behind:
-            run, contexts = self._session.state.run, self._session.channel.contexts
-            if run and run.opener in contexts:
-                self._contexts[record.seq] = contexts[run.opener]
+        if type(record) is RunStarted and self._behind and (run := self._session.state.run):
+            self._contexts[record.seq] = self._session.variables_of(run.opener)
 
     def cursors(self) -> dict[str, int]:
         seq = self._session.state.seq
@@ -135,7 +136,8 @@ class Subscriptions:
             if each.pure:
                 emitted = self._vet(each, record, each.react_now(session, record))
             else:
-                emitted = self._vet(each, record, await call_user(react, session, record))
+                with trio.fail_after(math.inf if each.built_in else REACT_SECONDS):
+                    emitted = self._vet(each, record, await call_user(react, session, record))
         except Exception as error:
             self._failed(each, error)
             return False
@@ -149,14 +151,15 @@ class Subscriptions:
     def _vet(self, each: Subscription, about: Record, emitted: Emitted) -> list[Record]:
         """What may enter the stream: notes, cleaned, and what the session is still owed."""
         session, records = self._session, list[Record]()
-        for record in [emitted] if isinstance(emitted, Record) else emitted or ():
+        many = isinstance(emitted, list | tuple | Iterator)
+        for record in cast(Iterable[object], emitted) if many else [emitted]:
             if isinstance(record, Note):
                 data = session.secrets.clean_json(record.data)
                 records.append(Note(data, about.seq, each.name))
-            elif not each.built_in:
-                raise InvalidInput(f"a subscriber may return only Note records, not {record!r}")
-            elif _is_owed(session.state, record):
-                records.append(record)
+            elif each.built_in and isinstance(record, Record):
+                records += [record] * _is_owed(session.state, record)
+            elif record is not None:  # its work is done, and failing it would repeat that
+                log.warning("%r returned a %s, which is no Note", each.name, type(record).__name__)
         return records
 
     def _failed(self, each: Subscription, error: Exception) -> None:

@@ -11,15 +11,21 @@ from wakeline_actors.supervisor.health import BreakerState
 
 log = logging.getLogger("wakeline")
 
+_CAUTION = 0.05
+
 
 class Gate:
     def __init__(self, label: str, concurrency: int | None, rpm: float | None) -> None:
         self.label = label
         self.breaker = breaker.CLOSED
         self.probing = False
+        self.answers = 0
         self._slots = trio.Semaphore(concurrency) if concurrency else None
         self._spacing = 60 / rpm if rpm else 0.0
+        self._caution = 0.0
+        """More spacing, after a throttle, so that those who waited do not all start at once."""
         self._next_start = float("-inf")
+        self._resume = float("-inf")
         self._starting = trio.StrictFIFOLock()
 
     @property
@@ -30,35 +36,43 @@ class Gate:
     def state(self) -> BreakerState:
         return "closed" if not self.is_open else "half_open" if self.probing else "open"
 
-    def admits(self) -> bool:
-        if not self.is_open:
-            return True
-        return not self.probing and breaker.allows(self.breaker, trio.current_time())
+    @property
+    def wait(self) -> float:
+        """Seconds for which the server has asked to be left alone."""
+        return self._resume - trio.current_time()
 
     def may_queue(self) -> bool:
-        return bool(self._slots or self._spacing) or self._next_start > trio.current_time()
+        return bool(self._slots or self._spacing or self._caution) or self.wait > 0
 
-    async def enter(self) -> bool:
-        """Wait for a turn. False if the breaker opened meanwhile; otherwise `leave` must follow."""
+    def admits(self, patience: float) -> bool:
+        if not self.is_open:
+            return self.wait <= patience
+        is_due = breaker.allows(self.breaker, trio.current_time())
+        return is_due and not self.probing and self.wait <= patience
+
+    async def enter(self, patience: float) -> bool:
+        """Wait for a turn. False if it stops admitting meanwhile; otherwise `leave` must follow."""
         if self._slots:
             await self._slots.acquire()
         entered = False
         try:
             if self.may_queue():
-                await self._pace()
-            entered = self.admits()
+                await self._pace(patience)
+            entered = self.admits(patience)
         finally:
             if not entered and self._slots:
                 self._slots.release()
         self.probing |= entered and self.is_open
         return entered
 
-    async def _pace(self) -> None:
+    async def _pace(self, patience: float) -> None:
         async with self._starting:
-            while self.admits() and self._next_start > trio.current_time():  # noqa: ASYNC110
-                await trio.sleep_until(self._next_start)  # a throttle may move it meanwhile
-            if self.admits():
-                self._next_start = trio.current_time() + self._spacing
+            while self.admits(patience):
+                start = max(self._next_start, self._resume)  # a throttle may move it as we sleep
+                if start <= trio.current_time():
+                    self._next_start = trio.current_time() + max(self._spacing, self._caution)
+                    return
+                await trio.sleep_until(start)
 
     def leave(self, *, probe: bool) -> None:
         self.probing &= not probe
@@ -66,12 +80,15 @@ class Gate:
             self._slots.release()
 
     def throttled(self, seconds: float) -> None:
-        self._next_start = max(self._next_start, trio.current_time() + seconds)
+        self._resume = max(self._resume, trio.current_time() + seconds)
+        self._caution = _CAUTION
 
     def succeeded(self) -> None:
         if self.is_open:
             log.info("%s answers again; its circuit breaker is closed", self.label)
         self.breaker = breaker.CLOSED
+        self.answers += 1
+        self._caution = self._caution * 0.9 if self._caution > _CAUTION / 50 else 0.0
 
     def failed(self, cause: str, *, probe: bool) -> None:
         """A call used up its attempts here."""

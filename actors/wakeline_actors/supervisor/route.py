@@ -49,6 +49,8 @@ class Route:
         self._chain = chain
         self._retry = retry
         self._attempts: dict[int, int] = {}
+        self._answers: dict[int, int] = {}
+        """How many calls each target had answered when it last throttled this one."""
         self._spent: dict[int, str] = {}
         self._back_off: tuple[int, float] | None = None
         self._deadline: float | None = None
@@ -67,7 +69,7 @@ class Route:
             elif self._back_off and self._back_off[0] == target:
                 await trio.sleep_until(self._back_off[1])
                 self._back_off = None
-            elif await self._chain[target].enter():
+            elif await self._chain[target].enter(self._retry.patience):
                 self._probe = self._chain[target].is_open
                 self.label = self._chain[target].label
                 return target
@@ -85,20 +87,32 @@ class Route:
         passed = [self._trouble(index) for index in self._chain if index < target]
         return "; ".join(passed) or "it is the first choice, and may be called again"
 
+    def explain(self, target: int, refusal: str) -> str:
+        """A fatal error, with what had brought the call to that target."""
+        before = f" (called because {self.why(target)})" if target > min(self._chain) else ""
+        return f"{self._chain[target].label}: {refusal}{before}"
+
     def _is_usable(self, target: int) -> bool:
-        return target not in self._spent and self._chain[target].admits()
+        return target not in self._spent and self._chain[target].admits(self._retry.patience)
 
     def _trouble(self, target: int) -> str:
         gate = self._chain[target]
-        cause = self._spent.get(target) or f"has its circuit breaker open: {gate.breaker.cause}"
-        return f"{gate.label} {cause}"
+        if target in self._spent:
+            return f"{gate.label} {self._spent[target]}"
+        if gate.is_open:
+            return f"{gate.label} has its circuit breaker open: {gate.breaker.cause}"
+        return f"{gate.label} has asked for a wait of {gate.wait:.0f} s more"
 
     def _failed(self, target: int, gate: Gate, error: ModelError) -> None:
         retry, asked = self._retry, error.retry_after
+        if error.fault is Fault.THROTTLED:
+            gate.throttled(asked or 0)
+            # A target that answers others meanwhile is only busy, and our turn will come.
+            if self._answers.setdefault(target, gate.answers) != gate.answers:
+                self._answers[target] = gate.answers
+                self._attempts[target] = max(0, self._attempts.get(target, 0) - 1)
         made = self._attempts[target] = self._attempts.get(target, 0) + 1
         too_long = asked is not None and asked > retry.patience
-        if error.fault is Fault.THROTTLED and asked and not too_long:
-            gate.throttled(asked)
         unwell = error.fault is Fault.RETRYABLE
         if made >= retry.attempts or too_long or (unwell and (self._probe or self._spare)):
             what = f"asked for a wait of {asked:g} s" if too_long else f"failed attempt {made}"

@@ -1,5 +1,7 @@
 """Gives each session with work an actor, and keeps one session's failure from the others."""
 
+import contextlib
+import contextvars
 import logging
 import traceback
 import weakref
@@ -89,8 +91,11 @@ class Supervisor:
                 host.doubtful = True  # in case it had already moved on to a session of the same id
         channel.fail(UnknownSession(session))
 
-    async def deliver(self, delivery: Delivery) -> Receipt:
-        """Store a delivery, and run its session here if nobody else does."""
+    async def deliver(self, delivery: Delivery, run: str | None = None) -> Receipt:
+        """Store a delivery, and run its session here if nobody else does.
+
+        The run that the delivery id `run` opens is to see the caller's context variables.
+        """
         if self.stopping:
             raise RuntimeClosed
         has_room = self.places.has_room(delivery.session)
@@ -103,6 +108,8 @@ class Supervisor:
             raise
         if receipt.ours or (not has_room and receipt.agent in self.blueprints):
             self.wake(delivery.session, receipt.claim)
+            if run:
+                self.channel(delivery.session).contexts.setdefault(run, contextvars.copy_context())
         return receipt
 
     def wake(self, session: str, claim: Claim | None = None) -> None:
@@ -147,23 +154,30 @@ class Supervisor:
             self._hosts[session] = _Host(self.channel(session))
             if self.places.has_room(session):
                 self.places.take(session)
-            self._nursery.start_soon(self._look_after, session, name=session)
+            # Whoever happens to wake a session must not lend it their context variables.
+            self.services.context.copy().run(self._nursery.start_soon, self._look_after, session)
         return self._hosts[session]
 
     async def _look_after(self, session: str) -> None:
         host = self._hosts[session]
-        while (host.wanted or host.doubtful) and not self.stopping:
-            channel = host.channel = self.channel(session)
-            try:
-                await (
-                    self._activate(host, channel) if host.wanted else self._abandon(host, session)
-                )
-            except Exception as error:
-                await self._recover(host, channel, _first(error))
-        del self._hosts[session]
-        self.places.leave(session)
+        try:
+            while (host.wanted or host.doubtful) and not self.stopping:
+                await self._attend(host, session)
+        finally:
+            if self.stopping:  # the journal may stay open, and would go on taking us for the owner
+                with contextlib.suppress(WakelineError):
+                    await self.journal.abandon(session)
+            del self._hosts[session]
+            self.places.leave(session)
         if self.stopping and not self._hosts:
             self._all_done.set()
+
+    async def _attend(self, host: _Host, session: str) -> None:
+        channel = host.channel = self.channel(session)
+        try:
+            await (self._activate(host, channel) if host.wanted else self._abandon(host, session))
+        except Exception as error:
+            await self._recover(host, channel, _first(error))
 
     async def _activate(self, host: _Host, channel: Channel) -> None:
         await self.places.wait_for(channel.session)

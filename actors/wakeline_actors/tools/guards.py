@@ -115,7 +115,7 @@ async def _consult(who: str, expected: type, function: Callable[..., Any], *args
             answer = await call_user(function, *args)
         except Refuse:
             raise
-        except (Exception, SystemExit) as error:
+        except Exception as error:
             # Its message may quote what it was there to hold back.
             raise GuardFailed(
                 f"{who} raised {type(error).__name__}", traceback.format_exc()

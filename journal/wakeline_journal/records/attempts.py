@@ -83,6 +83,14 @@ class ReasoningDropped(Record, frozen=True):
     reason: str
 
 
+class MediaDropped(Record, frozen=True):
+    """The provider refused attachments, so a line that names them stands in their place."""
+
+    reason: str
+    latest: bool = False
+    """Whether those of the latest message that has any go too."""
+
+
 class Breaker(Value, frozen=True):
     """The state of a circuit breaker. It is closed while `until` is None."""
 

@@ -34,6 +34,7 @@ AnyRecord: TypeAlias = (
     | attempts.ModelFailed
     | attempts.ModelSwitched
     | attempts.ReasoningDropped
+    | attempts.MediaDropped
     | attempts.BreakerChanged
     | calls.CallChecked
     | calls.ToolStarted

@@ -109,6 +109,8 @@ class Fault(StrEnum):
     OVERFLOW = "overflow"
     REASONING = "reasoning"
     """The provider refused reasoning blocks from earlier replies."""
+    MEDIA = "media"
+    """The provider refused an attachment, or so many of them."""
     FATAL = "fatal"
     INTERRUPTED = "interrupted"
     """A cancel, a shutdown or a crash cut it off."""

@@ -21,10 +21,8 @@ ANY_CONTENT = b""
 def key_of(record: Record) -> str | None:
     """Unique in a session for ever. A request has one key, so it cannot be decided twice."""
     match record:
-        case InputReceived() | InputRefused():
-            return f"message {record.id}"
-        case RetryRequested():
-            return f"retry {record.id}"
+        case InputReceived() | InputRefused() | RetryRequested():
+            return f"id {record.id}"  # one space, since a cancel names its run by this id
         case CancelRequested():
             return f"cancel {record.run}"
         case Decided() if record.decision is not Decision.EXPIRED:

@@ -21,6 +21,7 @@ CREATE INDEX children ON sessions (parent) WHERE parent IS NOT NULL;
 CREATE TABLE labels (
     name BLOB, value BLOB, session INTEGER, PRIMARY KEY (name, value, session)
 ) WITHOUT ROWID;
+CREATE INDEX labelled ON labels (session);
 CREATE TABLE records (
     session INTEGER NOT NULL, seq INTEGER NOT NULL, hash BLOB NOT NULL, body BLOB NOT NULL,
     PRIMARY KEY (session, seq)

@@ -1,6 +1,5 @@
 """A handle on one session: all that a caller can say to it, and read from it."""
 
-import contextvars
 import functools
 import secrets
 import sys
@@ -310,7 +309,7 @@ class Session(Generic[Output]):
         now = self._clock()
         receipt = await self._deliver(letter, id, self._runnable_agents())
         listener = LiveListener(self._journal, self._supervisor.channel(self.id), receipt.after, 0)
-        return RunWatch(self._results(receipt.agent), id, type(letter.record), now), listener
+        return RunWatch(self._results(receipt.agent), id, now), listener
 
     async def _decide(
         self, id: str | int, need: Need, decision: Decision, value: object, by: str
@@ -339,16 +338,13 @@ class Session(Generic[Output]):
                 agent, secrets.token_hex(NONCE_CHARS // 2), self._context or None
             )
         try:
-            receipt = await self._supervisor.deliver(delivery)
+            return await self._supervisor.deliver(delivery, id)
         except StorageFailed as error:
             error.delivery_id = id
             raise
         except UnknownSession as error:
             error.add_note("To begin one, name its agent: runtime.session(id, agent=...)")
             raise
-        if id and receipt.ours and not receipt.duplicate:
-            self._supervisor.channel(self.id).contexts[id] = contextvars.copy_context()
-        return receipt
 
 
 def _name_of(agent: Agent[Any] | str) -> str:

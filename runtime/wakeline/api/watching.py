@@ -67,12 +67,11 @@ class Results:
 class RunWatch:
     """Looks for the result of the run that takes one delivery."""
 
-    def __init__(self, results: Results, delivery: str, kind: type[Record], now: float) -> None:
+    def __init__(self, results: Results, delivery: str, now: float) -> None:
         self.admitted = False
         self.input = 0
         self._results = results
         self.delivery = delivery
-        self._kind = kind
         self._now = now
 
     async def see(self, record: Record) -> Result[Any] | None:
@@ -80,8 +79,8 @@ class RunWatch:
             case ModelReturned():
                 self._results.last_reply = record
             case InputReceived(id=self.delivery) | RetryRequested(id=self.delivery):
-                self.input = record.seq if type(record) is self._kind else self.input
-            case InputRefused(id=self.delivery) if self._kind is InputReceived:
+                self.input = record.seq
+            case InputRefused(id=self.delivery):
                 session = self._results.session
                 raise MessageRefused(f"session {session!r} refused the message: {record.reason}")
             case RunStarted(input=self.input) | Steered(input=self.input):

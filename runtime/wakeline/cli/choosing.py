@@ -3,7 +3,7 @@
 import os
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 import attrs
@@ -13,8 +13,10 @@ from wakeline.agent_files import LoadedAgent, Overrides, load_agent, references
 from wakeline.agent_files.schema import ModelTable
 from wakeline.cli import arguments
 from wakeline.cli.pasting import Flag
+from wakeline_actors.callbacks import HOST
 from wakeline_journal.errors import InvalidInput
 
+LoopFlag = Literal["trio", "asyncio"]
 _COUNT = Parameter(metavar="N", validator=arguments.POSITIVE)
 
 
@@ -53,6 +55,8 @@ class AgentFlags(ModelFlags):
     """The most that one run may cost, in the currency of the model's price."""
     prices: Annotated[Path | None, Parameter(metavar="FILE")] = None
     """A price file, which overrides the price library. Else WAKELINE_PRICES."""
+    loop: LoopFlag = "trio"
+    """The event loop that the agent's async tools and hooks need."""
     yes: Annotated[bool, Parameter(alias="-y")] = False
     """Approve every call without asking, shell commands included."""
 
@@ -60,6 +64,7 @@ class AgentFlags(ModelFlags):
         overrides = Overrides(
             model=self.table, workspace=self.workspace, steps=self.max_steps, cost=self.max_cost
         )
+        use_loop(self.loop)
         loaded = load_agent(self.agent, overrides)
         check_usable(loaded.agent.model)
         return loaded
@@ -77,6 +82,7 @@ class AgentFlags(ModelFlags):
             "--max-steps": self.max_steps,
             "--max-cost": self.max_cost,
             "--prices": self.prices and self.prices.expanduser().absolute(),
+            "--loop": self.loop if self.loop != "trio" else None,
             "--workspace": loaded.root,
         }
         flags: list[Flag] = [(name, str(value)) for name, value in values.items() if value]
@@ -87,6 +93,13 @@ class AgentFlags(ModelFlags):
         if self.agent is None or references.is_toml(self.agent):
             return None
         return Path.cwd() if loaded.root or ".py:" not in self.agent else None
+
+
+def use_loop(loop: LoopFlag) -> None:
+    if loop == "asyncio":
+        from wakeline.bridge.host import SpareLoop
+
+        HOST.set(SpareLoop())
 
 
 def check_usable(model: object) -> None:

@@ -1,13 +1,14 @@
 """What attempts, and the meter's and tracer's records of them, do to a session's state."""
 
-from wakeline_actors.model.messages import AssistantMessage
-from wakeline_actors.session.conversation import Reading, without_reasoning
+from wakeline_actors.model.messages import AssistantMessage, media_of
+from wakeline_actors.session.conversation import Reading, without_media, without_reasoning
 from wakeline_actors.session.fold.compactions import learn_from_overflow, note_reply
 from wakeline_actors.session.fold.rules import open_run, rule
 from wakeline_actors.session.fold.steps import begin_step, spend_time
 from wakeline_actors.session.state import Attempt, Baseline, SessionState, Written
 from wakeline_journal.records.accounts import Moved, Rent, Shape
 from wakeline_journal.records.attempts import (
+    MediaDropped,
     ModelCalled,
     ModelFailed,
     ModelReturned,
@@ -93,6 +94,16 @@ def _reasoning_dropped(state: SessionState, record: ReasoningDropped) -> None:
     conversation.begin_generation(record.seq, list(map(without_reasoning, conversation.messages)))
     state.moves["conversation"] = Moved("conversation", record.kind, record.seq)
     open_run(state).reasoning_dropped = True
+
+
+@rule
+def _media_dropped(state: SessionState, record: MediaDropped) -> None:
+    messages = state.conversation.messages
+    carriers = [at for at, message in enumerate(messages) if media_of(message)]
+    kept = None if record.latest or not carriers else carriers[-1]
+    stripped = [each if at == kept else without_media(each) for at, each in enumerate(messages)]
+    state.conversation.begin_generation(record.seq, stripped)
+    state.moves["conversation"] = Moved("conversation", record.kind, record.seq)
 
 
 @rule

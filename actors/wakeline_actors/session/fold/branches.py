@@ -13,6 +13,7 @@ from wakeline_actors.model.messages import (
 )
 from wakeline_actors.session.conversation import Past
 from wakeline_actors.session.fold.rules import rule
+from wakeline_actors.session.fold.runs import owe_announcement
 from wakeline_actors.session.state import Compacting, SessionState
 from wakeline_journal.records.accounts import Moved
 from wakeline_journal.records.content import Tally, Text, ToolCall
@@ -36,6 +37,7 @@ def _forked(state: SessionState, record: Forked) -> None:
 def _hidden(state: SessionState, record: Hidden) -> None:
     conversation, item, past = state.conversation, record.item, state.conversation.past
     state.hidden.append(item)
+    owe_announcement(state)
     state.queued = [
         replace(said, text=HIDDEN, media=())
         if said.seq == item and isinstance(said, InputReceived)

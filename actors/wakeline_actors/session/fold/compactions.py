@@ -4,6 +4,7 @@ from wakeline_actors.compactor.budget import budget_of
 from wakeline_actors.compactor.rewrite import rewrite
 from wakeline_actors.session.conversation import Reading
 from wakeline_actors.session.fold.rules import rule
+from wakeline_actors.session.fold.runs import owe_announcement
 from wakeline_actors.session.state import Attempt, SessionState
 from wakeline_journal.records.accounts import Moved
 from wakeline_journal.records.attempts import ModelFailed
@@ -22,8 +23,7 @@ from wakeline_journal.records.content import Usage
 @rule
 def _requested(state: SessionState, record: CompactionRequested) -> None:
     state.compacting.request = state.compacting.request or record  # a second joins the first
-    if state.run:
-        state.run.announced = False
+    owe_announcement(state)
 
 
 @rule

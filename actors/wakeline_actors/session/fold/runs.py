@@ -1,5 +1,7 @@
 """What a session's agent, mail and runs do to its state."""
 
+import copy
+
 from wakeline_actors.model.messages import (
     RUNTIME,
     UserMessage,
@@ -37,7 +39,8 @@ _TITLE_CHARS = 80
 
 @rule
 def _opened(state: SessionState, record: SessionOpened) -> None:
-    state.agent, state.nonce, state.context = record.agent, record.nonce, record.context or {}
+    state.agent, state.nonce = record.agent, record.nonce
+    state.context = copy.deepcopy(record.context) if record.context else {}
     state.parent, state.allowance = record.parent, record.allowance
     state.compacting.since = record.time
 

@@ -1,5 +1,6 @@
 """What a reply, and the records of its calls, do to a session's state."""
 
+import copy
 import zlib
 
 from wakeline_actors.model.messages import (
@@ -18,9 +19,14 @@ from wakeline_journal.records.calls import (
     ToolReturned,
     ToolStarted,
 )
-from wakeline_journal.records.content import Stop
+from wakeline_journal.records.content import Json, Stop
 
 _RECENT_STEPS = 8
+
+
+def _own(arguments: dict[str, Json] | None) -> dict[str, Json] | None:
+    """Listeners get the record too, and what they do to it must not change the call."""
+    return None if arguments is None else copy.deepcopy(arguments)
 
 
 def _call(state: SessionState, call: int) -> CallState:
@@ -45,15 +51,15 @@ def begin_step(state: SessionState, reply: AssistantMessage, stop: Stop) -> None
 @rule
 def _call_checked(state: SessionState, record: CallChecked) -> None:
     call = _call(state, record.call)
-    call.stage, call.readonly, call.arguments = Stage.READY, record.readonly, record.arguments
+    call.stage, call.readonly, call.arguments = Stage.READY, record.readonly, _own(record.arguments)
 
 
 @rule
 def _decision_requested(state: SessionState, record: DecisionRequested) -> None:
     call = _call(state, record.call)
-    call.stage, call.request, call.decided = Stage.WAITING, record, None
+    call.stage, call.request, call.decided = Stage.WAITING, copy.deepcopy(record), None
     if record.via is None:
-        call.readonly, call.arguments = record.readonly, record.arguments
+        call.readonly, call.arguments = record.readonly, _own(record.arguments)
     owe_announcement(state)
 
 

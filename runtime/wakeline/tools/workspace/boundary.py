@@ -78,6 +78,7 @@ class Place:
 @contextlib.contextmanager
 def within(root: Path, given: str, context: ToolContext) -> Iterator[Place]:
     """The place that the model named. What the system refuses there is worded for the model."""
+    check_home(root, context)
     try:
         path, journal = _resolved(root, given), JournalFiles(context.journal_files)
         if path in journal:
@@ -85,6 +86,13 @@ def within(root: Path, given: str, context: ToolContext) -> Iterator[Place]:
         yield Place(path, root, journal, context.secrets)
     except OSError as error:
         raise ToolError(f"{given}: {error.strerror or error}.") from None
+
+
+def check_home(root: Path, context: ToolContext) -> None:
+    """A session that the command line tied to one folder does no work in another."""
+    home = context.context.get("workspace")
+    if isinstance(home, str) and Path(home).is_absolute() and Path(home) != root:
+        raise ToolError("This session belongs to another workspace. The call was not run.")
 
 
 def _resolved(root: Path, given: str) -> Path:

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from wakeline.tools.decorator import tool
 from wakeline.tools.definition import Tool
-from wakeline.tools.workspace.boundary import within
+from wakeline.tools.workspace.boundary import check_home, within
 from wakeline.tools.workspace.listing import list_files
 from wakeline.tools.workspace.reading import read_file
 from wakeline.tools.workspace.searching import search_files
@@ -108,6 +108,7 @@ def _shell(root: Path, approval: Approval, usual: float, most: float) -> Tool:
         command: str,
         timeout: Annotated[float, "seconds", Meta(gt=0, le=most)] = usual,
     ) -> ToolOutput:
+        check_home(root, context)
         return await run_command(root, command, timeout, context)
 
     return shell
