@@ -31,6 +31,7 @@ Contender = Peer | Variant
 
 VARIANTS = (
     Variant("wakeline", "wakeline_trio"),
+    Variant("asyncio", "wakeline_asyncio", "through asyncio", (), (Workload.MANY_SESSIONS,)),
     Variant("serve", "wakeline_serve", "through serve", ("server",), (Workload.MANY_SESSIONS,)),
 )
 PEERS = (
