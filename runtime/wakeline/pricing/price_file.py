@@ -54,6 +54,9 @@ def read_price_file(path: str | os.PathLike[str]) -> dict[str, Price]:
         return _prices(msgspec.convert(parsed, _File), file.name)
     except UnicodeDecodeError:
         raise InvalidInput(f"price file {file} is not UTF-8; save it as that") from None
+    except (json.JSONDecodeError, tomllib.TOMLDecodeError) as error:
+        form = "JSON" if isinstance(error, json.JSONDecodeError) else "TOML"
+        raise InvalidInput(f"price file {file}: it is not valid {form}: {error}") from None
     except (OSError, ValueError, RecursionError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InvalidInput(f"price file {file}: {cause}") from None
