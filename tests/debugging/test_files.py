@@ -127,6 +127,15 @@ async def test_a_pi_tree_gives_its_last_branch_and_the_cost_of_all(open_with, di
     assert b"old result" not in body and b"Hm." not in body
 
 
+async def test_what_a_pi_tool_spent_is_counted_and_parts_no_call_from_its_result(open_with):
+    costly = {"message": gives("a", "first")["message"] | {"usage": usage(5)}}
+    data = pi_file(asks("Go"), says("Both", "a", "b", stop="toolUse"), costly, gives("b", "second"))
+    async with open_with() as runtime:
+        await imported(runtime.journal, data)
+        assert await texts(runtime, "pi") == ["Go", "Both", "first", "second"]
+        assert (await runtime.session("pi").info()).overview.tally.cost == Decimal("0.6")
+
+
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [

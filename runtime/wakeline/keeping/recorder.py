@@ -125,6 +125,8 @@ class _Recorder:
         """Of the open calls."""
         self._starts: list[int] = []
         """The last seq before each turn."""
+        self._wasted: list[Wasted] = []
+        """They wait for the open calls' results, as no attempt is made in mid-step."""
 
     def take(self, turn: Turn) -> None:
         self._starts.append(self.state.seq)
@@ -136,15 +138,17 @@ class _Recorder:
             case Returned():
                 self._return(turn)
             case Wasted():
-                self._begin_step(turn.spent)
-                self._fail(turn.spent, Fault.INTERRUPTED, turn.reason, turn.time)
+                self._wasted.append(turn)
             case Condensed():
                 self._condense(turn)
             case _:
                 assert_never(turn)
+        if not self.state.calls:
+            self._write_off()
 
     def finish(self) -> None:
         self._close_step()
+        self._write_off()
         if self.state.run and self.state.run.answer:
             self._end_run(Outcome.COMPLETED)
         self._end_run(Outcome.CANCELLED, "the imported conversation ends here")
@@ -189,7 +193,9 @@ class _Recorder:
         self._close_step()
         self._advance(spent.began)
         if self.state.run is None:
-            self._write(RunStarted(self._write(RetryRequested(f"{IMPORTED}-{self.state.seq}")).seq))
+            self._write(
+                RunStarted(self._write(RetryRequested(f"{IMPORTED}-{self.state.seq + 1}")).seq)
+            )
         if not self.state.conversation.messages:  # some providers want the user to speak first
             self._write(Prompted("The conversation begins."))
 
@@ -216,6 +222,12 @@ class _Recorder:
     def _fail(self, spent: Spent, fault: Fault, reason: str, time: float | None) -> None:
         called = self._call(spent)
         self._end(ModelFailed(called.seq, fault, self._secrets.clean(reason)), spent, time)
+
+    def _write_off(self) -> None:
+        for wasted in self._wasted:
+            self._begin_step(wasted.spent)
+            self._fail(wasted.spent, Fault.INTERRUPTED, wasted.reason, wasted.time)
+        self._wasted.clear()
 
     def _reply(self, reply: Replied) -> None:
         self._begin_step(reply.spent)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import attrs
 from cyclopts import Parameter
@@ -84,6 +84,7 @@ async def replay(
     real: Annotated[list[str] | None, Parameter(metavar="TOOL")] = None,
     ignore: Annotated[list[str] | None, Parameter(metavar="KIND")] = None,
     workspace: Annotated[Path | None, Parameter(metavar="DIR")] = None,
+    loop: Literal["trio", "asyncio"] = "trio",
     journal: JournalFlag = None,
     json: JsonFlag = False,
 ) -> Exit:
@@ -100,6 +101,7 @@ async def replay(
         ignore: A kind of divergence to pass over: prompt, tools, input, checks, results, limits or
             output. May be given more than once.
         workspace: The folder of the agent's workspace tools.
+        loop: The event loop that the agent's async tools and hooks need.
     """
     if agent is None and (real or ignore or workspace):
         raise InvalidInput("--real, --ignore and --workspace go with --agent")
@@ -110,8 +112,10 @@ async def replay(
                 replayed = await debugging.replay(source, id, until, progress=bar)
                 bar.clear()
                 return _report_replay(replayed, until is not None, json)
+            from wakeline.cli.choosing import use_loop
             from wakeline.cli.keyless import load_keyless
 
+            use_loop(loop)
             today = load_keyless(agent, workspace)
             rehearsal = await debugging.replay_agent(
                 source, id, today, real=real or (), ignore=ignore or (), until=until, progress=bar
