@@ -295,6 +295,9 @@ class Journal(Protocol):
         It gives the ids that were deleted. Their owners can record nothing more.
         """
 
+    async def check(self) -> list[str]:
+        """Damage below the records, as to an index, which could hide a whole session."""
+
     async def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
         """Copy the journal, as it is at one moment, to a file that does not exist yet."""
 

@@ -132,3 +132,29 @@ async def test_writes_that_wait_together_share_a_commit(connect, path):
             for claim in claims:
                 nursery.start_soon(journal.append, batch(claim, "note"))
         assert 0 < log.stat().st_size - before < 100 * 4096  # each commit logs a page at least
+
+
+async def test_a_long_read_delays_the_scrub_and_not_the_deletion(connect, path, caplog):
+    async with connect() as journal:
+        await journal.append(batch(await begin(journal), "planted-string"))
+        reader = apsw.Connection(str(path))
+        reader.execute("BEGIN; SELECT count(*) FROM records").fetchall()
+        assert await journal.delete(["s"]) == ["s"]
+        assert "deleted text stays" in caplog.text
+        reader.execute("COMMIT")
+        with trio.move_on_after(0.3):
+            await journal.changed()
+        assert journal.files[1].stat().st_size == 0
+        reader.close()
+    assert b"planted-string" not in path.read_bytes()
+
+
+async def test_damage_outside_the_records_is_found_and_hides_no_session(connect, path):
+    await write_two_sessions(connect)
+    tamper(path, "UPDATE sessions SET context = x'7b22' WHERE id = 's'")
+    async with connect() as journal:
+        assert [info.id for info in await journal.sessions()] == ["t", "s"]
+        assert await journal.check() == []
+    tamper(path, "PRAGMA writable_schema = ON; DELETE FROM sqlite_schema WHERE name = 'children'")
+    async with connect() as journal:
+        assert await journal.check()

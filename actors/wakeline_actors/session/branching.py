@@ -48,12 +48,18 @@ async def fork(
                     await scribe.pace()
             await scribe.pace()
             progress(state.seq)
-        scribe.write(Forked(parent.id, agent, secrets.token_hex(NONCE_CHARS // 2)), now)
-        for call in [call for call in state.calls if call.stage is not Stage.DONE]:
-            scribe.write(ToolReturned(call.call.id, NOT_RUN, error=True), now)
-        if run := state.run:
-            outcome = Outcome.COMPLETED if run.answer else Outcome.CANCELLED
-            scribe.write(RunEnded(run.seq, outcome, "it was forked here", run.reply), now)
+        branch_off(scribe, parent.id, agent, now)
+
+
+def branch_off(scribe: Scribe, parent: str, agent: str, now: float) -> None:
+    """Make a copy of another session's records a session of its own, with nothing left to run."""
+    state = scribe.state
+    scribe.write(Forked(parent, agent, secrets.token_hex(NONCE_CHARS // 2)), now)
+    for call in [call for call in state.calls if call.stage is not Stage.DONE]:
+        scribe.write(ToolReturned(call.call.id, NOT_RUN, error=True), now)
+    if run := state.run:
+        outcome = Outcome.COMPLETED if run.answer else Outcome.CANCELLED
+        scribe.write(RunEnded(run.seq, outcome, "it was forked here", run.reply), now)
 
 
 async def check_hideable(journal: Journal, info: SessionInfo, seq: int) -> None:

@@ -5,8 +5,11 @@ from collections.abc import AsyncIterator, Mapping
 
 import trio
 
+from wakeline_actors.compactor.triggers import COMPACTOR
+from wakeline_actors.meter.meter import Meter
 from wakeline_actors.session.loading import EVERYONE, apply_stored, overview, take_snapshot
 from wakeline_actors.session.state import SessionState
+from wakeline_actors.tracer.tracer import Tracer
 from wakeline_journal.errors import WakelineError
 from wakeline_journal.protocol import Batch, Claim, Draft, Journal
 from wakeline_journal.records import codec, mail
@@ -77,24 +80,34 @@ class Scribe:
 
 @contextlib.asynccontextmanager
 async def open_new_session(
-    journal: Journal, session: str, draft: Draft, *, due: float | None = None
+    journal: Journal,
+    session: str,
+    draft: Draft,
+    *,
+    due: float | None = None,
+    cursors: dict[str, int] | None = None,
 ) -> AsyncIterator[Scribe]:
     """The session appears, whole, when the block ends; if it fails, nothing does.
 
     Unless it is given a `due` time it is inert: nothing resumes it until someone names it.
-    Subscribers see only what is appended later.
+    Unless it is given their `cursors`, subscribers see only what is appended later.
     """
     claim = await journal.draft(draft)
     try:
         scribe = Scribe(journal, claim, SessionState(), session)
         yield scribe
-        owed = [*scribe.state.unmetered, *scribe.state.untraced]
-        cursors = {EVERYONE: scribe.state.seq}
-        cursors |= dict.fromkeys(("meter", "tracer"), min(owed)) if owed else {}
-        if request := scribe.state.compacting.request:
-            cursors["compactor"] = request.seq - 1
-        await scribe.finish(cursors, due, new=True)
+        await scribe.finish(_cursors(scribe.state) if cursors is None else cursors, due, new=True)
     except BaseException:
         with trio.CancelScope(shield=True), contextlib.suppress(WakelineError):
             await journal.delete([claim.session])
         raise
+
+
+def _cursors(state: SessionState) -> dict[str, int]:
+    """At the end, but for the built-in subscribers that still owe the session something."""
+    cursors = {EVERYONE: state.seq}
+    if owed := [*state.unmetered, *state.untraced]:
+        cursors |= dict.fromkeys((Meter.name, Tracer.name), min(owed))
+    if request := state.compacting.request:
+        cursors[COMPACTOR] = request.seq - 1
+    return cursors

@@ -143,6 +143,9 @@ class PostgresDatabase:
     def scrub(self) -> None:
         """Deleted rows leave the server's files in its own time, by vacuum and reuse."""
 
+    def check(self) -> list[str]:
+        return []  # its files are the server's to check
+
     def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
         url, name = shlex.quote(self.address.for_libpq), self.address.schema
         raise InvalidInput(

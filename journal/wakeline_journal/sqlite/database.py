@@ -1,6 +1,7 @@
 """Connections and transactions of a SQLite journal."""
 
 import contextlib
+import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,8 +15,11 @@ from wakeline_journal.sqlite import schema
 from wakeline_journal.sqlite.presence import Presence
 from wakeline_journal.storage.database import Sql
 
+log = logging.getLogger("wakeline")
+
 T = TypeVar("T")
 _BUSY_SECONDS = 60
+_SCRUB_SECONDS = 1
 _BACKUP_PAGES = 4096
 _PRAGMAS = {
     "synchronous": "full",
@@ -31,9 +35,12 @@ class SqliteDatabase:
         self._path = Path(path).expanduser().resolve()
         self._readonly = readonly
         self.location = str(self._path)
-        self.files = tuple(Path(f"{self._path}{end}") for end in ("", "-wal", "-shm", "-owners"))
+        self.files = tuple(
+            Path(f"{self._path}{end}") for end in ("", "-wal", "-shm", "-journal", "-owners")
+        )
         self._presence = Presence(self.files[-1])
         self.owner = self._presence.token
+        self._log_is_stale = False
         self._readers: list[apsw.Connection] = []
         with self._explained("open"):
             if not readonly:
@@ -86,16 +93,32 @@ class SqliteDatabase:
         return self._presence.is_alive(owner)
 
     def poll(self) -> bool:
+        if self._log_is_stale:
+            self._empty_log(0)
         with self._explained("read"):
             before, self._version = self._version, self._writer.pragma("data_version")
         return bool(before != self._version)
 
     def scrub(self) -> None:
+        self._empty_log(_SCRUB_SECONDS)
+        if self._log_is_stale:
+            log.warning("deleted text stays in %s until a long read has ended", self.files[1])
+
+    def check(self) -> list[str]:
+        with self.reading() as sql:
+            return [line for (line,) in sql.execute("PRAGMA integrity_check(10)") if line != "ok"]
+
+    def _empty_log(self, patience: float) -> None:
+        """It needs a moment with no reader. Nobody can write meanwhile, so it waits little."""
         with self._explained("scrub"):
-            # Before 3.55, rebalancing a page leaves copies of its rows that secure_delete misses.
-            if apsw.SQLITE_VERSION_NUMBER < 3_055_000:
-                self._writer.execute("VACUUM")
-            self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+            self._writer.set_busy_timeout(int(patience * 1000))
+            try:
+                self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+                self._log_is_stale = False
+            except apsw.BusyError:
+                self._log_is_stale = True
+            finally:
+                self._writer.set_busy_timeout(_BUSY_SECONDS * 1000)
 
     def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
         with self._explained(f"copy to {path} the"), contextlib.ExitStack() as undo:

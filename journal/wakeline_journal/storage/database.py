@@ -56,6 +56,9 @@ class Database(Protocol):
     def scrub(self) -> None:
         """Take what has been deleted out of the files. Never beside `writing`."""
 
+    def check(self) -> list[str]:
+        """What the engine finds wrong with its own files."""
+
     def backup(self, path: Path, progress: Callable[[int, int], None]) -> None: ...
 
     def close(self) -> None: ...

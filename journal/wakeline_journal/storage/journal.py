@@ -70,6 +70,9 @@ class SqlJournal:
 
         return await self._offload(self._database.retrying, remove, limiter=self.writer.turn)
 
+    async def check(self) -> list[str]:
+        return await self._offload(self._database.check, limiter=self._readers)
+
     async def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
         await self._offload(self._database.backup, path, progress, limiter=self._readers)
 

@@ -50,6 +50,13 @@ class Row(msgspec.Struct, gc=False):
         except ValueError:
             return Overview()  # a cache, which the next owner writes afresh
 
+    def read_context(self) -> dict[str, Json]:
+        """A copy of what the first record says. `verify` compares the two."""
+        try:
+            return msgspec.json.decode(self.context, type=dict[str, Json])
+        except (ValueError, TypeError):
+            return {}
+
     def is_held(self, sql: Sql, database: Database) -> bool:
         return bool(self.held and self.owner and database.is_alive(sql, self.owner))
 
@@ -58,7 +65,7 @@ class Row(msgspec.Struct, gc=False):
             self.id,
             self.number,
             self.agent,
-            msgspec.json.decode(self.context),
+            self.read_context(),
             self.parent,
             self.created,
             self.updated,

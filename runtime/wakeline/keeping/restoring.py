@@ -1,7 +1,5 @@
 """Puts the sessions of an export into a journal, byte for byte."""
 
-import contextlib
-import secrets
 from collections.abc import AsyncIterator, Iterable
 
 import attrs
@@ -10,19 +8,17 @@ import trio
 
 from wakeline.keeping.export_reader import Blob, ExportReader, Item, Unread
 from wakeline.keeping.exporting import Heading
-from wakeline_actors.session.blueprint import NONCE_CHARS
-from wakeline_actors.session.branching import NOT_RUN
-from wakeline_actors.session.loading import EVERYONE, apply_stored
-from wakeline_actors.session.scribe import Scribe
-from wakeline_actors.session.state import SessionState, Stage
-from wakeline_journal.errors import InvalidInput, JournalDamaged, WakelineError
+from wakeline_actors.session.branching import branch_off
+from wakeline_actors.session.loading import apply_stored
+from wakeline_actors.session.scribe import Scribe, open_new_session
+from wakeline_actors.session.state import SessionState
+from wakeline_journal.errors import InvalidInput, JournalDamaged
 from wakeline_journal.protocol import Draft, Journal
-from wakeline_journal.records.calls import ToolReturned
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest
 from wakeline_journal.records.mail import key_of
 from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import Forked, InputReceived, Outcome, RunEnded
+from wakeline_journal.records.session import Forked, InputReceived
 
 _BETWEEN_CHECKPOINTS = 1000
 
@@ -117,23 +113,20 @@ class _Restorer:
 
     async def run(self, items: Iterable[Item], wake: bool, now: float) -> None:
         heading, placing = self._heading, self._placing
-        claim = await self._journal.draft(Draft(heading.agent, heading.context, heading.created))
-        try:
-            scribe = Scribe(self._journal, claim, SessionState(), placing.id)
+        draft = Draft(heading.agent, heading.context, heading.created)
+        cursors, due = (None, None) if placing.as_fork else (heading.cursors, heading.due)
+        opening = open_new_session(
+            self._journal, placing.id, draft, due=due if wake else None, cursors=cursors
+        )
+        async with opening as scribe:
             for item in items:
                 await self._take(scribe, item)
             scribe.state.parent = placing.parent
             if placing.as_fork:
-                _branch_off(scribe, heading.session, now)
-                await scribe.finish({EVERYONE: scribe.state.seq}, None, new=True)
+                branch_off(scribe, heading.session, scribe.state.agent, now)
             else:
                 for record in self._delivered:
                     scribe.remember(record)
-                await scribe.finish(heading.cursors, heading.due if wake else None, new=True)
-        except BaseException:
-            with trio.CancelScope(shield=True), contextlib.suppress(WakelineError):
-                await self._journal.delete([claim.session])
-            raise
 
     async def _take(self, scribe: Scribe, item: Item) -> None:
         match item:
@@ -163,13 +156,3 @@ class _Restorer:
             self._delivered.append(msgspec.structs.replace(record, text=""))
         elif key_of(record):
             self._delivered.append(record)
-
-
-def _branch_off(scribe: Scribe, original: str, now: float) -> None:
-    state = scribe.state
-    scribe.write(Forked(original, state.agent, secrets.token_hex(NONCE_CHARS // 2)), now)
-    for call in [call for call in state.calls if call.stage is not Stage.DONE]:
-        scribe.write(ToolReturned(call.call.id, NOT_RUN, error=True), now)
-    if run := state.run:
-        outcome = Outcome.COMPLETED if run.answer else Outcome.CANCELLED
-        scribe.write(RunEnded(run.seq, outcome, "it was forked here", run.reply), now)

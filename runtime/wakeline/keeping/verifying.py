@@ -20,7 +20,7 @@ class Verification:
     """How many are sound, from the first on."""
     problem: str | None = None
     damaged_record: int | None = None
-    """The seq of the first that is not. None also if the problem is with unread mail."""
+    """The seq of the first that is not. None also if the problem is in no record."""
 
 
 async def verify(
@@ -46,6 +46,8 @@ async def verify(
             if session is not None:  # otherwise it was deleted since it was listed
                 raise
         done += size
+    if session is None and (problems := await journal.check()):
+        raise JournalDamaged(f"the file {journal.location} is damaged: {'; '.join(problems)}")
 
 
 async def _verify(
@@ -61,6 +63,9 @@ async def _verify(
             advance(sound)
     except (JournalDamaged, UnsupportedFormat) as error:
         return Verification(session, sound, _cause(error, sound + 1), sound + 1)
+    info = await reading.find(journal, session)
+    if (info.agent, info.context) != (state.agent, state.context):
+        return Verification(session, sound, "its agent or context differs from its records'")
     try:
         for mail in await journal.inbox(session):
             await _check_blobs(journal, mail.record, sound_blobs)

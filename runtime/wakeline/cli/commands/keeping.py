@@ -157,7 +157,7 @@ async def _report(journal: Journal, found: keeping.Verification, salvage: bool, 
     if json:
         extra = {"salvaged": saved} if salvage else {}
         return terminal.out_json({"ok": found.problem is None, **attrs.asdict(found), **extra})
-    place = f"record {found.damaged_record}" if found.damaged_record else "unread mail"
+    place = f"record {found.damaged_record}" if found.damaged_record else "outside its records"
     terminal.out((f"session {terminal.name(found.session)}, {place}: ", "red"), f"{found.problem}")
     if saved:
         terminal.out(f"  records 1 to {found.records} are saved as session {terminal.name(saved)}")
