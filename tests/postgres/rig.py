@@ -15,7 +15,7 @@ DEADLINE = 90
 def absent(what):
     if os.environ.get("WAKELINE_REQUIRE_SERVERS"):
         pytest.fail(f"{what} is not installed, and WAKELINE_REQUIRE_SERVERS is set")
-    pytest.skip(f"{what} is not installed")
+    pytest.skip(f"{what} is not installed", allow_module_level=True)
 
 
 def require(module):

@@ -1,0 +1,15 @@
+"""Temporal as the orchestrator: workflows run turns, and the conversation stays in the journal."""
+
+from wakeline.temporal.plugin import WakelinePlugin
+from wakeline.temporal.turns import Decision, Pending, Turn, TurnResult
+from wakeline.temporal.workflows import cancel_turn, run_turn
+
+__all__ = [
+    "Decision",
+    "Pending",
+    "Turn",
+    "TurnResult",
+    "WakelinePlugin",
+    "cancel_turn",
+    "run_turn",
+]

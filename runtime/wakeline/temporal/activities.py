@@ -1,0 +1,151 @@
+"""The activities. Every step in them has a fixed key, so that a retry repeats nothing."""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import Any, assert_never
+
+import msgspec
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+import wakeline
+from wakeline.api.names import checked_name
+from wakeline.temporal.turns import CANCEL_TURN, RUN_TURN, Decision, Pending, Turn, TurnResult
+from wakeline_journal.protocol import Delivery
+from wakeline_journal.records.session import CancelRequested
+
+_PENDING_BYTES = 200_000
+"""For all of a result's pending calls. Temporal takes no payload over 2 MB."""
+_HEARTBEAT_SECONDS = 1.0
+_PASSING = (
+    wakeline.StorageFailed,
+    wakeline.QueueFull,
+    wakeline.RuntimeClosed,
+    wakeline.SessionCrashed,
+)
+
+
+class Activities:
+    def __init__(self, runtime: wakeline.Runtime) -> None:
+        if runtime.cross is None:
+            raise wakeline.InvalidInput("Temporal needs a runtime that was opened under asyncio")
+        self._runtime = runtime
+        self._cross = runtime.cross
+
+    @activity.defn(name=RUN_TURN)
+    async def run_turn(self, turn: Turn) -> TurnResult:
+        turn = dataclasses.replace(turn, id=turn.id or _derived_id(activity.info()))
+        with _heartbeats(), _as_failures():
+            try:
+                return _result(turn, await self._run(turn))
+            except wakeline.RunFailed as failure:
+                details = _result(turn, failure.result)
+                raise ApplicationError(
+                    str(failure), details, type="RunFailed", non_retryable=True
+                ) from None
+            except asyncio.CancelledError:
+                # After a shutdown or a time-out, the next attempt wants the run as it is.
+                if (why := activity.cancellation_details()) and why.cancel_requested:
+                    await self._cancel(turn)
+                raise
+
+    @activity.defn(name=CANCEL_TURN)
+    async def cancel_turn(self, turn: Turn) -> None:
+        with _as_failures():
+            await self._cancel(turn)
+
+    async def _run(self, turn: Turn) -> wakeline.Result[Any]:
+        if turn.retry and turn.text is not None:
+            raise wakeline.InvalidInput("a turn that retries a run has no text")
+        session = self._session(turn)
+        for decision in turn.decisions:
+            await _decide(session, decision)
+        if turn.text is not None:
+            return await session.run(turn.text, turn.id)
+        return await (session.retry(turn.id) if turn.retry else session.wait())
+
+    async def _cancel(self, turn: Turn) -> None:
+        """It names the turn's own run, which may be queued behind another's."""
+        session, supervisor = self._session(turn), self._runtime.supervisor
+        with contextlib.suppress(wakeline.UnknownSession):
+            if turn.text is None and not turn.retry:
+                await session.cancel()
+                return
+            if turn.id is None:
+                raise wakeline.InvalidInput("a turn to cancel needs its id; see Turn.rejoin")
+            cancel = CancelRequested(checked_name("a delivery id", turn.id))
+            delivery = Delivery.of(session.id, cancel, round(supervisor.services.clock(), 3))
+            await self._cross(functools.partial(supervisor.deliver, delivery))
+
+    def _session(self, turn: Turn) -> wakeline.Session[Any]:
+        return self._runtime.session(turn.session, turn.agent, turn.context)
+
+
+async def _decide(session: wakeline.Session[Any], made: Decision) -> None:
+    match made.decision:
+        case "approved":
+            await session.approve(made.id, made.by)
+        case "denied":
+            await session.deny(made.id, made.value, made.by)
+        case "answered":
+            await session.answer(made.id, made.value, made.by)
+        case "applied" | "not_applied" | "unknown":
+            await session.resolve(made.id, made.decision, made.value, made.by)
+        case _:
+            assert_never(made.decision)
+
+
+def _derived_id(info: activity.Info) -> str:
+    """The run's id and not the workflow's, since each run counts its activities from 1 again."""
+    return f"temporal-{info.workflow_run_id or info.activity_run_id}-{info.activity_id}"
+
+
+def _result(turn: Turn, result: wakeline.Result[Any]) -> TurnResult:
+    text = result.text[: max(0, turn.reply_chars)]
+    return TurnResult(
+        result.session,
+        turn.id or "",
+        result.outcome.value,
+        text,
+        len(text) < len(result.text),
+        [_pending(item, _PENDING_BYTES // len(result.pending)) for item in result.pending],
+        None if result.usage is None else msgspec.structs.asdict(result.usage),
+        None if result.cost is None else str(result.cost),
+        result.currency,
+    )
+
+
+def _pending(item: wakeline.Pending, room: int) -> Pending:
+    fits = len(msgspec.json.encode([item.arguments, item.payload])) <= room
+    arguments, payload = (item.arguments, item.payload) if fits else (None, None)
+    return Pending(item.id, item.kind.value, item.tool, arguments, payload, item.expires)
+
+
+@contextlib.contextmanager
+def _heartbeats() -> Iterator[None]:
+    """A cancel reaches an activity only in answer to one. The SDK thins them out."""
+    timeout = activity.info().heartbeat_timeout
+    pause = min(_HEARTBEAT_SECONDS, timeout.total_seconds() / 4) if timeout else _HEARTBEAT_SECONDS
+
+    async def beat() -> None:
+        while True:
+            activity.heartbeat()
+            await asyncio.sleep(pause)
+
+    beating = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        beating.cancel()
+
+
+@contextlib.contextmanager
+def _as_failures() -> Iterator[None]:
+    try:
+        yield
+    except wakeline.WakelineError as error:
+        kind, lasting = type(error).__name__, not isinstance(error, _PASSING)
+        raise ApplicationError(str(error), type=kind, non_retryable=lasting) from None
