@@ -290,7 +290,7 @@ class Journal(Protocol):
         """Begin a session with no records, under an id of the journal's choosing."""
 
     async def delete(self, sessions: Collection[str]) -> list[str]:
-        """Delete these and their descendants, and leave none of their text in the files.
+        """Delete these and their descendants, and leave none of their text in `files`.
 
         It gives the ids that were deleted. Their owners can record nothing more.
         """

@@ -74,6 +74,18 @@ async def test_a_role_needs_only_a_schema_of_its_own(server, admin, schema):
         assert await notes_of(journal) == ["kept"]
 
 
+async def test_a_reader_needs_only_to_select(connect, server, admin, schema):
+    async with connect() as journal:
+        await journal.append(batch(await begin(journal), "kept"))
+    admin(
+        f"CREATE ROLE {schema} LOGIN PASSWORD 'reader'; GRANT USAGE ON SCHEMA {schema} TO {schema};"
+        f" GRANT SELECT ON ALL TABLES IN SCHEMA {schema} TO {schema}"
+    )
+    url = f"postgresql://{schema}:reader@127.0.0.1:{server.port}/postgres?schema={schema}"
+    async with wakeline.open_journal(url, readonly=True) as journal:
+        assert (await listed(journal), await notes_of(journal)) == (["s"], ["kept"])
+
+
 async def test_a_database_that_cannot_hold_every_name_is_refused(server, admin, schema):
     admin(f"CREATE DATABASE {schema} ENCODING 'LATIN1' TEMPLATE template0")
     with pytest.raises(errors.UnsupportedFormat, match=r"LATIN1.*UTF8"):

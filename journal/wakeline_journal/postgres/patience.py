@@ -1,5 +1,6 @@
 """Which of PostgreSQL's failures will pass, and for how long they are waited out."""
 
+import logging
 import math
 import random
 import time
@@ -8,6 +9,8 @@ from typing import TypeVar
 
 import psycopg
 import trio
+
+log = logging.getLogger("wakeline")
 
 T = TypeVar("T")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
@@ -46,7 +49,7 @@ class Patience:
             except psycopg.Error as error:
                 now, is_first = time.monotonic(), first_failure == math.inf
                 if is_disconnection(error):
-                    self._down_since = min(self._down_since, now)
+                    self._note_outage(now)
                 elif not is_contention(error):
                     raise
                 first_failure = min(first_failure, self._down_since, now)
@@ -58,3 +61,8 @@ class Patience:
             trio.from_thread.check_cancelled()
             time.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _note_outage(self, now: float) -> None:
+        if self._down_since == math.inf:
+            self._down_since = now
+            log.warning("lost a connection to the journal; trying again for %g s", self._seconds)

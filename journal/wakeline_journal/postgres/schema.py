@@ -29,6 +29,7 @@ CREATE TABLE sessions (
 CREATE INDEX unfinished ON sessions (due, number) WHERE due IS NOT NULL;
 CREATE INDEX children ON sessions (parent) WHERE parent IS NOT NULL;
 CREATE INDEX mailed ON sessions (owner) WHERE unread > 0;
+CREATE INDEX waiting ON sessions (number) WHERE pending > 0;
 CREATE TABLE labels (session bigint, name bytea, value bytea NOT NULL, PRIMARY KEY (session, name));
 CREATE INDEX labelled ON labels (name, value, session);
 CREATE TABLE records (
