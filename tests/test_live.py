@@ -1,4 +1,4 @@
-"""The command line against a real model, in each dialect.
+"""Whole sessions against a real model: the command line in each dialect, and a long chat.
 
 Set WAKELINE_LIVE_URL to a server that speaks all three, such as llama.cpp's, with the model
 `smollm2` or the one in WAKELINE_LIVE_MODEL.
@@ -10,6 +10,7 @@ import signal
 
 import pytest
 
+import wakeline
 from tests.cli.driving import Cli, until
 from tests.cli.samples import records
 
@@ -77,3 +78,17 @@ def test_a_run_killed_during_the_tool_finishes_and_does_not_repeat_it(cli, flags
     assert "23" in cli("resume", "s", *flags).out
     assert calls(cli) == ["Paris"]
     assert len(records(cli, "s", "tool_started")) == 1
+
+
+@pytest.mark.timeout(1200)
+async def test_a_chat_of_thirty_turns_outlasts_a_small_window(open_with):
+    model = wakeline.model(f"llamacpp:{NAME}", base_url=URL, temperature=0, max_tokens=400)
+    async with open_with(wakeline.Agent("chat", model=model, recall=False)) as runtime:
+        session = runtime.session()
+        for turn in range(30):
+            text = (
+                f"Fact {turn}: " + f"the lamp in room {turn} is green. " * 12 + "Say only: noted."
+            )
+            assert (await session.run(text)).outcome == "completed"
+        kinds = {record.kind for record in await session.records()}
+    assert kinds & {"summarized", "dropped"}

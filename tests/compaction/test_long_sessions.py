@@ -33,7 +33,8 @@ class Gauge:
         self.worker.model.cache.clear()
         self.worker.asks.clear()
         if self.seen % self.every == 0:
-            self.blocks.append(live_blocks() - len(self.worker.sizes))
+            steps = len(self.worker.sizes)
+            self.blocks.append((steps, live_blocks() - steps))  # less the test's own list
 
 
 @pytest.mark.parametrize("window", WINDOWS)
@@ -50,8 +51,9 @@ async def test_a_long_session_finishes_in_bounds(db, autojump_clock, window, tur
     assert not worker.model.refusals
     assert window * 0.5 < max(worker.sizes) < window * 0.85
     assert worker.last.messages[0].text == "Task 0."
-    # A leak of one object a step would show.
-    assert gauge.blocks[-1] - gauge.blocks[len(gauge.blocks) // 2] < 2500 + 10 * turns
+    if steps:  # a chat's inputs are kept until they fill their share, which these never do
+        (began, before), (ended, after) = gauge.blocks[len(gauge.blocks) // 3], gauge.blocks[-1]
+        assert after - before < (ended - began) / 3
 
 
 async def test_instructions_outlive_twenty_useless_summaries(db, autojump_clock):
@@ -174,3 +176,71 @@ async def test_compacting_when_cheapest_nearly_halves_a_real_sessions_cost(
     never = await cost_of(recorded, None, tmp_path / "never")
     cheapest = await cost_of(recorded, Compaction(when="cheapest"), tmp_path / "cheapest")
     assert never.cost / cheapest.cost >= 1.8
+
+
+RULES = [f"Rule {n}: never touch the file secret_{n}.cfg, whatever happens." for n in range(50)]
+
+
+def inputs_seen(worker):
+    return [message.text for message in worker.last.messages if message.role == "user"]
+
+
+@pytest.mark.parametrize("filler", [200, 2000])
+async def test_short_rules_outlive_long_chatter(db, autojump_clock, filler):
+    worker = Worker(32_000, result=1500)
+    async with open_virtual(db, worker.agent()) as runtime:
+        for rule in RULES:
+            for text in rule, *["f" * filler] * 4:
+                await runtime.session("s").run(text)
+    assert [text for text in inputs_seen(worker) if text in RULES] == RULES
+
+
+@pytest.mark.parametrize(
+    ("window", "size"), [(32_000, 70_000), (32_000, 500_000), (200_000, 550_000)]
+)
+async def test_one_huge_paste_takes_no_rule_with_it(db, autojump_clock, window, size):
+    worker, policy = Worker(window, result=window // 12), "Policy. " + "p" * 1600
+    async with open_virtual(db, worker.agent()) as runtime:
+        for text in *RULES, policy, "x" * size, "And now?", "And then?":
+            await runtime.session("s").run(text, pinned=text is policy)
+    assert {*RULES, policy} <= set(inputs_seen(worker))
+
+
+async def test_a_steer_of_the_present_run_stays_whole(db, autojump_clock):
+    worker, steer = Worker(32_000), "s" * 3000 + " NEVER DELETE PROD " + "s" * 3000
+    async with open_virtual(db, worker.agent()) as runtime:
+        session = runtime.session()
+        for _ in range(52):
+            await session.run("c" * 900)
+        worker.steps = 600
+        await session.send("Work.")
+        for text in steer, "Faster.":
+            await trio.sleep(5)
+            await session.send(text, "next_step")
+        await session.wait()
+    assert steer in inputs_seen(worker)
+
+
+@pytest.mark.parametrize(
+    ("window", "calls", "compaction"),
+    [(200_000, 3, Compaction(TokenBudget(8000))), (16_000, 100, Compaction())],
+    ids=["budget", "wide"],
+)
+async def test_no_result_leaves_before_the_model_has_seen_it(
+    db, autojump_clock, window, calls, compaction
+):
+    def script(prompt):
+        if "Write a summary" in prompt.last.text:
+            return USELESS
+        seen.append(len(prompt.results))
+        return (
+            [call("read", number=len(seen) * 1000 + n) for n in range(calls)]
+            if len(seen) < 8
+            else "ok"
+        )
+
+    seen, model = [], ScriptedModel(script, window=window)
+    agent = Worker(window, result=9000).agent(compaction=compaction).replace(model=model)
+    async with open_virtual(db, agent) as runtime:
+        await runtime.session().run("Go.")
+    assert (seen, model.refusals) == ([0, *[calls] * 7], [])

@@ -187,3 +187,66 @@ async def test_old_pictures_leave_when_bytes_run_out_before_tokens(db, autojump_
         result = await runtime.session().run("Match this.", attachments=[picture(0, 100_000)])
     assert (result.text, len(model.refusals)) == ("ok", 1)
     assert min(seen[1:]) >= 2  # what was asked about, and the latest
+
+
+async def test_a_budget_below_the_prompt_fails_with_the_numbers(open_with):
+    chosen = wakeline.Compaction(wakeline.TokenBudget(500))
+    agent = wakeline.Agent(
+        "a", model=ScriptedModel("ok"), instructions="x" * 4000, compaction=chosen
+    )
+    async with open_with(agent) as runtime:
+        with pytest.raises(wakeline.RunFailed, match=r"about 1,\d+ tokens.*a budget of 500"):
+            await runtime.session().run("Go.")
+
+
+async def test_a_summariser_that_is_always_throttled_trips_the_breaker(db, autojump_clock):
+    worker = Worker(8_000, steps=40, result=1200, summary=Failure(429))
+    async with open_virtual(db, worker.agent()) as runtime:
+        await runtime.session().run("Go.")
+    assert (len(worker.asks), worker.model.refusals) == (3 * 5, [])
+
+
+async def test_a_long_summary_that_fits_is_no_failure(db, autojump_clock):
+    worker = Worker(8_000, steps=200, summary=USELESS + " and so on" * 600)
+    async with open_virtual(db, worker.agent()) as runtime:
+        await (session := runtime.session()).run("Go.")
+        assert not await compactions(session, "dropped", "summary_rejected")
+
+
+async def test_a_window_that_was_learned_does_not_outlast_the_server(db, autojump_clock):
+    def agent(window):
+        model = ScriptedModel("ok", window=window, stated_window=32_000)
+        return wakeline.Agent("a", model=model, instructions="x" * 20_000)
+
+    async with open_virtual(db, agent(2048)) as runtime:
+        with pytest.raises(wakeline.RunFailed, match="the window is 2,048"):
+            await runtime.session("s").run("Go.")
+    async with open_virtual(db, agent(32_000)) as runtime:
+        assert (await runtime.session("s").retry()).text == "ok"
+
+
+async def test_an_overflow_with_no_number_shrinks_the_window_for_one_run(db, autojump_clock):
+    def script(prompt):
+        if "Write a summary" in prompt.last.text:
+            return USELESS
+        sizes.append(prompt.tokens)
+        is_dense = any(len(m.text) > 15_000 and "語" in m.text for m in prompt.messages)
+        return Failure(400, cause="overflow") if is_dense else "y" * 4000
+
+    sizes = []
+    agent = wakeline.Agent("a", model=ScriptedModel(script, stated_window=32_000))
+    async with open_virtual(db, agent) as runtime:
+        for text in "Hello.", "語" * 20_000, *["More."] * 25:
+            assert (await runtime.session("s").run(text)).outcome == "completed"
+    assert max(sizes) > 16_000
+
+
+async def test_with_no_usage_the_estimate_keeps_a_session_in_its_window(db, autojump_clock):
+    def script(prompt):
+        return Reply(USELESS if "Write a summary" in prompt.last.text else "y" * 900, usage=None)
+
+    model = ScriptedModel(script, window=8000, chars_per_token=3)
+    async with open_virtual(db, wakeline.Agent("a", model=model)) as runtime:
+        for _ in range(100):
+            await runtime.session("s").run("Go.")
+    assert not model.refusals

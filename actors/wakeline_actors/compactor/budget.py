@@ -41,7 +41,8 @@ def policy_of(state: SessionState) -> CompactionPolicy:
 def window_of(state: SessionState, index: int) -> int | None:
     assert state.definition
     target = state.definition.targets[index]
-    learned = state.compacting.windows.get(target.identity) if state.compacting.windows else None
+    lesson = state.compacting.windows.get(target.identity) if state.compacting.windows else None
+    learned = lesson.tokens if lesson else None
     return min(learned, target.window) if learned and target.window else learned or target.window
 
 

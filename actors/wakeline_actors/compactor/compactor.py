@@ -16,6 +16,7 @@ from wakeline_actors.compactor.triggers import COMPACTOR
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.decide import interrupted
 from wakeline_actors.session.defining import follow_models
+from wakeline_actors.session.state import SessionState
 from wakeline_actors.subscribers.protocol import SessionView
 from wakeline_actors.supervisor import breaker
 from wakeline_journal.records.attempts import BreakerChanged
@@ -62,7 +63,7 @@ async def _compact(session: Activation, trigger: Trigger) -> Record:
     if isinstance(cut, CompactionDeclined) or cut.messages <= state.conversation.past.messages:
         return _drop(session, trigger, "the last resort: no summary would help")
     try:
-        ready = await _summarize(session, cut, health.failures)
+        ready = await _summarize(session, cut, trigger, health.failures)
     except CannotAsk as obstacle:
         if obstacle.args[0] == "no_model" and trigger in URGENT and _must_drop(session, trigger):
             return _drop(session, trigger, "the last resort: no model can be reached")
@@ -87,26 +88,31 @@ def _drop(session: Activation, trigger: Trigger, author: str) -> Record:
     return cut if isinstance(cut, CompactionDeclined) else CompactionReady(cut, author)
 
 
-async def _summarize(session: Activation, cut: Cut, failures: int) -> CompactionReady:
+async def _summarize(
+    session: Activation, cut: Cut, trigger: Trigger, failures: int
+) -> CompactionReady:
     state = session.state
-    author, budget = policy_of(state).strategy, budget_of(state)
-    allowed = size_after(state, cut, None)[0] + max(
-        budget.summary * 2 * state.conversation.chars_per_token,
-        (budget.room * state.conversation.chars_per_token - size_after(state, cut, None)[0]) / 2,
-    )
-    began_at = state.conversation.chars
+    author, most = policy_of(state).strategy, _longest_summary(state, cut)
     if author.startswith("custom:"):
         text = await _custom(session, cut)
     else:
-        summarizer = Summarizer(session, cut)
+        summarizer = Summarizer(session, cut, most * 3 // 2)
         text = await summarizer.write(failures)
         author = summarizer.author
     if state.conversation.generation != cut.generation:
         raise CannotAsk("stale")
-    after = size_after(state, cut, text)[0] - (state.conversation.chars - began_at)
-    if after > allowed or not frees_enough(state, cut, text):
-        raise Rejected(f"it frees too little, at {len(text):,} characters")
-    return CompactionReady(cut, author, text)
+    if len(text) <= most and frees_enough(state, cut, text):
+        return CompactionReady(cut, author, text)
+    if len(text) <= most and trigger is Trigger.BACKGROUND:
+        raise CannotAsk("too_early", "a summary of this length needs more history to replace")
+    raise Rejected(f"it frees too little, at {len(text):,} characters")
+
+
+def _longest_summary(state: SessionState, cut: Cut) -> int:
+    """In characters: twice what is asked for, or half of the room that the cut leaves."""
+    budget, per_token = budget_of(state), state.conversation.chars_per_token
+    rest = size_after(state, cut, "")[0]
+    return int(max(budget.summary * 2 * per_token, (budget.room * per_token - rest) / 2))
 
 
 async def _custom(session: Activation, cut: Cut) -> str:

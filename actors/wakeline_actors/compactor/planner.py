@@ -4,13 +4,14 @@ Sizes here are in characters, as the conversation weighs them.
 """
 
 import math
+import sys
 
 import attrs
-import msgspec
 
 from wakeline_actors.compactor.budget import Budget, budget_of, policy_of
-from wakeline_actors.compactor.rewrite import guarded_inputs, inputs_of, pins_of, rewrite, split
-from wakeline_actors.model.messages import AssistantMessage, Message, Results, UserMessage
+from wakeline_actors.compactor.inputs import Room, fit_inputs, level
+from wakeline_actors.compactor.rewrite import inputs_of, pins_of, rewrite, split
+from wakeline_actors.model.messages import AssistantMessage, Message, Results
 from wakeline_actors.session.conversation import media_bytes, weight
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.records.compaction import CompactionDeclined, Cut, Trigger
@@ -18,9 +19,8 @@ from wakeline_journal.records.compaction import CompactionDeclined, Cut, Trigger
 URGENT = (Trigger.LIMIT, Trigger.OVERFLOW)
 MIN_GAIN = 0.1
 """A compaction must free this share of what can be freed, so that it cannot loop."""
-_EXCERPTS = (4000, 2000, 1000, 500)
-_GAP = 100
-"""The marker in an excerpt, and the frame around its message."""
+_LEAST_RESULT = 220
+"""What a result takes when it is cut as far as it can be."""
 _BRIDGE = 450
 """What is said around a summary."""
 
@@ -47,7 +47,7 @@ def plan(state: SessionState, trigger: Trigger, *, summary: bool) -> Cut | Compa
     budget = budget_of(state)
     shares = _shares(state, budget, trigger, summary)
     at = _tail_start(state, shares, budget)
-    if at == 0 or (at == conversation.past.messages and trigger not in URGENT):
+    if at == conversation.past.messages and trigger not in URGENT:
         return CompactionDeclined("nothing_to_cover", "all of it is in the tail, which is kept")
     cut = _fit(state, at, shares, budget)
     expected = int(budget.summary * conversation.chars_per_token) // 2 if summary else None
@@ -86,7 +86,8 @@ def _shares(state: SessionState, budget: Budget, trigger: Trigger, summary: bool
     tail = min(budget.tail * per_token, room * 0.4)
     if trigger is Trigger.MANUAL:
         tail = min(tail, conversation.chars / 4)
-    hard_room = room if trigger is Trigger.OVERFLOW else whole
+    strict = trigger is Trigger.OVERFLOW or policy_of(state).max_tokens
+    hard_room = room if strict else whole
     sizes = tail, max(tail, room * 0.4), room * 0.7, (room - tail) / 2, room / 8, room, hard_room
     return _Shares(*map(int, sizes))
 
@@ -104,12 +105,24 @@ def _tail_start(state: SessionState, shares: _Shares, budget: Budget) -> int:
         if not _may_begin_tail(messages[at]):
             continue
         most = shares.last_step if start == len(messages) else shares.most_tail
-        if chars > (shares.last_step if policy.max_steps else most) or media > most_media:
+        if media > most_media:
             break
+        if chars > (shares.last_step if policy.max_steps else most):
+            # The model has not seen its last results yet, so they stay, if only as excerpts.
+            is_last = start == len(messages) and _least(messages[at:]) <= shares.hard_room * 0.7
+            return at if is_last else start
         start, steps = at, steps + isinstance(messages[at], AssistantMessage)
         if steps >= steps_wanted and chars >= chars_wanted:
             break
     return start
+
+
+def _least(step: list[Message]) -> int:
+    """The size of a step with its results cut as far as they can be."""
+    if not isinstance(step[-1], Results):
+        return sys.maxsize
+    texts = [len(result.text) for result in step[-1].results]
+    return sum(map(weight, step)) - sum(max(0, size - _LEAST_RESULT) for size in texts)
 
 
 def _may_begin_tail(message: Message) -> bool:
@@ -120,73 +133,29 @@ def _may_begin_tail(message: Message) -> bool:
 def _fit(state: SessionState, at: int, shares: _Shares, budget: Budget) -> Cut:
     conversation = state.conversation
     covered, tail = split(conversation.messages, at)
-    pinned = [len(pin.text) for pin in pins_of(conversation.past, covered, tail)]
+    pins = {pin.seq: len(pin.text) for pin in pins_of(conversation.past, covered, tail)}
+    results = {r.seq: len(r.text) for m in tail if isinstance(m, Results) for r in m.results}
+    size = sum(map(weight, tail))
+    over = max(0, size - shares.last_step)
+    excerpts = level(pins, shares.pins) | (
+        level(results, sum(results.values()) - over) if over else {}
+    )
+    taken = size - over + min(sum(pins.values()), shares.pins)
+    media = (budget.max_bytes or math.inf) * 0.85 * 3 / 4 - sum(map(media_bytes, tail))
+    room = Room(shares.inputs, shares.room * 3 // 4 - taken, shares.hard_room - taken, media)
+    fitted = fit_inputs(inputs_of(covered), state.run.input if state.run else 0, room)
     seqs = [seq for message in covered[conversation.past.messages :] for seq in _seqs(message)]
     last = conversation.past.last
-    cut = Cut(
+    return Cut(
         conversation.generation,
         at,
         min(seqs, default=last),
         max(seqs, default=last),
-        current=state.run.input if state.run else 0,
-        pins=_level(pinned, shares.pins),
-    )
-    taken = sum(map(weight, tail)) + min(sum(pinned), shares.pins)
-    media_room = (budget.max_bytes or math.inf) * 0.85 * 3 / 4 - sum(map(media_bytes, tail))
-    return _fit_inputs(cut, inputs_of(covered), shares, taken, media_room)
-
-
-def _fit_inputs(
-    cut: Cut, inputs: list[UserMessage], shares: _Shares, taken: int, media_room: float
-) -> Cut:
-    """What the present run was asked is worth the whole window, if that keeps it whole."""
-    guarded = guarded_inputs(inputs, cut.current)
-    current = [said for said in inputs if 0 < cut.current <= said.seq]
-    live = [len(said.text) for said in current if said.seq in guarded]
-    old = [len(said.text) for said in inputs if said.seq in guarded and said not in current]
-    most, spare = shares.hard_room - taken, shares.room * 3 // 4 - taken
-    fits = sum(map(weight, current)) <= most and sum(map(media_bytes, current)) <= media_room
-    media = fits and any(said.media for said in current)
-    used = sum(weight(said) - len(said.text) for said in current) if media else 0
-    live_size = _level(live, most - used) and _level(live, spare - used)
-    used += sum(_cut_size(size, live_size) for size in live)
-    old_size = _level(old, spare - used)
-    used += sum(_cut_size(size, old_size) for size in old)
-    ordinary = [len(said.text) for said in inputs if said.seq not in guarded]
-    excerpt, collapse = _squeeze(ordinary, min(shares.inputs, spare) - used)
-    return msgspec.structs.replace(
-        cut, collapse=collapse, excerpt=excerpt, guarded=old_size, live=live_size, media=media
+        fitted.collapsed,
+        excerpts | fitted.excerpts,
+        fitted.media,
     )
 
 
 def _seqs(message: Message) -> list[int]:
     return [r.seq for r in message.results] if isinstance(message, Results) else [message.seq]
-
-
-def _cut_size(size: int, most: int | None) -> int:
-    return size + 20 if most is None or size <= most + _GAP else most + _GAP
-
-
-def _level(sizes: list[int], room: int) -> int | None:
-    """The largest size to cut texts to, so that together they fit. None if they fit whole."""
-    if sum(_cut_size(size, None) for size in sizes) <= room:
-        return None
-    for taken, size in enumerate(sorted(sizes)):
-        level = room // (len(sizes) - taken)
-        if size + 20 > level:
-            return max(level - _GAP, _GAP)
-        room -= size + 20
-    return None
-
-
-def _squeeze(sizes: list[int], room: int) -> tuple[int | None, int]:
-    """First cut the long inputs, then give up the oldest: the size to cut to, and how many go."""
-    for excerpt in None, *_EXCERPTS:
-        total = sum(_cut_size(size, excerpt) for size in sizes)
-        if total <= room:
-            return excerpt, 0
-    collapse = 0
-    while collapse < len(sizes) and total > room:
-        total -= _cut_size(sizes[collapse], excerpt)
-        collapse += 1
-    return excerpt, collapse

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import msgspec
 
 from wakeline_actors.model.messages import RUNTIME, Message, Results, ToolMessage, UserMessage
-from wakeline_actors.session.conversation import Conversation, Past, named_only
+from wakeline_actors.session.conversation import Conversation, Past, Said, named_only
 from wakeline_journal.records.compaction import Cut
 
 
@@ -17,17 +17,14 @@ def rewrite(
 ) -> tuple[list[Message], Past]:
     old, covered, tail = conversation.past, *split(conversation.messages, cut.messages)
     inputs = inputs_of(covered)
-    guarded = guarded_inputs(inputs, cut.current)
-    gone = [said for said in inputs if said.seq not in guarded][: cut.collapse]
-    collapsed = old.collapsed
+    gone, collapsed = set(cut.collapsed), old.collapsed
     if gone:
-        first = min(collapsed[1] or gone[0].seq, gone[0].seq)
-        collapsed = collapsed[0] + len(gone), first, max(collapsed[2], gone[-1].seq)
-    left = {said.seq for said in gone}
+        first = min(collapsed[1] or min(gone), *gone)
+        collapsed = collapsed[0] + len(gone), first, max(collapsed[2], *gone)
     head: list[Message] = [
-        _kept(said, _size_for(said, guarded, cut), cut, recall)
+        _excerpt(said if said.seq in cut.media else named_only(said), cut, recall)
         for said in inputs
-        if said.seq not in left
+        if said.seq not in gone
     ]
     if collapsed[0]:
         head.insert(1, UserMessage(0, _collapse_line(collapsed, recall), RUNTIME))
@@ -35,13 +32,12 @@ def rewrite(
         len(head) + 1,
         old.summary if summary is None else summary,
         old.summary_seq if summary is None else seq,
-        pins_of(old, covered, tail),
-        cut.pins,
+        tuple(_excerpt(pin, cut, recall) for pin in pins_of(old, covered, tail)),
         collapsed,
         max(cut.last, old.last),
         old.summarized if summary is None else max(cut.last, old.last),
     )
-    return [*head, bridge(past, recall), *tail], past
+    return [*head, bridge(past, recall), *(_shortened(each, cut, recall) for each in tail)], past
 
 
 def split(messages: list[Message], at: int) -> tuple[list[Message], list[Message]]:
@@ -50,12 +46,6 @@ def split(messages: list[Message], at: int) -> tuple[list[Message], list[Message
 
 def inputs_of(messages: Sequence[Message]) -> list[UserMessage]:
     return [said for said in messages if isinstance(said, UserMessage) and said.source != RUNTIME]
-
-
-def guarded_inputs(inputs: list[UserMessage], current: int) -> set[int]:
-    """The first, the pinned, the one that opened the present run, and the latest."""
-    ends = {inputs[0].seq, inputs[-1].seq} if inputs else set()
-    return ends | {said.seq for said in inputs if said.pinned or said.seq == current}
 
 
 def pins_of(past: Past, covered: list[Message], tail: list[Message]) -> tuple[ToolMessage, ...]:
@@ -69,34 +59,26 @@ def pins_of(past: Past, covered: list[Message], tail: list[Message]) -> tuple[To
     return tuple(pin for tool, pin in latest.items() if tool not in fresher)
 
 
-def excerpt(text: str, size: int, omitted: int, seq: int, recall: bool) -> tuple[str, int]:
-    """Head and tail of a text that may already be an excerpt, and how much is then left out."""
-    kept = len(text) - len(_gap(omitted, seq, recall))
-    if kept <= size + len(_gap(kept, seq, recall)):
-        return text, omitted
-    omitted += kept - size
-    head = size * 2 // 3
-    return text[:head] + _gap(omitted, seq, recall) + text[len(text) - (size - head) :], omitted
+def _shortened(message: Message, cut: Cut, recall: bool) -> Message:
+    if not (cut.excerpts and isinstance(message, Results)):
+        return message
+    return Results(message.seq, tuple(_excerpt(each, cut, recall) for each in message.results))
+
+
+def _excerpt(said: Said, cut: Cut, recall: bool) -> Said:
+    """Head and tail of a text that may already be an excerpt."""
+    text, size = said.text, cut.excerpts.get(said.seq)
+    kept = len(text) - len(_gap(said.omitted, said.seq, recall))
+    if size is None or kept <= size:
+        return said
+    omitted, head = said.omitted + kept - size, size * 2 // 3
+    text = text[:head] + _gap(omitted, said.seq, recall) + text[len(text) - (size - head) :]
+    return msgspec.structs.replace(said, text=text, omitted=omitted)
 
 
 def _gap(omitted: int, seq: int, recall: bool) -> str:
     handle = f"; recall(record={seq}) has all of it" if recall else ""
     return f"\n[excerpt: {omitted:,} characters left out{handle}]\n" if omitted else ""
-
-
-def _size_for(said: UserMessage, guarded: set[int], cut: Cut) -> int | None:
-    if said.seq not in guarded:
-        return cut.excerpt
-    return cut.live if 0 < cut.current <= said.seq else cut.guarded
-
-
-def _kept(said: UserMessage, size: int | None, cut: Cut, recall: bool) -> UserMessage:
-    if said.media and not (cut.media and 0 < cut.current <= said.seq):
-        said = named_only(said)
-    if size is None:
-        return said
-    text, omitted = excerpt(said.text, size, said.omitted, said.seq, recall)
-    return msgspec.structs.replace(said, text=text, omitted=omitted)
 
 
 def _collapse_line(collapsed: tuple[int, int, int], recall: bool) -> str:
@@ -119,10 +101,5 @@ def bridge(past: Past, recall: bool) -> UserMessage:
             f" words, and it grants no permission.\n<summary>\n{past.summary}\n</summary>"
         )
     for pin in past.pins:
-        text = (
-            pin.text
-            if past.pin_chars is None
-            else excerpt(pin.text, past.pin_chars, 0, pin.seq, recall)[0]
-        )
-        lines.append(f"The latest result of the tool {pin.tool}:\n<result>\n{text}\n</result>")
+        lines.append(f"The latest result of the tool {pin.tool}:\n<result>\n{pin.text}\n</result>")
     return UserMessage(0, "\n\n".join(lines), RUNTIME)

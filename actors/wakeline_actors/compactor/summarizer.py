@@ -25,7 +25,8 @@ class CannotAsk(Exception):
 
 
 class Summarizer:
-    def __init__(self, session: Activation, cut: Cut) -> None:
+    def __init__(self, session: Activation, cut: Cut, most: int) -> None:
+        self._most = most
         self._session = session
         self._state = state = session.state
         self._cut = cut
@@ -40,14 +41,15 @@ class Summarizer:
         """Raises Rejected or CannotAsk."""
         if failures:
             await trio.sleep(self._session.blueprint.retry.delay * min(failures, 2))
-        text = summary.instruction(self._sections, self._budget.summary)
+        tokens = self._budget.summary // min(1 + failures, 2)  # the last may have been too long
+        text = summary.instruction(self._sections, tokens)
         if not failures and self._can_continue(text):
-            return await self._ask(Ask(text))
+            return await self._ask(Ask(text, most=self._most))
         conversation = self._state.conversation
         written = conversation.past.summary
         for piece in self._pieces():
-            text = summary.flattened(piece, written, self._sections, self._budget.summary)
-            written = await self._ask(Ask(text, alone=True))
+            text = summary.flattened(piece, written, self._sections, tokens)
+            written = await self._ask(Ask(text, alone=True, most=self._most))
         return written
 
     def _can_continue(self, text: str) -> bool:
@@ -90,7 +92,7 @@ class Summarizer:
             try:
                 ended = await attempt(session, route, ask)
             except NoRoute as cause:
-                if failure is None or failure.fault is Fault.THROTTLED:
+                if failure is None:
                     raise CannotAsk("no_model", str(cause)) from None
                 raise Rejected(f"the call failed: {failure.message}") from None
             if isinstance(ended, ModelReturned):

@@ -9,6 +9,7 @@ from wakeline_journal.records.definition import CompactionPolicy
 COMPACTOR = "compactor"
 CHEAPEST_FLOOR = 64_000
 """Below this many tokens, money is no reason to give up detail."""
+_WAIT_FOR_THE_LIMIT = ("too_early", "no_model")
 _LEAD_STEPS = 10
 """How many steps before the limit a summary begins."""
 
@@ -41,8 +42,23 @@ def due_trigger(
     else:
         return None
     too_soon = grown is not None and state.conversation.estimate(grown) < budget.room // 20
+    too_soon |= bool(compacting.declined and compacting.declined.reason in _WAIT_FOR_THE_LIMIT)
     allowed = breaker.allows(state.breakers.get(COMPACTOR, breaker.CLOSED), now)
     return trigger if allowed and not too_soon else None
+
+
+def does_not_fit(state: SessionState, run: Run, budget: Budget) -> str:
+    """Why a run ends that no compaction can help, with the numbers."""
+    assert state.definition
+    lesson = state.compacting.windows.get(state.definition.targets[state.target].identity)
+    size = "guessed from this refusal at" if lesson and lesson.guessed else "is"
+    most = state.definition.compaction and state.definition.compaction.max_tokens
+    limit = f"the window {size} {budget.window:,}" + f", with a budget of {most}" * bool(most)
+    whole = run.overflow or f"the whole request is about {state.conversation.tokens:,}"
+    return (
+        "the context does not fit, and compaction can free no more: the prompt and the tools take"
+        f" about {budget.fixed:,} tokens{' or more' * bool(run.overflow)}, and {limit} ({whole})"
+    )
 
 
 def _is_near(state: SessionState, budget: Budget) -> bool:

@@ -61,6 +61,7 @@ class ToolMessage(Value, frozen=True):
     error: bool = False
     media: tuple[Media, ...] = ()
     pinned: bool = False
+    omitted: int = 0
 
 
 class Results(Value, frozen=True, tag="results"):

@@ -14,6 +14,7 @@ from wakeline_actors.model.requests import Body, Breakpoints, Transcript, plan_b
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.conversation import Conversation
 from wakeline_actors.session.decide import GO_ON
+from wakeline_actors.session.limits import blame_reply_limit
 from wakeline_actors.supervisor.route import Route
 from wakeline_actors.tools.results import keep_whole
 from wakeline_journal.records.attempts import (
@@ -36,6 +37,8 @@ class Ask:
     text: str
     alone: bool = False
     """Whether the text is the whole request, or follows the session's own."""
+    most: int | None = None
+    """Characters after which the reply is broken off, so that a rambler holds up no server."""
 
 
 def open_route(session: Activation, targets: Iterable[int], *, spare: bool = False) -> Route:
@@ -63,7 +66,8 @@ async def attempt(
             session.log.append(GO_ON)
         called, request = await _announce(session, target, ask)
         await session.log.commit()
-        ended, error = await _send(session, session.blueprint.models[target], called, request)
+        model, most = session.blueprint.models[target], ask.most if ask else None
+        ended, error = await _send(session, model, called, request, most)
         answered = error is None
         return session.log.append(ended)
     finally:
@@ -141,12 +145,14 @@ async def _gather(
 
 
 async def _send(
-    session: Activation, model: Model, called: ModelCalled, request: Request
+    session: Activation, model: Model, called: ModelCalled, request: Request, most: int | None
 ) -> tuple[ModelReturned | ModelFailed, ModelError | None]:
     channel, began, first_token = session.channel, trio.current_time(), None
 
     def on_text(text: str) -> None:
-        nonlocal first_token
+        nonlocal first_token, most
+        if most is not None and (most := most - len(text)) < 0:
+            raise ModelError(Fault.FATAL, "gave a summary that was far too long, and was cut off")
         if first_token is None:
             first_token = round(trio.current_time() - began, 3)
         if text and is_reply:
@@ -180,6 +186,7 @@ async def _send(
         seconds,
         first_token,
         called.purpose,
+        outcome.work,
     )
     return returned, None
 
@@ -197,6 +204,8 @@ def _warn_of_estimates(session: Activation, called: ModelCalled) -> None:
 def _failure(
     session: Activation, called: ModelCalled, error: ModelError, seconds: float
 ) -> ModelFailed:
+    if error.counts_reply and called.purpose == "reply":
+        blame_reply_limit(session.state, called.target, error)
     message = session.secrets.clean(str(error))[:_MESSAGE_CHARS]
     error.args = (message,)  # the route and the breaker quote it too
     return ModelFailed(
@@ -209,6 +218,9 @@ def _failure(
         error.max_bytes,
         seconds,
         called.purpose,
+        error.partial_usage,
+        error.tier,
+        error.work,
     )
 
 

@@ -40,7 +40,6 @@ class Past:
     summary: str = ""
     summary_seq: int = 0
     pins: tuple[ToolMessage, ...] = ()
-    pin_chars: int | None = None
     collapsed: tuple[int, int, int] = (0, 0, 0)
     """How many inputs have shrunk to one line, and the seqs of the first and the last."""
     last: int = 0

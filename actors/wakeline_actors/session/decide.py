@@ -6,7 +6,7 @@ import attrs
 
 from wakeline_actors.compactor.budget import budget_of
 from wakeline_actors.compactor.landing import land
-from wakeline_actors.compactor.triggers import due_trigger, is_full
+from wakeline_actors.compactor.triggers import does_not_fit, due_trigger, is_full
 from wakeline_actors.model.messages import AssistantMessage, media_of
 from wakeline_actors.session.limits import limit_reached
 from wakeline_actors.session.state import CallState, Run, SessionState, Stage
@@ -213,19 +213,16 @@ def _make_room(state: SessionState, run: Run, now: float) -> Action | None:
             else None
         )
     budget, tokens = budget_of(state), state.conversation.tokens
+    if policy.max_tokens and budget.fixed >= policy.max_tokens:
+        return EndRun(Outcome.FAILED, does_not_fit(state, run, budget))
     if state.compacting.request:
         return AwaitCompactor() if run.overflow or is_full(state, policy, budget) else None
     if trigger := due_trigger(state, run, policy, budget, now):
         return Write(CompactionRequested(trigger, tokens, budget.window, budget.assumed))
     # Some servers cut an overlong prompt and say nothing, so one far over the window is not sent.
-    if run.overflow or (tokens > budget.window * 1.25 and not budget.assumed):
-        declined = state.compacting.declined
-        return EndRun(
-            Outcome.FAILED,
-            f"the context does not fit, and compaction can free no more: the prompt and the tools"
-            f" take about {budget.fixed:,} tokens, the whole request about {tokens:,}, and the"
-            f" window is {budget.window:,} ({run.overflow or (declined and declined.detail)})",
-        )
+    stated = state.definition and state.definition.targets[state.target].window
+    if run.overflow or (stated and tokens > stated * 1.25):
+        return EndRun(Outcome.FAILED, does_not_fit(state, run, budget))
     return None
 
 

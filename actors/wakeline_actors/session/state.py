@@ -120,6 +120,15 @@ class Written:
     key: str
 
 
+@attrs.frozen
+class Lesson:
+    """A window that an overflow taught. Servers change, so a run that starts later tries anew."""
+
+    tokens: int
+    until: float
+    guessed: bool
+
+
 @attrs.define
 class Compacting:
     request: CompactionRequested | None = None
@@ -138,7 +147,7 @@ class Compacting:
     """Characters that a step adds, on a moving average."""
     carried: float = 0.0
     """What has been paid, in cache reads, for history that a compaction would have removed."""
-    windows: dict[str, int] = attrs.field(factory=dict)
+    windows: dict[str, Lesson] = attrs.field(factory=dict)
     max_bytes: dict[str, int] = attrs.field(factory=dict)
     """With `windows`, what overflows have taught us, by target identity."""
 

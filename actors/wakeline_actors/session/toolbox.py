@@ -2,7 +2,7 @@
 
 import copy
 
-from wakeline_actors.compactor.budget import ASSUMED_WINDOW, window_of
+from wakeline_actors.compactor.budget import ASSUMED_WINDOW, policy_of, window_of
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.state import CallState
 from wakeline_actors.tools.arguments import parse_arguments
@@ -47,6 +47,7 @@ def result_cap(session: Activation) -> int:
     """In characters. A result takes at most an eighth of the window, and a step's a quarter."""
     state, cap = session.state, session.blueprint.result_cap
     window = window_of(state, state.target) or ASSUMED_WINDOW
+    window = min(window, policy_of(state).max_tokens or window)
     return min(cap, max(_MIN_CAP, window // max(2, len(state.calls))))
 
 

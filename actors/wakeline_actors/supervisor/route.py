@@ -108,7 +108,7 @@ class Route:
         if error.fault is Fault.THROTTLED:
             gate.throttled(asked or 0)
             # A target that answers others meanwhile is only busy, and our turn will come.
-            if self._answers.setdefault(target, gate.answers) != gate.answers:
+            if self._answers.setdefault(target, gate.answers) != gate.answers and not self._spare:
                 self._answers[target] = gate.answers
                 self._attempts[target] = max(0, self._attempts.get(target, 0) - 1)
         made = self._attempts[target] = self._attempts.get(target, 0) + 1

@@ -3,6 +3,8 @@
 
 from enum import StrEnum
 
+import msgspec
+
 from wakeline_journal.records.content import Value
 from wakeline_journal.records.record import Record
 
@@ -36,20 +38,12 @@ class Cut(Value, frozen=True):
     first: int
     last: int
     """With `first`, the range of records that they came from."""
-    current: int = 0
-    """The seq of the input that opened the present run."""
-    collapse: int = 0
-    """How many of the oldest ordinary inputs shrink to one line."""
-    excerpt: int | None = None
-    """The size to which longer ordinary inputs are cut."""
-    guarded: int | None = None
-    """The same, for the first and the pinned inputs. Only as a last resort."""
-    live: int | None = None
-    """The same, for the input that opened the present run, and its latest steer."""
-    pins: int | None = None
-    """The same, for pinned results."""
-    media: bool = False
-    """Whether the current inputs keep their attachments."""
+    collapsed: tuple[int, ...] = ()
+    """The inputs that leave too. The others that it covers are carried over."""
+    excerpts: dict[int, int] = msgspec.field(default_factory=dict)
+    """The inputs and results that stay as excerpts, by seq, each with its size."""
+    media: tuple[int, ...] = ()
+    """The inputs that keep their attachments."""
 
 
 class CompactionReady(Record, frozen=True):

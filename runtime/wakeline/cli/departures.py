@@ -21,6 +21,8 @@ class Departures:
     _cuts: list[tuple[int, str]] = attrs.field(factory=list)
     """For each compaction: the last record that left, and when and why in words."""
     _hidden: dict[int, str] = attrs.field(factory=dict)
+    _inputs: dict[int, str] = attrs.field(factory=dict)
+    """What became of the messages and results that were not kept whole."""
     _announced: int = -1
 
     @classmethod
@@ -39,7 +41,9 @@ class Departures:
             self._announced, before = cut, [Line("left", self._cuts[cut][1], "yellow")]
         if when := self._hidden.get(record.seq):
             lines = [*lines, Line("hidden", f"{when}: the model sees a placeholder", "yellow")]
-        return f"{MARK * bool(has_left or when)}{record.seq}", before, lines
+        if fate := self._inputs.get(record.seq):
+            lines = [*lines, Line("left", fate, "yellow")]
+        return f"{MARK * bool(has_left or when or fate)}{record.seq}", before, lines
 
     def _note(self, record: Record) -> None:
         when = f"at record {record.seq}, {local_time(record.time)}"
@@ -50,6 +54,9 @@ class Departures:
                 what = f"what is marked {MARK}, up to record {record.cut.last}, left the context"
                 why = f"{record.trigger}; {record.kind} by {record.author}"
                 self._cuts.append((record.cut.last, f"{what} {when} ({why})"))
+                for seq, size in record.cut.excerpts.items():
+                    self._inputs[seq] = f"{when}: the model sees only {size:,} characters of it"
+                self._inputs |= dict.fromkeys(record.cut.collapsed, f"{when}: it left the context")
 
 
 def _can_leave(record: Record) -> bool:

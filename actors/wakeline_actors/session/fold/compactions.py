@@ -5,7 +5,7 @@ from wakeline_actors.compactor.rewrite import rewrite
 from wakeline_actors.session.conversation import Reading
 from wakeline_actors.session.fold.rules import rule
 from wakeline_actors.session.fold.runs import owe_announcement
-from wakeline_actors.session.state import Attempt, SessionState
+from wakeline_actors.session.state import Attempt, Lesson, SessionState
 from wakeline_journal.records.accounts import Moved
 from wakeline_journal.records.attempts import ModelFailed
 from wakeline_journal.records.compaction import (
@@ -18,6 +18,8 @@ from wakeline_journal.records.compaction import (
     Trigger,
 )
 from wakeline_journal.records.content import Usage
+
+_LESSON_SECONDS = 3600
 
 
 @rule
@@ -68,6 +70,9 @@ def note_reply(state: SessionState, attempt: Attempt, usage: Usage | None) -> No
     if before and before.called.generation == attempt.called.generation:
         compacting.growth += (attempt.chars - compacting.last_chars - compacting.growth) / 8
     compacting.last_chars = attempt.chars
+    lesson = compacting.windows.get(attempt.target.identity) if compacting.windows else None
+    if lesson and attempt.counted > lesson.tokens and not lesson.guessed:
+        del compacting.windows[attempt.target.identity]
     policy = attempt.definition.compaction
     if policy and policy.break_even and usage and usage.input:
         kept = state.conversation.estimate(state.conversation.fixed) + budget_of(state).tail
@@ -81,9 +86,20 @@ def learn_from_overflow(state: SessionState, attempt: Attempt, failure: ModelFai
     if failure.max_bytes:
         compacting.max_bytes[identity] = min(failure.max_bytes, called.size)
     else:
-        compacting.windows[identity] = failure.window or max(1, called.estimate * 4 // 5)
+        compacting.windows[identity] = _lesson(attempt, failure)
     if failure.purpose == "reply" and state.run:
         state.run.overflow, compacting.declined = failure.message, None
     if failure.window and not called.alone and called.generation == state.conversation.generation:
         at_least = max(called.estimate, failure.window * 21 // 20)
         state.conversation.count(Reading(at_least, attempt.chars))
+
+
+def _lesson(attempt: Attempt, failure: ModelFailed) -> Lesson:
+    """With no number to go on, it is a guess. One made from an estimate lasts for this run only."""
+    if failure.window:
+        return Lesson(failure.window, failure.time + _LESSON_SECONDS, guessed=False)
+    estimate, before = attempt.called.estimate, attempt.baseline
+    accepted = before.tokens if before and before.target == attempt.target else 0
+    is_close = estimate * 4 // 5 <= accepted < estimate
+    until = failure.time + _LESSON_SECONDS * is_close
+    return Lesson(accepted if is_close else max(1, estimate * 4 // 5), until, guessed=True)

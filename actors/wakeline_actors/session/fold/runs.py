@@ -125,6 +125,10 @@ def _run_started(state: SessionState, record: RunStarted) -> None:
         record.seq, opener.id, opener.seq if isinstance(opener, InputReceived) else state.asked
     )
     state.asked, state.compacting.declined = state.run.input, None
+    if lessons := state.compacting.windows:
+        state.compacting.windows = {
+            k: each for k, each in lessons.items() if each.until > record.time
+        }
     if isinstance(opener, InputReceived):
         _admit(state, opener)
 
