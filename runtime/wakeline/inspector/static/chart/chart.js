@@ -237,6 +237,6 @@ function told({ requests, tokens, peak, misses, compactions }) {
     cost && money(cost),
     miss && `miss: ${words(miss.cause)}`,
   ];
-  const name = `Request ${request}${purpose ? ", for a summary" : ""}`;
+  const name = `Request ${request}${purpose === "summary" ? ", for a summary" : ""}`;
   return `${name}: ${facts.filter(Boolean).join(" · ")}`;
 }

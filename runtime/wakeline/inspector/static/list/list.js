@@ -38,7 +38,7 @@ export function openList(life) {
     "aria-label": "Search sessions",
     "aria-keyshortcuts": "/",
   });
-  search.placeholder = "Search ids, agents and first messages";
+  search.placeholder = "Id, agent or first message";
   const options = STATUSES.map((status) => h("option", status));
   const status = h(
     "select",

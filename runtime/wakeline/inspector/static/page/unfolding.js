@@ -29,12 +29,11 @@ export function folded(selector, text, lines) {
 }
 
 /** `render` is called when it is first opened. */
-export function disclosure(summary, render, { open = false } = {}) {
-  const details = h("details", { open: open && "" }, h("summary", summary));
-  const expand = () =>
-    details.childElementCount === 1 && details.append(h("div.disclosed", render()));
-  details.addEventListener("toggle", expand);
-  if (open) expand();
+export function disclosure(summary, render) {
+  const details = h("details", h("summary", summary));
+  details.addEventListener("toggle", () => details.append(h("div.disclosed", render())), {
+    once: true,
+  });
   return details;
 }
 

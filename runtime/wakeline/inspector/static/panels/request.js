@@ -8,7 +8,6 @@ import { save } from "../page/saving.js";
 import { load, showTrouble } from "../page/trouble.js";
 import { disclosure, folded, gradually } from "../page/unfolding.js";
 
-const OPEN_CHANGES = 2;
 const PREVIEW_CHARS = 120;
 
 export class RequestPanel {
@@ -87,7 +86,7 @@ function shares(size) {
 }
 
 function about({ model, purpose, time, size }) {
-  const facts = [model, purpose && "for a summary", when(time), bytes(size)];
+  const facts = [model, purpose === "summary" && "for a summary", when(time), bytes(size)];
   return h(
     "p.about",
     facts.map((fact) => fact && h("span", fact)),
@@ -108,18 +107,16 @@ function cache({ cache }) {
   );
 }
 
-function changes({ comparison }, { id }) {
+function changes({ comparison, parts }, { id }) {
   if (!comparison) return null;
   const { against, kept, changes } = comparison;
-  const how = comparison.extends ? "It only adds to it" : "It rewrites it";
-  const change = ({ part, change, diff }, index) =>
-    disclosure(
-      [h("span.change", { class: change }, change), h("span.name", part)],
-      () => unified(diff),
-      {
-        open: changes.length <= OPEN_CHANGES + 1 && index < OPEN_CHANGES && part !== "cache marks",
-      },
-    );
+  const how = comparison.extends ? "This one only adds to it" : "This one rewrites part of it";
+  const messages = parts.filter(({ section }) => section === "message");
+  const change = ({ part, change, diff }) => {
+    const now = change === "removed" ? null : messages[/^message (\d+)/.exec(part)?.[1] - 1];
+    const what = [h("span.change", { class: change }, change), h("span.name", part)];
+    return disclosure([what, preview(now?.text)], () => unified(diff));
+  };
   return h(
     "section",
     h(
@@ -127,12 +124,7 @@ function changes({ comparison }, { id }) {
       "What changed since ",
       h("a", { href: link({ session: id, request: against }) }, `request ${against}`),
     ),
-    h(
-      "p.quiet",
-      changes.length
-        ? `${how}. The two begin with ${count(kept, "message")} in common.`
-        : "Nothing.",
-    ),
+    h("p.quiet", changes.length ? `${how}; ${count(kept, "message")} kept.` : "Nothing."),
     gradually(changes, change, { step: 8 }),
   );
 }
@@ -175,10 +167,14 @@ function part(each, position) {
 function line({ name, text, size, marked }, position) {
   return [
     h("span.name", position && h("span.quiet", `${position} `), name),
-    h("span.preview", text.slice(0, PREVIEW_CHARS).replace(/\s+/g, " ")),
+    preview(text),
     marked && h("span.chip", "cache mark"),
     h("span.size", bytes(size)),
   ];
+}
+
+function preview(text = "") {
+  return h("span.preview", text.slice(0, PREVIEW_CHARS).replace(/\s+/g, " "));
 }
 
 function unified(diff) {

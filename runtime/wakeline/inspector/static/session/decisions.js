@@ -15,12 +15,15 @@ const SHOWN_MAIL = 5;
 export class Decisions {
   #cards = new Map();
   #list = h("div");
+  /** Outside the cards, since a refusal often means that its card is about to go. */
+  #outcome = h("div.refusal");
   #mail = h("div.mail", { role: "status" });
   #root = null;
   element = h(
     "section.decisions",
     { "aria-label": "Decisions", tabindex: -1 },
     this.#list,
+    this.#outcome,
     this.#mail,
   );
 
@@ -50,7 +53,6 @@ export class Decisions {
   }
 
   #card(item, parent) {
-    const outcome = h("div");
     const above =
       parent && h("a.root", { href: link({ session: this.#root ?? parent }) }, "its top session");
     return h(
@@ -64,27 +66,24 @@ export class Decisions {
       ),
       h("dl.arguments", Object.entries(item.arguments).map(exactArgument)),
       item.payload !== null && h("dl.arguments", exactArgument(["It asks", item.payload])),
-      above
-        ? h("p", "A subagent's calls are decided in ", above, ".")
-        : this.#controls(item, outcome),
-      outcome,
+      above ? h("p", "A subagent's calls are decided in ", above, ".") : this.#controls(item),
     );
   }
 
-  #controls(item, outcome) {
+  #controls(item) {
     const by = h("input", { size: 10, value: localStorage.getItem("by") ?? "inspector" });
     const controls = h("fieldset.controls");
     const act = (label, verb, body, kind) => {
       const onclick = (event) => {
         if (event.detail > 1) return; // a double click's second half may land on the next card
         localStorage.setItem("by", by.value);
-        load(outcome, () =>
+        load(this.#outcome, () =>
           this.#decide(controls, `/pending/${item.id}/${verb}`, { ...body(), by: by.value }),
         );
       };
       return button(label, onclick, { class: kind });
     };
-    return fill(controls, CONTROLS[item.kind](act), h("label.quiet", "as", by));
+    return fill(controls, CONTROLS[item.kind](act), h("label.quiet", "Decide as", by));
   }
 
   async #decide(controls, path, body) {

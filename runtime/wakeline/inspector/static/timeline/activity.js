@@ -53,6 +53,6 @@ export class Activity {
       ];
     }
     const waiting = h("span.quiet", `${model} has been asked for a ${purpose ?? "reply"}`);
-    return [h("span.label", "writing"), h("div.body.prose", this.#textOf(seq) || waiting)];
+    return [h("span.label", "model"), h("div.body.prose", this.#textOf(seq) || waiting)];
   }
 }

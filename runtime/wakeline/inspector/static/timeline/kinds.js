@@ -1,4 +1,4 @@
-// Puts each kind of record into words. A field that has its default is absent.
+// Puts each kind of record into words. A field that has its default may be absent.
 
 import { parse } from "../page/api.js";
 import { h } from "../page/dom.js";
@@ -17,17 +17,17 @@ const session = (id, text = id) => h("a", { href: link({ session: id }) }, text)
 const said = (text) => text && [": ", folded("span.prose", text, 4)];
 
 const KINDS = {
-  input_received: ({ text, source, lane, media = [] }, { api }) => ({
-    label: source ? "input" : lane ? "steer" : "user",
+  input_received: ({ text, source = "user", lane, media = [] }, { api }) => ({
+    label: source !== "user" ? "input" : lane === "next_step" ? "steer" : "user",
     tone: "input",
     body: [
-      source && h("div.quiet", `from ${source}`),
+      source !== "user" && h("div.quiet", `from ${source}`),
       prose(text),
       media.map((m) => attachment(m, api)),
     ],
   }),
   model_returned: ({ parts, stop, purpose }) =>
-    purpose
+    purpose === "summary"
       ? aside(
           "summary",
           "",
@@ -48,7 +48,7 @@ const KINDS = {
       h(
         "div.about",
         h("span.tool", `call ${call}`),
-        seconds && h("span", duration(seconds)),
+        seconds > 0 && h("span", duration(seconds)),
         pinned && h("span", "pinned"),
       ),
       code(text),
@@ -79,13 +79,14 @@ const KINDS = {
       `checked call ${record.call}`,
       record.arguments && [" and changed it to", listed(record.arguments)],
     ),
-  decision_requested: ({ need, tool, payload }) =>
+  decision_requested: ({ need, tool, arguments: given, payload }) =>
     aside(
       "asks",
       "warn",
       `${need} for `,
       h("b.mono", tool),
       payload !== undefined && code(plain(payload)),
+      disclosure("Arguments", () => listed(given)),
     ),
   decided: ({ request, decision, by, text }, here) =>
     aside(

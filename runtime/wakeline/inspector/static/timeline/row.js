@@ -27,7 +27,7 @@ export class Row {
     this.session = session;
     const { seq, time } = record;
     const { label, tone = "", body } = describe(record, session);
-    const actions = time && [
+    const actions = record.kind !== "unreadable" && [
       button("Raw", ({ target }) => this.#toggleRaw(target), { "aria-expanded": "false" }),
       button("Fork", () => offerFork(session, record), { "aria-label": `Fork at record ${seq}` }),
     ];
@@ -41,8 +41,9 @@ export class Row {
       ),
       h("span.label", label),
       h("div.body", body, this.#notes, this.#raw),
-      h("div.aside", time && timeOfDay(time), h("span.actions", actions)),
+      h("div.aside", time > 0 && timeOfDay(time), h("span.actions", actions)),
     );
+    this.element.querySelector(".result .about")?.append(this.#notes);
   }
 
   annotate(tools) {
@@ -91,5 +92,7 @@ function requestOf({ kind, seq, attempt }) {
 
 /** Inputs and pinned results are carried over a compaction. */
 function canLeave({ kind, purpose, pinned }) {
-  return (kind === "model_returned" && !purpose) || (kind === "tool_returned" && !pinned);
+  return (
+    (kind === "model_returned" && purpose !== "summary") || (kind === "tool_returned" && !pinned)
+  );
 }

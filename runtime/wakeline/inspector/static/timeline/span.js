@@ -20,8 +20,9 @@ export class Span {
     return this.records.at(-1)?.seq ?? 0;
   }
 
-  get isFull() {
-    return this.records.length >= MOST;
+  /** Whether one page would reach the head, and push no record out. */
+  get canReachHead() {
+    return this.head - this.last <= PAGE && this.head - this.first < MOST;
   }
 
   has(seq) {

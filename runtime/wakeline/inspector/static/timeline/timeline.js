@@ -60,7 +60,7 @@ export class Timeline {
       const row = at ? this.#rowFrom(at) : this.#replyTo(request);
       if (seq && row) this.cursor.show(row.element, { focus: Boolean(at) });
       this.#mark(seq && row);
-      this.#top = this.#scroller.scrollTop; // it was not the user who scrolled
+      this.#stick();
     };
     return this.#change(
       async () => this.span.has(seq) || this.span.around(seq ?? this.head),
@@ -75,6 +75,7 @@ export class Timeline {
 
   hear(event) {
     if (event.seq) return this.advance(event.seq);
+    this.#scrolled();
     this.#activity.hear(event);
     this.#stick();
   }
@@ -86,7 +87,10 @@ export class Timeline {
   #toEnd(isLast) {
     const seq = isLast ? this.head : 1;
     this.#follow.checked = isLast;
-    const arrive = () => this.cursor.show(this.#rowFrom(seq).element, { focus: true });
+    const arrive = () => {
+      this.cursor.show(this.#rowFrom(seq).element, { focus: true });
+      this.#stick();
+    };
     this.#change(async () => this.span.has(seq) || this.span.around(seq), arrive);
   }
 
@@ -105,10 +109,11 @@ export class Timeline {
   /** Reads new records, unless that would take away those that someone is looking at. */
   #pursue() {
     const { span } = this;
+    this.#scrolled();
     this.#stick();
     if (this.#queued || span.last >= span.head) return;
     if (this.#follow.checked) this.#change(() => span.catchUp());
-    else if (this.#later.hidden && !span.isFull) this.#change(() => span.later());
+    else if (span.canReachHead) this.#change(() => span.later());
     else this.#showRange();
   }
 
@@ -145,10 +150,13 @@ export class Timeline {
   }
 
   #keepingPlace(change) {
-    const edge = this.#scroller.getBoundingClientRect().top;
-    const anchor = [...this.#list.children].find(
-      (row) => row.getBoundingClientRect().bottom > edge,
-    );
+    this.#scrolled();
+    const { top: edge, bottom } = this.#scroller.getBoundingClientRect();
+    const inSight = [...this.#list.children].filter((row) => {
+      const box = row.getBoundingClientRect();
+      return box.bottom > edge && box.top < bottom;
+    });
+    const anchor = inSight.find((row) => row.matches(".chosen, :focus-within")) ?? inSight[0];
     const was = anchor?.offsetTop;
     const top = this.#scroller.scrollTop;
     change();
@@ -156,11 +164,13 @@ export class Timeline {
     this.#stick();
   }
 
+  /** Ends every scroll of our own, so that it is not taken for the user's. */
   #stick() {
     if (this.#follow.checked) this.#scroller.scrollTop = this.#scroller.scrollHeight;
     this.#top = this.#scroller.scrollTop;
   }
 
+  /** Also called before a change, which may come between a scroll and its event. */
   #scrolled() {
     const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
     const [below, moved] = [scrollHeight - scrollTop - clientHeight, scrollTop - this.#top];
