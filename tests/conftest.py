@@ -35,3 +35,15 @@ def no_crashes(caplog):
     logged = caplog.get_records("call")
     assert not [r.getMessage() for r in logged if r.levelno >= logging.ERROR]
     assert not [r.getMessage() for r in logged if r.getMessage().startswith("subscriber")]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the whole run: while Playwright is open, this thread cannot start an asyncio loop."""
+    from tests.inspector.browsing import CHROMIUM, open_chromium
+    from tests.postgres.rig import absent
+
+    if not CHROMIUM:
+        absent("chromium")
+    with open_chromium() as browser:
+        yield browser

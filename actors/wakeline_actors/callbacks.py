@@ -13,6 +13,9 @@ Host: TypeAlias = Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
 HOST = trio.lowlevel.RunVar[Host | None]("wakeline host", default=None)
 """Where users' async functions run, if the program's own loop is not this one."""
 
+IN_TOOL = contextvars.ContextVar("wakeline tool", default=False)
+"""Whether the code that is running was called by a tool."""
+
 MAX_THREADS = 256
 # Apart from Trio's default limiter, so that blocked tools cannot starve anything else.
 _threads = trio.lowlevel.RunVar[trio.CapacityLimiter]("wakeline threads")

@@ -39,6 +39,7 @@ class Secrets:
         # Longest first, so that a secret inside another leaves no piece of the longer one.
         self._values = sorted(forms, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, [MASK, *self._values])))
+        self._starts = re.compile("|".join({re.escape(value[0]) for value in self._values}))
 
     def __repr__(self) -> str:
         return "<Secrets>"
@@ -49,6 +50,17 @@ class Secrets:
     def clean(self, text: str) -> str:
         text = clean_text(text)
         return self._pattern.sub(MASK, text) if self._values and self.found_in(text) else text
+
+    def split(self, text: str) -> tuple[str, str]:
+        """Of a growing text: what may be shown, and an end that may begin a secret."""
+        if not self._values:
+            return text, ""
+        text = self._pattern.sub(MASK, text) if self.found_in(text) else text
+        for found in self._starts.finditer(text, max(0, len(text) - len(self._values[0]))):
+            end = text[found.start() :]
+            if any(value.startswith(end) for value in self._values):
+                return text[: found.start()], end
+        return text, ""
 
     def clean_json(self, value: object, depth: int = 0) -> Json:
         """A copy that JSON holds exactly, with every string cleaned."""

@@ -255,3 +255,57 @@ def test_ctrl_c_arrives_bare_and_leaves_the_run_resumable(name):
         assert program.stdout.readline() == "hanging\n"
         program.send_signal(signal.SIGINT)
         assert program.communicate(timeout=30) == ("verdict\n", "")
+
+
+def test_under_asyncio_reads_that_time_out_lose_and_repeat_nothing(db):
+    async def main():
+        async with wakeline.open_runtime(
+            Agent("a", model=ScriptedModel("ok")), journal=db
+        ) as runtime:
+            for _ in range(40):
+                await runtime.session("s").run("go")
+            last = (await runtime.session("s").info()).seq
+            for _ in range(20):
+                events, seen, patience = runtime.session("s").follow(), [], 0.00005
+                while len(seen) < last:
+                    with contextlib.suppress(TimeoutError):
+                        seen.append((await asyncio.wait_for(anext(events), patience)).seq)
+                    patience = min(patience * 1.5, 1)
+                assert seen == list(range(1, last + 1))
+                with pytest.raises(TimeoutError):
+                    await asyncio.wait_for(anext(events), 0.01)
+
+    asyncio.run(main())
+
+
+@everywhere
+async def test_subagents_run_side_by_side_on_any_loop(flavour):
+    here = []
+
+    async def meet():
+        """Waits for the others."""
+        here.append(None)
+        while len(here) < 3:  # noqa: ASYNC110 (an event would belong to one kind of loop)
+            await anyio.sleep(0.001)
+
+    boss = ScriptedModel([[call("a", task="Meet.")] * 3, "ok"])
+    async with flavour.open(Agent("boss", model=boss, tools=[calling(meet)])) as runtime:
+        assert (await runtime.session("s").run("go")).text == "ok"
+        assert len(await runtime.sessions(parent="s")) == 3
+
+
+def test_a_tool_may_run_a_session_past_the_cap_but_not_block_its_own_loop(db):
+    def plain():
+        """Asks another."""
+        return runtime.session(agent="b").run("go").text
+
+    async def looped():
+        """Asks another."""
+        return plain()
+
+    other = Agent("b", model=ScriptedModel("from b"))
+    for asks, told in (plain, "from b"), (looped, "make it a plain def"):
+        with wakeline.open_blocking_runtime(
+            calling(asks), other, journal=db, max_active=1
+        ) as runtime:
+            assert told in runtime.session(agent="a").run("go").text

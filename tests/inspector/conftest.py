@@ -1,17 +1,5 @@
 import pytest
 
-from tests.inspector.browsing import CHROMIUM, open_chromium
-from tests.postgres.rig import absent
-
-
-@pytest.fixture(scope="module")
-def browser():
-    """Not for the whole run: while Playwright is open, this thread cannot start an asyncio loop."""
-    if not CHROMIUM:
-        absent("chromium")
-    with open_chromium() as browser:
-        yield browser
-
 
 @pytest.fixture
 def visit(browser):

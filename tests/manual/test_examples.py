@@ -82,7 +82,8 @@ def support_app():
             app.kill()
 
 
-def test_the_support_app_streams_to_a_browser_and_refunds_after_a_restart(serve, page):
+def test_the_support_app_streams_to_a_browser_and_refunds_after_a_restart(serve, browser):
+    page = browser.new_page()
     serve([["<b>One moment.</b>", call("refund", order="A1", cents=4900)], "Refunded."])
     with support_app() as url:
         page.goto(f"{url}/#acme-customer")

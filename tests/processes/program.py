@@ -18,9 +18,9 @@ EFFECTS = Path(os.environ["WAKELINE_JOURNAL"]).with_name("effects")
 def pay(bill: str, context: wakeline.ToolContext) -> str:
     """Pay a bill."""
     with EFFECTS.open("a") as effects:
-        effects.write(f"{context.session} {bill}\n")
-    if bill.startswith("slow"):
-        print("paying", flush=True)
+        effects.write(f"{context.session} {bill.splitlines()[-1]}\n")
+    if "slow" in bill:
+        os.write(1, b"paying\n")
         time.sleep(100)
     return "x" * int(os.environ.get("RESULT_SIZE", "10"))
 
@@ -39,6 +39,8 @@ AGENT = wakeline.Agent(
     tools=[wakeline.tool(pay, approval=is_large)],
     compaction=wakeline.Compaction(wakeline.SlidingWindow(10)),
 )
+THREE = [call("clerk", task=f"slow {name}") for name in "abc"]
+LEAD = wakeline.Agent("lead", model=ScriptedModel([THREE, "Done."]), tools=[AGENT])
 
 
 async def run(runtime, *bills):
@@ -64,6 +66,15 @@ async def fill(runtime, limit):
         print(error, error.delivery_id, EFFECTS.read_text() == before, sep="\n")
 
 
+async def lead(runtime):
+    result = await runtime.session("lead", "lead").run("go", id="go")
+    for pending in result.pending:
+        await runtime.session("lead").resolve(pending.id, "applied")
+    print(
+        (await runtime.session("lead").wait()).outcome, len(await runtime.sessions(parent="lead"))
+    )
+
+
 async def flood(runtime, prefix):
     """Acknowledge on stdout, from many sessions at once, until killed."""
 
@@ -80,7 +91,7 @@ async def flood(runtime, prefix):
 
 
 async def main(command, *arguments):
-    async with wakeline.open_runtime(AGENT) as runtime:
+    async with wakeline.open_runtime(LEAD if command == "lead" else AGENT) as runtime:
         await globals()[command](runtime, *arguments)
 
 

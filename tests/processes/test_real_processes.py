@@ -51,6 +51,15 @@ def test_a_tool_that_is_killed_in_its_effect_is_not_run_again(effects, reader):
     assert effects() == ["s slow"]
 
 
+def test_a_parent_killed_while_three_children_run_finishes_with_those_three(effects):
+    with start("lead") as victim:
+        assert [victim.stdout.readline() for _ in range(3)] == ["paying\n"] * 3
+        victim.kill()
+    assert victim.returncode == -signal.SIGKILL
+    assert finish("lead") == ["completed 3"]
+    assert sorted(effect[-1] for effect in effects()) == list("abc")
+
+
 def test_two_processes_lose_nothing_and_never_interleave_a_run(effects, reader):
     bills = [[f"{who}{number}" for number in range(60)] for who in "ab"]
     with start("run", *bills[0]) as one, start("run", *bills[1]) as two:

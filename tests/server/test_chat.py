@@ -267,6 +267,20 @@ async def test_a_retry_that_reaches_the_next_server_rejoins_its_run(tmp_path, he
         assert (answer, await hosted.said(info.id)) == ("Back again.", ["hang"])
 
 
+async def test_a_retry_does_not_get_the_answer_of_a_turn_that_the_client_has_left(hosted, tmp_path):
+    text = f"work {tmp_path / 'marker'}"
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(ask, hosted.openai(), text, IN_SESSION)
+        await until(trio.Path(tmp_path / "marker").exists)
+        nursery.cancel_scope.cancel()
+    await until(lambda: hosted.has_waiting(0))
+    (tmp_path / "marker").unlink()
+    await ask(hosted.openai(), "other", IN_SESSION)
+
+    with pytest.raises(openai.ConflictError, match="identical request"):
+        await ask(hosted.openai(), text, {**IN_SESSION, "x-stainless-retry-count": "1"})
+
+
 async def test_a_retry_whose_first_try_never_came_is_delivered(hosted):
     async with open_flaky(hosted, lose_request) as client:
         assert await ask(client, "yes", IN_SESSION) == "You said: yes"

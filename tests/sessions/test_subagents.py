@@ -141,3 +141,12 @@ async def test_depth_and_number_are_limited(open_with):
             ]
         assert len(infos) == 1 + children
         assert any(told in result.text for result in results)
+
+
+async def test_a_wide_fan_out_cannot_outrun_the_budget(open_with):
+    clerk = Agent("clerk", model=ScriptedModel("ok", name="clerk"))
+    wide = ScriptedModel(Reply(calls=[call("clerk", task="a")] * 95, usage=Usage(fresh_input=100)))
+    async with open_with(Agent("boss", model=wide, tools=[clerk], limits=Limits(tokens=300))) as rt:
+        with pytest.raises(wakeline.RunFailed) as stopped:
+            await rt.session().run("go")
+    assert stopped.value.result.usage.total < 450

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wakeline
-from tests.rig import results_of
+from tests.rig import open_virtual, results_of
 from tests.shared_data import json_lines, needs_data
 from wakeline import Agent, Tool, tool
 from wakeline.testing import Failure, Reply, ScriptedCall, ScriptedModel, call, open_provider
@@ -162,3 +162,13 @@ def test_a_secret_is_masked_as_it_is_quoted_too_and_only_once():
     for quoted in repr(KeyError('pass\\wörd"')), json.dumps('pass\\wörd"'):
         assert "pass" not in secrets.clean(quoted)
     assert secrets.clean(secrets.clean("a secret")) == f"a {MASK}"
+
+
+async def test_a_secret_is_masked_in_live_text_too(db, autojump_clock):
+    secret = "sk-0123456789abcdefghijklmnop"
+    model = ScriptedModel(Reply(f"It is {secret}, or sk-01, yes", pace=1))
+    async with open_virtual(db, Agent("a", model=model), secrets=[secret]) as runtime:
+        events = [event async for event in runtime.session().stream("go")]
+    deltas = [event.text for event in events if event.kind == "text_delta"]
+    assert "".join(deltas) == f"It is {MASK}, or sk-01, yes"
+    assert len(deltas) > 2

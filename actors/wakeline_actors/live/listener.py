@@ -129,7 +129,7 @@ class LiveListener(Listener):
         text = "".join([part.text for part in record.parts if type(part) is Text])
         shown = "".join(draft.pieces[: self._pieces_shown]) if draft else ""
         events: list[Event] = []
-        if not text.startswith(shown):  # as when a secret in it has been masked
+        if not text.startswith(shown):  # as when a character was split in two
             events, shown = [DraftVoided(record.attempt)], ""
         if rest := text[len(shown) :]:
             events.append(TextDelta(rest, record.attempt))

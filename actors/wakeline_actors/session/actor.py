@@ -20,7 +20,7 @@ from wakeline_actors.session.attempts import attempt, open_route
 from wakeline_actors.session.blueprint import Blueprint
 from wakeline_actors.session.checking import check_call
 from wakeline_actors.session.decide import Work, decide, interrupted, remedy_for, waiting_steers
-from wakeline_actors.session.defining import DefinitionFailed, settle_definition
+from wakeline_actors.session.defining import DefinitionFailed, cannot_afford, settle_definition
 from wakeline_actors.session.delegating import cancel_children
 from wakeline_actors.session.mailbox import Mailbox
 from wakeline_actors.session.results import settle_call
@@ -148,7 +148,11 @@ class SessionActor:
         try:
             await settle_definition(self.session, run)
         except DefinitionFailed as failure:
-            await self._end_run(Outcome.FAILED, str(failure))
+            return await self._end_run(Outcome.FAILED, str(failure))
+        state = self.session.state
+        is_first = state.parent and not (run.tally.attempts or state.attempt)
+        if is_first and (reason := cannot_afford(self.session)):
+            await self._end_run(Outcome.LIMIT, reason)
 
     async def _call_model(self) -> None:
         session = self.session

@@ -4,6 +4,7 @@ import msgspec
 
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.state import Run
+from wakeline_journal.records.content import Usage
 from wakeline_journal.records.definition import Limits
 from wakeline_journal.records.session import AgentDefined
 
@@ -53,3 +54,18 @@ async def follow_models(session: Activation) -> None:
             definition, targets=targets, envelopes=envelopes, compaction=policy
         )
         session.log.append(AgentDefined(moved, models_only=True))
+
+
+def cannot_afford(session: Activation) -> str | None:
+    """A subagent's first call is checked beforehand, or a wide fan-out would outrun any budget."""
+    state, limits = session.state, session.definition.limits
+    tokens = state.conversation.tokens
+    price = limits.cost and session.blueprint.pricing.price(
+        session.definition.targets[0], session.clock()
+    )
+    cost = price.cost(Usage(fresh_input=tokens)) if price else None
+    if (limits.tokens and tokens > limits.tokens) or (
+        cost and limits.cost and cost.amount > limits.cost
+    ):
+        return f"its share of the budget would not pay for its first {tokens:,} tokens"
+    return None

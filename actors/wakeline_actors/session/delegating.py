@@ -144,7 +144,8 @@ def _slice(session: Activation) -> Limits:
     ways = _unstarted(session)
     children = limits.children - run.children - sum(each.children for each in lent)
     if children < 1:
-        raise ToolError(f"The run has reached its limit of {limits.children} agents.")
+        whose = "share of its parent's limit" if state.parent else "limit"
+        raise ToolError(f"The run has used its {whose} of {limits.children} agents.")
     return Limits(
         steps=None,
         repeats=None,

@@ -9,6 +9,7 @@ from collections.abc import Callable
 import attrs
 import trio
 
+from wakeline_actors.callbacks import IN_TOOL
 from wakeline_actors.live.events import Progress
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.decide import MAY_HAVE_RUN, runnable, unfinished
@@ -91,7 +92,7 @@ async def _run(session: Activation, call: CallState) -> None:
     session.log.append(ToolStarted(call.call.id, call.call.name, tool.readonly or tool.idempotent))
     await session.log.commit()
     await trio.lowlevel.checkpoint_if_cancelled()
-    began, trace = trio.current_time(), ""
+    began, trace, marked = trio.current_time(), "", IN_TOOL.set(True)
     try:
         output = await _invoke(session, tool, call)
     except Defer as deferral:
@@ -100,6 +101,8 @@ async def _run(session: Activation, call: CallState) -> None:
         output = ToolOutput(str(error), error=True)
     except Exception as error:
         output, trace = ToolOutput(_describe(error), error=True), traceback.format_exc()
+    finally:
+        IN_TOOL.reset(marked)
     seconds = trio.current_time() - began
     await give_hooked_result(session, call, output, traceback=trace, seconds=seconds)
 

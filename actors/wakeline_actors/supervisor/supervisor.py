@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 import attrs
 import trio
 
+from wakeline_actors.callbacks import IN_TOOL
 from wakeline_actors.live.channel import Channel
 from wakeline_actors.session.activation import Services
 from wakeline_actors.session.actor import SessionActor
@@ -152,7 +153,7 @@ class Supervisor:
     def _host(self, session: str) -> _Host:
         if session not in self._hosts:
             self._hosts[session] = _Host(self.channel(session))
-            if self.places.has_room(session):
+            if self.places.has_room(session) or IN_TOOL.get():  # the tool may be waiting for it
                 self.places.take(session)
             # Whoever happens to wake a session must not lend it their context variables.
             self.services.context.copy().run(self._nursery.start_soon, self._look_after, session)

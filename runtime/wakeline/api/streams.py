@@ -5,6 +5,8 @@ import collections
 from collections.abc import Awaitable, Callable
 from typing import Generic, Self
 
+import trio
+
 from wakeline.api.agent import Output
 from wakeline.api.crossing import Cross, crossing
 from wakeline.api.result import NoOutput, Result, RunFailed
@@ -20,10 +22,10 @@ class Events(abc.ABC):
     def __init__(self, cross: Cross | None) -> None:
         self.cross = cross
         self._ready = collections.deque[Event]()
+        self._turn = trio.Lock()
 
-    @crossing
     async def __aenter__(self) -> Self:
-        await self._begin()
+        await self._alone(self._begin)
         return self
 
     async def __aexit__(self, *error: object) -> None:
@@ -34,7 +36,7 @@ class Events(abc.ABC):
 
     async def __anext__(self) -> Event:
         if not self._ready:
-            await self._fill()
+            await self._more()
         if not self._ready:
             raise StopAsyncIteration
         return self._ready.popleft()
@@ -42,8 +44,24 @@ class Events(abc.ABC):
     async def batch(self) -> list[Event]:
         """All the events that are ready, waiting for at least one. Empty only at the end."""
         if not self._ready:
-            await self._fill()
+            await self._more()
         return [self._ready.popleft() for _ in range(len(self._ready))]
+
+    async def _more(self) -> None:
+        await self._alone(self._fill)
+
+    @crossing
+    async def _alone(self, step: Callable[[], Awaitable[object]]) -> None:
+        """A reader on another loop can give up, and ask again, before its last step has ended."""
+        try:
+            self._turn.acquire_nowait()
+        except trio.WouldBlock:
+            await self._turn.acquire()
+        try:
+            if not self._ready:
+                await step()
+        finally:
+            self._turn.release()
 
     @abc.abstractmethod
     async def _begin(self) -> object: ...
@@ -65,7 +83,6 @@ class Follower(Events):
         self._listener = self._listener or await self._listen()
         return self._listener
 
-    @crossing
     async def _fill(self) -> None:
         self._ready.extend(await (await self._begin()).events())
 
@@ -85,6 +102,7 @@ class RunStream(Events, Generic[Output]):
         self._unseen = collections.deque[Event]()
         self._result: Result[Output] | None = None
         self._failure: RunFailed | None = None
+        self._is_over = False
 
     @property
     def result(self) -> Result[Output]:
@@ -96,14 +114,13 @@ class RunStream(Events, Generic[Output]):
         self._started = self._started or await self._start()
         return self._started
 
-    async def _fill(self) -> None:
-        if self._failure:
+    async def _more(self) -> None:
+        if not self._is_over:
+            await super()._more()
+        if self._failure and not self._ready:
             raise self._failure
-        if not self._result:
-            await self._watch()
 
-    @crossing
-    async def _watch(self) -> None:
+    async def _fill(self) -> None:
         watch, listener = await self._begin()
         with listener.wanting(watch.delivery):
             while not self._result and (self._unseen or not self._ready):
@@ -116,6 +133,7 @@ class RunStream(Events, Generic[Output]):
                 mine = isinstance(event, Record) and event.seq == watch.input
                 if watch.admitted or mine or self._result:
                     self._ready.append(event)
+        self._is_over = self._result is not None
 
     async def _see(self, watch: RunWatch, record: Record) -> None:
         try:

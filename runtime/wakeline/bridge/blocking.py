@@ -14,6 +14,7 @@ from wakeline.api.session import Session
 from wakeline.api.streams import Events, RunStream
 from wakeline.bridge.portal import Portal
 from wakeline_actors.live.events import Event
+from wakeline_journal.errors import InvalidInput
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,6 +30,10 @@ class _Blocking(Generic[Inner]):
         return repr(self._inner)
 
     def _wait(self, call: Callable[[], Awaitable[T]]) -> T:
+        if self._portal.would_deadlock:
+            raise InvalidInput(
+                "an async function cannot use a blocking runtime; make it a plain def"
+            )
         future = self._portal.submit(call)
         try:
             return future.result()

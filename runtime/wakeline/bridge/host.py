@@ -56,11 +56,13 @@ class SpareLoop:
     def __init__(self) -> None:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stop = asyncio.Event()
+        self.thread: threading.Thread | None = None
 
     async def __call__(self, start: Callable[[], Awaitable[Any]]) -> Any:
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
-            threading.Thread(target=self._serve, name="wakeline asyncio", daemon=True).start()
+            self.thread = threading.Thread(target=self._serve, name="wakeline asyncio", daemon=True)
+            self.thread.start()
         return await run_on(self._loop, start)
 
     def close(self) -> None:

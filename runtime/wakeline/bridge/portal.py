@@ -22,6 +22,7 @@ class Portal(Generic[Held]):
     def __init__(
         self, opening: Callable[[], AbstractAsyncContextManager[Held]], host: Host
     ) -> None:
+        self._host = host
         self.opened = Future[Held]()
         self.closed = Future[None]()
         self._leave = trio.Event()
@@ -40,6 +41,11 @@ class Portal(Generic[Held]):
     @property
     def is_inside(self) -> bool:
         return threading.get_ident() == self._thread.ident
+
+    @property
+    def would_deadlock(self) -> bool:
+        """Whether this thread is one that the runtime needs, and so must not wait for it."""
+        return self.is_inside or threading.current_thread() is getattr(self._host, "thread", None)
 
     def submit(self, function: Callable[..., Awaitable[T]], *args: Any) -> Future[T]:
         """Run a function on the Trio thread, with the caller's context variables.

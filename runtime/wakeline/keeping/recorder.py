@@ -317,10 +317,10 @@ class _Recorder:
 
     def _cut(self, last: int) -> Cut:
         """Takes out the messages up to record `last`, and any results of theirs."""
-        conversation, run = self.state.conversation, self.state.run
+        conversation = self.state.conversation
         messages, past = conversation.messages, conversation.past
         at = past.messages
         while at < len(messages) and (messages[at].seq <= last or type(messages[at]) is Results):
             at += 1
         seqs = [message.seq for message in messages[past.messages : at]] or [past.last]
-        return Cut(conversation.generation, at, min(seqs), max(seqs), run.input if run else 0)
+        return Cut(conversation.generation, at, min(seqs), max(seqs))

@@ -61,7 +61,7 @@ class Request(litestar.Request[None, None, Any]):
         if self.service.waits.stopping:
             raise stopping()
         if not self.runtime.has_room(session):
-            raise Busy("as many sessions are active as may be; nothing was stored, so send again")
+            raise Busy("as many sessions are active as may be; send the same request again")
 
     async def attend(self, work: Callable[[], Awaitable[T]]) -> T:
         return await self.service.waits.attend(self.receive, work)

@@ -31,7 +31,7 @@ async def rm(
     journal: JournalFlag = None,
     json: JsonFlag = False,
 ) -> Exit:
-    """Delete sessions, with their subagents, and leave none of their text in the journal's files.
+    """Delete sessions, with their subagents, and leave none of their text in a SQLite journal.
 
     Forks are sessions of their own, and stay. At a terminal, a filter asks first.
 

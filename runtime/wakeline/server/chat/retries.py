@@ -61,7 +61,9 @@ class Retries:
 
     async def ticket(self, runtime: wakeline.Runtime, stem: str, session: str | None) -> Ticket:
         """For a retry with no key."""
-        found = self._reclaim(stem) or await _in_journal(runtime, stem, session)
+        found = self._reclaim(stem)
+        if found is None or await _is_overtaken(runtime, found):
+            found = await _in_journal(runtime, stem, session)
         return found or new_ticket(stem, session)
 
     def _reclaim(self, stem: str) -> Ticket | None:
@@ -72,6 +74,16 @@ class Retries:
                 del self._unanswered[place]
                 return ticket
         return None
+
+
+async def _is_overtaken(runtime: wakeline.Runtime, ticket: Ticket) -> bool:
+    """Whether the session took it and then another message, so that its client had moved on."""
+    try:
+        info = await runtime.session(ticket.session).info()
+    except wakeline.UnknownSession:
+        return False
+    taken = await _recorded(runtime, info, ticket.id)
+    return taken is not None and taken != await _recorded(runtime, info, "")
 
 
 async def _in_journal(runtime: wakeline.Runtime, stem: str, session: str | None) -> Ticket | None:

@@ -1,6 +1,6 @@
 """What the server runs, and how it is doing."""
 
-from litestar import get
+from litestar import get, head
 from prometheus_client import generate_latest
 
 from wakeline import Health
@@ -16,6 +16,11 @@ async def healthz(request: Request) -> dict[str, str]:
     if request.runtime and request.service.waits.stopping:
         raise stopping()
     return {"status": "ok"}
+
+
+@head("/healthz", include_in_schema=False)
+async def healthz_head(request: Request) -> None:
+    await healthz.fn(request)
 
 
 @get("/metrics", media_type="text/plain; version=0.0.4")
@@ -38,4 +43,4 @@ async def list_agents(request: Request) -> Page[AgentSummary]:
     return Page(list(map(AgentSummary.of, request.runtime.agents.values())), None)
 
 
-ROUTES = healthz, metrics, get_health, list_agents
+ROUTES = healthz, healthz_head, metrics, get_health, list_agents

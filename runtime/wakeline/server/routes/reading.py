@@ -24,14 +24,14 @@ async def follow(
     request: Request,
     after: bodies.Position = 0,
     last_event_id: Annotated[
-        int | None, HeaderParameter(name="Last-Event-ID", ge=0, le=bodies.MAX_NUMBER)
+        str | None, HeaderParameter(name="Last-Event-ID", pattern="^[0-9]{0,15}$")
     ] = None,
 ) -> sse.EventStream:
     """Every record after `Last-Event-ID`, else after `after`, with live text and progress.
 
     It has no end. From the start, it also waits for a session that has not begun.
     """
-    session, after = request.handle, after if last_event_id is None else last_event_id
+    session, after = request.handle, int(last_event_id) if last_event_id else after
     if after and after > (head := (await session.info()).seq):
         raise wakeline.InvalidInput(f"session {session.id!r} ends at record {head}, before {after}")
 

@@ -42,7 +42,7 @@ async def list_sessions(
 async def import_messages(request: Request, data: JSONBody[bodies.History]) -> SessionSummary:
     """Begin a session from a history. An empty session needs no making: send it a message."""
     session = await request.runtime.import_messages(
-        data.messages, id=data.id, agent=data.agent, context=data.context
+        data.messages, id=data.id, agent=_agent(request, data.agent), context=data.context
     )
     return await _summary(request.runtime, await session.info())
 
@@ -62,8 +62,13 @@ async def delete_session(request: Request) -> None:
 @post("/v1/sessions/{id:str}/fork")
 async def fork(request: Request, data: JSONBody[bodies.Fork] = _AT_THE_END) -> SessionSummary:
     """A new session that shares this one's records up to `at`."""
-    branch = await request.handle.fork(data.at, id=data.id, agent=data.agent)
+    branch = await request.handle.fork(data.at, id=data.id, agent=_agent(request, data.agent))
     return await _summary(request.runtime, await branch.info())
+
+
+def _agent(request: Request, name: str | None) -> str | None:
+    """A server with no agents takes any name, for another to run."""
+    return request.agent(name).name if name and request.runtime.agents else name
 
 
 async def _summary(runtime: wakeline.Runtime, info: wakeline.SessionInfo) -> SessionSummary:
