@@ -138,7 +138,7 @@ async def test_under_a_money_limit_a_meter_that_is_down_stops_the_run(
 
 async def test_a_money_limit_counts_an_attempt_without_usage_at_its_estimate(office):
     clerk = limited(lambda p: Reply(calls=[call("lookup", key=p.replies)], usage=None), "0.01")
-    with pytest.raises(wakeline.RunFailed, match="limit on cost") as stop:
+    with pytest.raises(wakeline.RunFailed, match=r"cost an estimated 0\.01\d+, and its") as stop:
         await office.run(clerk)
     rents = await office.records("rent")
     assert [rent.allowance for rent in rents] == [usd(r.context * Decimal("3e-6")) for r in rents]

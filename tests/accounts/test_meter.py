@@ -1,6 +1,8 @@
 """What attempts cost, by hand arithmetic, by the price library and by providers' bills."""
 
 import datetime
+import json
+import math
 from decimal import Decimal
 
 import genai_prices
@@ -8,7 +10,7 @@ import pytest
 
 import wakeline
 from tests.accounts.scenes import DIALECTS, NOON, agent, idle_tool, looking_up, lookup, usd
-from tests.providers.loopback import open_server, streamed
+from tests.providers.loopback import open_server, plain, streamed
 from tests.shared_data import DATA, json_lines, needs_data
 from wakeline import Usage, reports
 from wakeline.pricing import Catalog
@@ -117,6 +119,7 @@ def test_a_local_model_has_no_list_price_whatever_its_name():
 
 async def billed_rent(office, stream, name):
     async with open_server() as server:
+        server.will(plain(404))
         server.will(streamed(stream))
         model = wakeline.model(f"openrouter:{name}", base_url=server.url, api_key="none")
         result = await office.run(agent(model))
@@ -163,6 +166,28 @@ async def test_the_predicted_ledger_is_the_recorded_one(office, dialect, tmp_pat
     lines = {line.surface: (line.chars, line.est_tokens) for line in first.ledger}
     assert [*lines] == ["system:base", "system:ext:notes", "tool:lookup", "tool:recall", "envelope"]
     assert (lines["system:base"], lines["system:ext:notes"]) == ((8192, 2048), (7, 2))
+
+
+def compact(value):
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "array"), [("chat", "messages"), ("responses", "input"), ("anthropic", "messages")]
+)
+async def test_the_ledger_accounts_for_the_request_that_was_sent(office, dialect, array):
+    model = ScriptedModel("Done.", dialect=dialect)
+    await office.run(agent(model, instructions="Be brief.", tools=[idle_tool("t", "Déjà vu.")]))
+    [rent], sent = await office.records("rent"), json.loads(model.requests[0].body)
+    tool = '{"name":"t","description":"Déjà vu.","schema":{"type":"object","properties":{}}}'
+    sent[array] = [message for message in sent[array] if message["role"] == "system"]
+    empty = compact(sent).replace(',"cache_control":{"type":"ephemeral"}', "")
+    comma = len(sent[array])  # after a system message, before the first of the conversation
+    envelope = len(empty) + comma - len(f'["Be brief.",{tool}]')
+    sizes = {"system:base": 9, "tool:t": len(tool), "envelope": envelope}
+    assert [(line.surface, line.chars, line.est_tokens) for line in rent.ledger] == [
+        (surface, chars, math.ceil(chars / 4)) for surface, chars in sizes.items()
+    ]
 
 
 async def test_a_reply_without_usage_voids_the_reading_and_warns_once_a_run(office, caplog):

@@ -190,6 +190,21 @@ async def test_thinking_that_a_new_definition_drops_is_named(office):
     assert miss.changes[0].record == await last_definition(office)
 
 
+async def test_a_servers_own_call_is_not_taken_for_thinking(office):
+    script = [Reply("Searching.", stop="pause"), "Found.", "Done.", "Done."]
+    miss = await run_with_settings(office, "anthropic", script, Settings(top_p=0.5), cleared=True)
+    assert (miss.cause, miss.changes) == ("prefix_unchanged", ())
+
+
+async def test_another_models_thinking_was_never_sent_and_is_not_blamed(office):
+    main = ScriptedModel([Failure(503), "", "Two.", "Three."], dialect="anthropic")
+    spare = ScriptedModel(Reply("One.", reasoning="Hm."), name="spare", dialect="anthropic")
+    clerk = agent(main, fallbacks=[spare], retry=wakeline.Retry(attempts=1))
+    await office.run(clerk, "1", "2")
+    await office.run(clerk.replace(limits=wakeline.Limits(steps=9)))
+    assert (await office.records("shape"))[-1].verdict == "extended"
+
+
 @in_each_dialect
 async def test_a_compaction_and_a_hidden_item_are_named(office, dialect):
     model = ScriptedModel(looking_up(20), dialect=dialect, window=100_000)
@@ -225,13 +240,30 @@ async def test_a_steady_session_reads_all_of_each_previous_request(office, diale
 
 
 async def test_nothing_is_said_of_a_model_with_no_known_cache(office):
-    await office.run(agent(ScriptedModel("Done.", strict=False)), "One.", "Two.")
-    assert (await reports.misses(office.journal, "s")).totals == ()
+    await office.run(agent(ScriptedModel("Done.", strict=False)), "One.", "Two.", "Three.")
+    report, last = await reports.misses(office.journal, "s"), (await office.records("shape"))[-1]
+    assert (report.totals, report.unjudged) == ((), 2)
+    assert "cannot be judged" in (await reports.explain(office.journal, "s", last.attempt)).text
+
+
+async def test_a_request_after_one_with_no_count_cannot_be_judged(office):
+    await office.run(agent([Reply("One.", usage=None), "Two.", "Three."]), "1", "2", "3")
+    report = await reports.misses(office.journal, "s")
+    assert (report.spend.uncounted, report.unjudged) == (1, 1)
+
+
+@pytest.mark.parametrize("dialect", ["chat", "responses"])
+async def test_openai_behind_a_gateway_is_judged_by_its_rules(office, dialect):
+    minutes = itertools.count(10)
+    async with open_provider("Done.") as provider:
+        model = provider.model(dialect, "gpt-5")
+        await office.run(agent(model, instructions=lambda _: f"{next(minutes)} {MANUAL}"), "1", "2")
+    assert (await only_miss(office)).cause == "part_moved"
 
 
 async def test_a_forks_new_cache_key_is_told_and_its_parents_misses_are_not(office):
     async with open_provider("Done.") as provider:
-        clerk = agent(provider.model("responses", cache_minimum=1024))
+        clerk = agent(provider.model("responses", "gpt-5"))
         await office.run(clerk)
         provider.cache.clear()
         async with office.open(clerk) as runtime:

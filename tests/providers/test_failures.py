@@ -162,7 +162,8 @@ def test_the_providers_words_are_shown_whatever_the_shape(body, shown):
         ({"type": "rate_limit_error"}, Fault.THROTTLED),
         ({"code": 429}, Fault.THROTTLED),
         ({"code": "invalid_prompt"}, Fault.FATAL),
-        ({"code": "tool_use_failed", "status_code": 400}, Fault.FATAL),
+        ({"code": "tool_use_failed", "status_code": 400}, Fault.RETRYABLE),
+        ({"code": "invalid_base64_image"}, Fault.MEDIA),
         ({"type": "invalid_request_error", "code": "context_length_exceeded"}, Fault.OVERFLOW),
         ({"message": "prompt is too long"}, Fault.OVERFLOW),
     ],
@@ -170,3 +171,57 @@ def test_the_providers_words_are_shown_whatever_the_shape(body, shown):
 def test_an_error_inside_a_stream_is_classified_by_its_code(error, fault):
     failure = stream_failure(error)
     assert (failure.fault, failure.usage) == (fault, None)
+
+
+@pytest.mark.parametrize("code", ["tool_use_failed", "json_validate_failed", "output_parse_failed"])
+def test_a_reply_that_the_model_botched_is_retried_and_may_have_been_billed(code):
+    error = answered(400, "The model wrote: prompt is too long", code=code)
+    assert (error.fault, error.usage) == (Fault.RETRYABLE, None)
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "code"),
+    [
+        (400, "messages.2.content.1.image.source.base64: image exceeds 5 MB maximum: 9 > 5", None),
+        (400, "At least one of the image dimensions exceed max allowed size: 2000 pixels", None),
+        (400, "Too much media: 0 document pages + 108 images > 100", None),
+        (400, "A maximum of 100 PDF pages may be provided.", None),
+        (400, "Could not process image", None),
+        (
+            400,
+            "messages.0.content.0.pdf.source.base64.data: The PDF specified was not valid.",
+            None,
+        ),
+        (400, "No.", "image_parse_error"),
+        (400, "No.", "invalid_file"),
+        (400, "You uploaded an unsupported image. Ensure the image is below 20 MB", None),
+        (400, "Invalid content type. image_url is only supported by certain models.", None),
+        (400, "Total number of images exceeds the maximum allowed of 8.", None),
+        (400, "Too many images provided.  This model supports up to 5 images", None),
+        (400, "messages[1].content must be a string", None),
+        (400, "Unable to process input image. Please retry", None),
+        (400, "At most 1 image(s) may be provided in one request.", None),
+        (400, "qwen3 is not a multimodal model", None),
+        (400, "this model does not support image input", None),
+        (400, "Model does not support images. Please use a model that does.", None),
+        (404, "No endpoints found that support image input", None),
+        (413, "The image is too large", None),
+        (500, "image input is not supported - hint: you may need to provide the mmproj", None),
+        (500, "Failed to load image or audio file", None),
+    ],
+)
+def test_a_refused_attachment_is_told_from_other_refusals(status, message, code):
+    assert answered(status, message, code=code).fault is Fault.MEDIA
+
+
+@pytest.mark.parametrize(
+    ("message", "fault"),
+    [
+        ("Invalid schema for function 'resize_image': 'image' is not a valid type", Fault.FATAL),
+        ("This model does not support image_generation tools", Fault.FATAL),
+        ("Tool 'file_search' is not supported. It does not support file_search.", Fault.FATAL),
+        ("maximum context length is 9 tokens. Reduce the number of images", Fault.OVERFLOW),
+    ],
+)
+def test_a_mere_mention_of_images_drops_no_attachment(message, fault):
+    assert answered(400, message).fault is fault

@@ -7,6 +7,7 @@ import traceback
 
 import pytest
 
+import wakeline
 from tests.providers.loopback import ask, failure, open_server, plain
 from wakeline.providers import model
 from wakeline_journal.records.content import Fault, Usage
@@ -102,3 +103,24 @@ def test_a_key_in_an_extra_header_counts_as_one():
     made = model("anthropic:m", extra_headers={"Authorization": f"Bearer {KEY}"})
     assert (made.problem, made.secrets) == (None, [KEY])
     assert KEY not in repr(made.target)
+
+
+NAMED = 'tok_"0123456789"'
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("extra_body", {"mcp_servers": [{"authorization_token": f"Bearer {NAMED}"}]}, NAMED),
+        ("base_url", "https://gateway.test/tok_0123456789/v1", "tok_0123456789"),
+        ("account", NAMED, NAMED),
+    ],
+)
+async def test_a_named_secret_in_a_models_settings_is_refused(name, value, secret, tmp_path):
+    spare = model("anthropic:spare", **{name: value})
+    aide = wakeline.Agent("aide", model="anthropic:m", fallbacks=[spare])
+    agent = wakeline.Agent("a", model="anthropic:m", tools=[aide])
+    with pytest.raises(wakeline.InvalidInput, match=f"{name} of anthropic:spare") as caught:
+        async with wakeline.open_runtime(agent, journal=tmp_path / "db", secrets=[secret]):
+            pass
+    assert "0123456789" not in str(caught.value)

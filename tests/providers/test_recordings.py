@@ -14,7 +14,7 @@ from tests.shared_data import DATA, json_lines, needs_data
 from wakeline.providers import model
 from wakeline.providers.wire.failures import http_failure
 from wakeline_actors.model.protocol import ModelError
-from wakeline_journal.records.content import Fault, Money, Stop, Usage
+from wakeline_journal.records.content import Fault, Money, Pass, ServerWork, Stop, Usage
 
 pytestmark = needs_data
 
@@ -65,8 +65,11 @@ def test_a_stream_gives_its_text_calls_and_usage_however_it_is_split(row):
 @each(FAILING)
 def test_a_stream_that_failed_is_a_failure_however_it_is_split(row):
     for pieces in splittings(recorded(row)):
-        with pytest.raises(ModelError, match=r"Tool (call validation failed|choice is required)"):
+        with pytest.raises(
+            ModelError, match=r"Tool (call validation failed|choice is required)"
+        ) as caught:
             decode_pieces(row["dialect"], pieces)
+        assert caught.value.fault is Fault.RETRYABLE
 
 
 @each(GOOD)
@@ -123,9 +126,12 @@ async def test_an_error_is_classified_and_shows_the_providers_words(server, row)
 
     error = await failure(model(SPECS[row["dialect"]], base_url=server.url))
 
-    expected = Fault.THROTTLED if row["status"] == 429 else Fault.FATAL
+    botched = payload["error"].get("code") == "tool_use_failed"
+    expected = (
+        Fault.THROTTLED if row["status"] == 429 else Fault.RETRYABLE if botched else Fault.FATAL
+    )
     assert error.fault is (Fault.REASONING if "type 'reasoning'" in words else expected)
-    assert (error.status, error.usage) == (row["status"], Usage())
+    assert (error.status, error.usage) == (row["status"], None if botched else Usage())
     assert words in str(error)
     assert payload["error"].get("metadata", {}).get("raw", "") in str(error)
 
@@ -163,3 +169,26 @@ def test_llama_cpp_is_seen_to_be_cut_off_in_every_dialect(dialect, name):
 def test_llama_cpp_overflows_name_the_window(name, status):
     error = http_failure(status, {}, llama(f"overflow_{name}.json"))
     assert (error.fault, error.window) == (Fault.OVERFLOW, 2048)
+
+
+ADVISED = (
+    Pass(Usage(1128, output=135)),
+    Pass(Usage(2543, output=18), "claude-opus-4-8"),
+    Pass(Usage(1283, output=10)),
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "work"),
+    [
+        ("anthropic/anthropic_model_web_search_tool", ServerWork({"web_search": 2})),
+        ("anthropic/anthropic_advisor_tool", ServerWork(passes=ADVISED)),
+        ("responses/openai_responses_model_web_search", ServerWork({"web_search": 1})),
+        ("responses/openai_responses_model_file_search", ServerWork({"file_search": 1})),
+        ("chat/groq_model_web_search", ServerWork({"search": 1})),
+        ("anthropic/anthropic_model_thinking_part", None),
+    ],
+)
+def test_what_a_server_bills_apart_is_read_from_its_stream(name, work):
+    row = next(row for row in GOOD if row["file"].startswith(name))
+    assert decode(row["dialect"], recorded(row)).work == work

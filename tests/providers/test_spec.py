@@ -3,7 +3,9 @@ import sys
 
 import pytest
 
+from tests.providers.histories import body
 from wakeline.providers import DIALECTS, KEY_VARIABLES, model
+from wakeline_actors.tracer.misses import cache_settings
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records.definition import Caching
 
@@ -148,3 +150,30 @@ def test_making_a_model_imports_no_http_client():
     code = "import sys, wakeline; wakeline.model('openai:m'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"httpcore2", "httpx2", "openai", "anthropic"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("spec", "fields", "cached"),
+    [
+        ("openai:gpt-5", {"max_output_tokens", "prompt_cache_key"}, True),
+        ("openai:our-alias", {"max_output_tokens", "prompt_cache_key"}, False),
+        ("openai-chat:gpt-5", {"max_completion_tokens", "prompt_cache_key"}, True),
+        ("openai-chat:openai/o3-mini", {"max_completion_tokens", "prompt_cache_key"}, True),
+        ("openai-chat:gpt-4o", {"max_tokens", "prompt_cache_key"}, True),
+        ("openai-chat:gpt-oss-20b", {"max_tokens"}, False),
+        ("openai-chat:olmo2", {"max_tokens"}, False),
+    ],
+)
+def test_behind_a_gateway_openais_models_are_known_by_name(spec, fields, cached, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://gateway.test/v1")
+    target = model(spec, max_tokens=9).target
+    assert {name for name in body(target) if name.endswith(("tokens", "key"))} == fields
+    assert target.caching == (Caching() if cached else None)
+    assert "prompt_cache_key" not in body(model(spec, cache=False).target)
+
+
+@pytest.mark.parametrize("url", [None, "https://gateway.test/v1"])
+@pytest.mark.parametrize("spec", ["openai:m", "openai-chat:m", "anthropic:m", "openrouter:m"])
+def test_a_cache_minimum_changes_no_request(spec, url):
+    plain, told = (model(spec, base_url=url, cache_minimum=size).target for size in (None, 64))
+    assert body(plain) == body(told) and cache_settings(plain) == cache_settings(told)

@@ -363,3 +363,19 @@ def test_the_same_prompt_twice_gets_replies_with_different_ids():
     ids = [made.id for answer in answers for made in answer.calls]
     assert admit("chat", user(), *step("chat", *ids), rules={"mistral": True}).replies == 1
     assert answers[0].id != answers[1].id
+
+
+def test_anthropic_takes_only_text_in_a_failed_result():
+    def answered(*content):
+        result = {"type": "tool_result", "tool_use_id": "a", "content": content, "is_error": True}
+        return user(), *calls("anthropic", "a"), user([result])
+
+    assert admit("anthropic", *answered(text("No."))).last.text == "No."
+    assert "must be type `text`" in why("anthropic", *answered(text("No."), image("anthropic")))
+
+
+@each_dialect
+def test_a_request_holds_only_so_many_attachments(dialect):
+    hundred = user([image(dialect)] * 99), assistant(), user([pdf(dialect)])
+    assert admit(dialect, *hundred).turns == 2
+    assert refusal(dialect, *hundred, assistant(), user([image(dialect)])).is_of_media

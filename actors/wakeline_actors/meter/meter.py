@@ -2,7 +2,8 @@
 
 import math
 
-from wakeline_actors.meter.prices import Price, Pricing
+from wakeline_actors.meter.costs import Reckoning, reckon
+from wakeline_actors.meter.prices import Pricing
 from wakeline_actors.session.state import Attempt
 from wakeline_actors.subscribers.protocol import SessionView
 from wakeline_journal.records.accounts import LedgerLine, Rent
@@ -28,11 +29,15 @@ class Meter:
         if attempt is None:
             return None
         called, usage = attempt.called, record.usage
-        bill, tier = (
-            (record.bill, record.tier) if isinstance(record, ModelReturned) else (None, None)
+        bill, partial = (
+            (record.bill, None)
+            if isinstance(record, ModelReturned)
+            else (None, record.partial_usage)
         )
-        price = self._pricing.price(attempt.target, called.time, tier)
-        cost, source = _cost(bill, price, usage)
+        counted = attempt.counted or (partial.input if partial else 0)
+        best = usage or partial or Usage(fresh_input=called.estimate)
+        reckoning = reckon(self._pricing, attempt.target, called.time, record, best)
+        cost, source = _cost(bill, reckoning if usage else None)
         known = session.state.ledger
         return Rent(
             called.seq,
@@ -40,11 +45,12 @@ class Meter:
             usage,
             cost,
             source,
-            _allowance(attempt, price, usage, cost),
-            attempt.counted or called.estimate,
-            not attempt.counted,
+            _allowance(attempt, reckoning, cost),
+            counted or called.estimate,
+            not counted,
             known.seq if known and known.key == attempt.ledger_key else _ledger_of(attempt),
             called.purpose,
+            reckoning.unpriced if reckoning and not cost else (),
         )
 
 
@@ -64,22 +70,14 @@ def _lines(sizes: list[tuple[str, int]]) -> tuple[LedgerLine, ...]:
     return tuple(LedgerLine(name, chars, math.ceil(chars / 4)) for name, chars in sizes if chars)
 
 
-def _cost(bill: Money | None, price: Price | None, usage: Usage | None) -> tuple[Money | None, str]:
+def _cost(bill: Money | None, reckoning: Reckoning | None) -> tuple[Money | None, str]:
     if bill:
         return bill, "bill"
-    cost = price.cost(usage) if price and usage else None
-    return cost, price.source if price and cost else ""
+    cost = reckoning.cost if reckoning else None
+    return cost, reckoning.source if reckoning and cost else ""
 
 
-def _allowance(
-    attempt: Attempt, price: Price | None, usage: Usage | None, cost: Money | None
-) -> Money | None:
-    if price is None or attempt.definition.limits.cost is None:
+def _allowance(attempt: Attempt, reckoning: Reckoning | None, cost: Money | None) -> Money | None:
+    if reckoning is None or attempt.definition.limits.cost is None:
         return None
-    if cost and cost.currency == price.currency:
-        return None
-    if usage is None:
-        return price.cost(Usage(fresh_input=attempt.called.estimate))
-    # With no rate for a one-hour write, count it at twice the input rate, as Anthropic bills it.
-    unrated = Usage(usage.input + usage.cache_write_1h, output=usage.output)
-    return price.cost(usage) or price.cost(unrated)
+    return None if cost and cost.currency == reckoning.price.currency else reckoning.estimate

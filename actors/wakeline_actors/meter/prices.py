@@ -1,5 +1,6 @@
 """Prices, and the exact arithmetic from usage to cost."""
 
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, Protocol, Self
 
@@ -51,6 +52,8 @@ class Price:
     currency: str
     source: str
     """Where it comes from, with a version."""
+    fees: Mapping[str, Decimal] = attrs.field(factory=dict, hash=False)
+    """For a thousand uses of each of the provider's own tools."""
 
     def rates(self, input_tokens: int) -> Rates:
         if len(self.tiers) == 1:
@@ -66,7 +69,9 @@ class Price:
             if rates.cache_write_1h is None:
                 return None
             total += usage.cache_write_1h * rates.cache_write_1h
-        amount = total.scaleb(-6) + (rates.request if usage.total else 0)
+        return self.money(total.scaleb(-6) + (rates.request if usage.total else 0))
+
+    def money(self, amount: Decimal) -> Money:
         return Money(amount.normalize() + 0, self.currency)  # + 0 turns 1E+1 back into 10
 
 

@@ -7,7 +7,16 @@ import attrs
 
 from wakeline_actors.model.messages import Message
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.records.content import Digest, Fault, Json, Money, Part, Stop, Usage
+from wakeline_journal.records.content import (
+    Digest,
+    Fault,
+    Json,
+    Money,
+    Part,
+    ServerWork,
+    Stop,
+    Usage,
+)
 from wakeline_journal.records.definition import Slot, Target, ToolSpec
 
 
@@ -35,6 +44,14 @@ class Place:
     """Holds the message's media."""
     breakpoint: bool = False
     """Whether to mark the message's end for the cache."""
+
+
+def is_bound_to_prefix(block: Mapping[str, Json]) -> bool:
+    """Whether an opaque block is Claude's thinking, which is sent only within its generation."""
+    return block.get("type") in ("thinking", "redacted_thinking") or any(
+        str(detail.get("format")).startswith("anthropic")  # as it comes through a gateway
+        for detail in block.get("reasoning_details", ())
+    )
 
 
 class Dialect(Protocol):
@@ -75,6 +92,7 @@ class Completion:
     """What the provider says that it charged."""
     tier: str | None = None
     """The service tier that answered, unless it was the standard one."""
+    work: ServerWork | None = None
 
 
 class ModelError(WakelineError):
@@ -89,6 +107,7 @@ class ModelError(WakelineError):
         retry_after: float | None = None,
         window: int | None = None,
         max_bytes: int | None = None,
+        counts_reply: bool = False,
         usage: Usage | None = None,
     ) -> None:
         super().__init__(message)
@@ -100,8 +119,14 @@ class ModelError(WakelineError):
         """The window, in tokens, that an overflow names."""
         self.max_bytes = max_bytes
         """Set if the overflow was one of bytes: a size that the body must stay under."""
+        self.counts_reply = counts_reply
+        """Whether the overflow counted the reply limit against the window, beside the prompt."""
         self.usage = usage
         """Zero if the provider cannot have billed the attempt; None if that is unknown."""
+        self.partial_usage: Usage | None = None
+        """In that case, what the provider had counted before the reply broke off."""
+        self.tier: str | None = None
+        self.work: ServerWork | None = None
 
 
 class Model(Protocol):

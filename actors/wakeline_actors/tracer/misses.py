@@ -6,6 +6,7 @@ import msgspec
 
 from wakeline_actors.meter.prices import Pricing
 from wakeline_actors.model.messages import AssistantMessage, Message
+from wakeline_actors.model.protocol import is_bound_to_prefix
 from wakeline_actors.session.state import Attempt, Baseline
 from wakeline_journal.records.accounts import Cause, Miss, Moved
 from wakeline_journal.records.attempts import ModelReturned
@@ -33,12 +34,12 @@ def changes(old: Definition, new: Definition) -> dict[str, str]:
 
 def cache_settings(target: Target) -> dict[str, Json]:
     """Those that a cache can depend on. Sampling and the reply's limit are not among them."""
-    settings = target.settings
+    settings, caching = target.settings, target.caching
     return {
         "effort": settings.effort,
         "native_output": settings.native_output,
         "extra_body": settings.extra_body,
-        "cache": target.caching and f"{target.caching.ttl} s",
+        "cache": f"{caching.ttl} s" if caching and caching.breakpoints else settings.cache_key,
     }
 
 
@@ -68,12 +69,19 @@ def what_moved(
 
 def _lost_thinking(baseline: Baseline, attempt: Attempt, messages: Sequence[Message]) -> bool:
     """Claude's thinking is sent only within its generation, and any new definition ends that."""
-    before, caching = baseline.called, attempt.target.caching
-    if before.generation == attempt.called.generation or not (caching and caching.breakpoints):
+    before, identity = baseline.called, attempt.target.identity
+    if before.generation == attempt.called.generation:
         return False
-    replies = (each for each in messages if isinstance(each, AssistantMessage))
-    sent = (r for r in replies if r.generation == before.generation and r.seq < before.seq)
-    return any(isinstance(part, Opaque) for reply in sent for part in reply.parts)
+    own = (m for m in messages if isinstance(m, AssistantMessage) and m.origin == identity)
+    sent = (r for r in own if r.generation == before.generation and r.seq < before.seq)
+    blocks = (part.block for reply in sent for part in reply.parts if isinstance(part, Opaque))
+    return any(map(is_bound_to_prefix, blocks))
+
+
+def can_judge(baseline: Baseline, attempt: Attempt, usage: Usage) -> bool:
+    """It takes a count of the request before, and a cache that we know of."""
+    has_cache = attempt.target.caching or usage.cache_read or baseline.has_cached
+    return bool(baseline.tokens and has_cache)
 
 
 def explain_miss(
@@ -83,9 +91,9 @@ def explain_miss(
     moved: tuple[Moved, ...],
     pricing: Pricing,
 ) -> Miss | None:
-    usage, caching = returned.usage, attempt.target.caching
-    if usage is None or not (caching or usage.cache_read or baseline.has_cached):
-        return None  # with no count, or no cache that we know of, nothing can be said
+    usage = returned.usage
+    if usage is None or not can_judge(baseline, attempt, usage):
+        return None
     lost = min(baseline.tokens, attempt.counted) - usage.cache_read
     held = _cache_of(baseline)
     too_short = bool(held and baseline.tokens < held.minimum and not usage.cache_read)

@@ -3,7 +3,7 @@
 from wakeline_actors.meter.prices import Pricing
 from wakeline_actors.session.state import Attempt
 from wakeline_actors.subscribers.protocol import SessionView
-from wakeline_actors.tracer.misses import explain_miss, what_moved
+from wakeline_actors.tracer.misses import can_judge, explain_miss, what_moved
 from wakeline_journal.records.accounts import Shape
 from wakeline_journal.records.attempts import Measure, ModelFailed, ModelReturned
 from wakeline_journal.records.record import Record
@@ -26,9 +26,10 @@ class Tracer:
         messages = session.state.conversation.messages
         moved = what_moved(baseline, attempt, messages) if baseline else ()
         returned = record if isinstance(record, ModelReturned) else None
-        miss = None
-        if baseline and returned:
+        miss, unjudged = None, False
+        if baseline and returned and returned.usage:
             miss = explain_miss(baseline, attempt, returned, moved, self._pricing)
+            unjudged = not can_judge(baseline, attempt, returned.usage)
         return Shape(
             called.seq,
             "first" if baseline is None else "rewritten" if moved else "extended",
@@ -42,6 +43,7 @@ class Tracer:
             miss,
             returned.first_token if returned else None,
             record.seconds,
+            unjudged,
         )
 
 

@@ -30,6 +30,8 @@ class Rent(Record, frozen=True):
     ledger: tuple[LedgerLine, ...] | int = ()
     """What the request paid whatever the turn said, or the seq of a `rent` with the same lines."""
     purpose: Purpose = "reply"
+    unpriced: tuple[str, ...] = ()
+    """The fees and other models whose lack of a price leaves the cost unknown."""
 
 
 class Moved(Value, frozen=True):
@@ -77,3 +79,5 @@ class Shape(Record, frozen=True):
     miss: Miss | None = None
     first_token: float | None = None
     seconds: float = 0.0
+    unjudged: bool = False
+    """Whether, though its reply was counted, there is no telling if the request missed."""

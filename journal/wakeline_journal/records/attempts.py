@@ -3,7 +3,16 @@
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
-from wakeline_journal.records.content import Digest, Fault, Money, Part, Stop, Usage, Value
+from wakeline_journal.records.content import (
+    Digest,
+    Fault,
+    Money,
+    Part,
+    ServerWork,
+    Stop,
+    Usage,
+    Value,
+)
 from wakeline_journal.records.record import Record
 
 Purpose: TypeAlias = Literal["reply", "summary"]
@@ -55,6 +64,7 @@ class ModelReturned(Record, frozen=True):
     seconds: float = 0.0
     first_token: float | None = None
     purpose: Purpose = "reply"
+    work: ServerWork | None = None
 
 
 class ModelFailed(Record, frozen=True):
@@ -67,6 +77,10 @@ class ModelFailed(Record, frozen=True):
     max_bytes: int | None = None
     seconds: float = 0.0
     purpose: Purpose = "reply"
+    partial_usage: Usage | None = None
+    """What had been counted when the reply broke off, if the whole usage is unknown."""
+    tier: str | None = None
+    work: ServerWork | None = None
 
 
 class ModelSwitched(Record, frozen=True):

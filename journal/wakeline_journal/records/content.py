@@ -95,6 +95,23 @@ class Usage(Value, frozen=True):
         )
 
 
+class Pass(Value, frozen=True):
+    """One of several times that a server ran a model for a single reply."""
+
+    usage: Usage
+    model: str = ""
+    """Its name, if it is not the model that was asked."""
+
+
+class ServerWork(Value, frozen=True):
+    """What a provider did on its own side, where the usage alone does not give the cost."""
+
+    fees: dict[str, int] = {}
+    """How often it did each thing that is billed apart from tokens, such as a `web_search`."""
+    passes: tuple[Pass, ...] = ()
+    """If there are any, their usages add up to the attempt's."""
+
+
 class Money(Value, frozen=True):
     amount: Decimal
     currency: str = "USD"

@@ -17,6 +17,8 @@ class Settings(Value, frozen=True):
     native_output: bool = False
     """Whether the provider is asked to enforce the agent's output schema."""
     extra_body: dict[str, Json] | None = None
+    cache_key: bool = False
+    """Whether requests name their session, so that the provider can route them to its cache."""
 
 
 class Caching(Value, frozen=True):
@@ -43,6 +45,8 @@ class Target(Value, frozen=True):
     max_bytes: int | None = None
     """The largest request body that the provider takes."""
     caching: Caching | None = None
+    self_hosted: bool = False
+    """Whether the server is the user's own, where no vendor's list of prices or windows holds."""
 
     @property
     def label(self) -> str:

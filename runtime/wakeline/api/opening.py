@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, ParamSpec, TypeAlias
+from urllib.parse import urlsplit
 
 import trio
 
@@ -75,7 +76,7 @@ async def open_on_trio(
     toolsets = _by_name("toolsets", [each for agent in family for each in agent.toolsets])
     if max_active is not None and max_active < 1:
         raise InvalidInput(f"max_active must be above 0, or None; got {max_active}")
-    catalog = _catalog(family, prices, clock()) if agents else Catalog()
+    catalog = _catalog(prices) if agents else Catalog()
     subscriptions = _subscriptions(catalog, subscribers)
     closing = [*models, *(each.subscriber for each in subscriptions)]
     async with contextlib.AsyncExitStack() as stack:
@@ -83,6 +84,11 @@ async def open_on_trio(
             journal = await stack.enter_async_context(open_journal(journal, readonly=readonly))
         stack.push_async_callback(_close, closing)
         known = _secrets(models, [*toolsets.values(), journal], secrets)
+        for model in models:
+            _check_discreet(model, known)
+        for agent in family:
+            if agent.limits.cost:
+                await _check_priced(agent, catalog, clock())
         listers = {n: await stack.enter_async_context(t.connect()) for n, t in toolsets.items()}
         blueprints = {agent.name: agent.blueprint(known, catalog, listers) for agent in family}
         nursery = await stack.enter_async_context(open_service_nursery())
@@ -171,19 +177,31 @@ def _secrets(
     return Secrets([*(key for key in keys if len(key) >= _MIN_KEY_CHARS), *named])
 
 
-def _catalog(agents: Sequence[Agent[Any]], prices: Location | None, now: float) -> Catalog:
+def _check_discreet(model: Model, secrets: Secrets) -> None:
+    """A target is journalled as it is, since requests are rebuilt from it."""
+    target = model.target
+    journalled = {
+        "extra_body": target.settings.extra_body,
+        "base_url": urlsplit(target.endpoint).path,
+        "account": target.account,
+    }
+    for name, value in journalled.items():
+        if secrets.clean_json(value) != value:
+            raise InvalidInput(
+                f"the {name} of {secrets.clean(target.label)} holds a secret, which would be"
+                " journalled in clear; take it out, or send it in extra_headers"
+            )
+
+
+def _catalog(prices: Location | None) -> Catalog:
     prices = prices or os.environ.get("WAKELINE_PRICES")
-    catalog = Catalog(read_price_file(prices) if prices else None)
-    for agent in agents:
-        if agent.limits.cost:
-            _check_priced(agent, catalog, now)
-    return catalog
+    return Catalog(read_price_file(prices) if prices else None)
 
 
-def _check_priced(agent: Agent[Any], catalog: Catalog, now: float) -> None:
+async def _check_priced(agent: Agent[Any], catalog: Catalog, now: float) -> None:
     currencies = set()
     for model in [model for each in agent.family for model in each.models]:
-        price = catalog.price(model.target, now)
+        price = catalog.price(await catalog.resolve(model), now)
         if price is None:
             raise InvalidInput(
                 f"agent {agent.name!r} has a limit on cost, but {model.target.label} has no price;"

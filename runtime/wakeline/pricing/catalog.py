@@ -7,6 +7,8 @@ import msgspec
 import trio
 
 from wakeline.pricing import library
+from wakeline.providers import HttpModel
+from wakeline.providers.survey import Survey
 from wakeline_actors.compactor.budget import ASSUMED_WINDOW
 from wakeline_actors.meter.prices import Price
 from wakeline_actors.model.protocol import Model
@@ -17,7 +19,7 @@ log = logging.getLogger("wakeline")
 _PERIOD = 900
 """Seconds. List prices change at midnight, or by the time of day, on a quarter of an hour."""
 _ASKS = 3
-"""How often a server is asked for its window. Some know it only once the model is loaded."""
+"""How often a server is asked while it is starting, or has yet to load the model."""
 
 
 class Catalog:
@@ -25,12 +27,16 @@ class Catalog:
         self._own = own or {}
         self._listed: dict[tuple[str, str, str, str | None], tuple[float, Price | None]] = {}
         self._targets: dict[int, Target] = {}
-        self._turns: dict[int, trio.Lock] = {}
+        self._turns: dict[str, trio.Lock] = {}
         self._asked: dict[int, int] = {}
+        self._reticent: set[str] = set()
+        """The endpoints that were asked once, and told nothing."""
 
     def price(self, target: Target, time: float, tier: str | None = None) -> Price | None:
         if self._own and (own := self._own.get(target.label) or self._own.get(target.model)):
             return own
+        if target.self_hosted:
+            return None
         key, period = (target.provider, target.endpoint, target.model, tier), time // _PERIOD
         known = self._listed.get(key)
         if known is None or known[0] != period:
@@ -38,26 +44,45 @@ class Catalog:
         return known[1]
 
     async def resolve(self, model: Model) -> Target:
-        """The target with its window: as configured, else as listed, else as its server says."""
-        key = id(model)
-        if key not in self._targets:
-            async with self._turns.setdefault(key, trio.Lock()):
-                if key not in self._targets:
-                    await self._look_up(model)
-        return self._targets.get(key, model.target)
+        """The target with its window: as configured, else as its server says, else as listed."""
+        if known := self._targets.get(id(model)):
+            return known
+        async with self._turns.setdefault(model.target.endpoint, trio.Lock()):
+            return self._targets.get(id(model)) or await self._look_up(model)
 
-    async def _look_up(self, model: Model) -> None:
-        target, discover = model.target, getattr(model, "discover_window", None)
-        listed = None
-        if target.provider not in library.LOCAL:  # loads the library off the loop, for `price` too
-            listed = await trio.to_thread.run_sync(library.listed_window, target)
-        window = target.window or listed or (await discover() if discover else None)
+    async def _look_up(self, model: Model) -> Target:
+        if not isinstance(model, HttpModel):
+            window = await _window_of(model.target)
+            self._targets[id(model)] = msgspec.structs.replace(model.target, window=window)
+            return self._targets[id(model)]
+        given, told = model.target, await self._survey(model)
+        self_hosted = given.self_hosted or told.self_hosted
+        window = await _window_of(model.choices.target(given.window or told.window, self_hosted))
+        target = model.choices.target(window, self_hosted)
         asked = self._asked[id(model)] = self._asked.get(id(model), 0) + 1
-        if window or not discover or asked == _ASKS:
-            self._targets[id(model)] = msgspec.structs.replace(target, window=window)
-        if discover and not window and asked == 1:
+        if asked == _ASKS or not (told.starting or (told.self_hosted and not window)):
+            self._targets[id(model)] = target
+        if not window and asked == 1:
             log.warning(
                 "%s has no known window: %s tokens are assumed until it overflows; give one",
                 target.label,
                 f"{ASSUMED_WINDOW:,}",
             )
+        return target
+
+    async def _survey(self, model: HttpModel) -> Survey:
+        target = model.target
+        if (target.window and target.self_hosted) or target.endpoint in self._reticent:
+            return Survey()
+        told = await model.survey()
+        if not (told.forthcoming or told.starting):
+            self._reticent.add(target.endpoint)
+        return told
+
+
+async def _window_of(target: Target) -> int | None:
+    if not library.may_be_listed(target):
+        return target.window
+    # Also where the window is known, this loads the library off the loop, for `price`.
+    listed = await trio.to_thread.run_sync(library.listed_window, target)
+    return target.window or listed

@@ -11,19 +11,28 @@ from wakeline_journal.records.definition import Target
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
-LOCAL = frozenset({"scripted", "ollama", "llamacpp", "vllm"})
-"""What runs on the user's own machine has no list price, whatever the model is called."""
+_LOCAL = frozenset({"scripted", "ollama", "llamacpp", "vllm"})
 _VENDORS = {"gemini": "google", "xai": "x-ai"}
+_FEES = {
+    "web_search": "web_searches_kcount",
+    "file_search": "storage_searches_kcount",
+    "code_execution": "code_executions_kcount",
+}
 _KEYS = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 
 
+def may_be_listed(target: Target) -> bool:
+    """What runs on the user's own machine is not, whatever the model is called."""
+    return not (target.self_hosted or target.provider in _LOCAL)
+
+
 def listed_window(target: Target) -> int | None:
-    found = _find(target.provider, target.endpoint, target.model)
+    found = _listing(target)
     return found[0].context_window if found else None
 
 
 def listed_price(target: Target, time: float, tier: str | None) -> Price | None:
-    found = _find(target.provider, target.endpoint, target.model)
+    found = _listing(target)
     if found is None:
         return None
     model, source = found
@@ -38,7 +47,12 @@ def listed_price(target: Target, time: float, tier: str | None) -> Price | None:
         Rates.of(above=start, request=fee, **{key: _above(rates[key], start) for key in _KEYS})
         for start in sorted({0, *starts})
     )
-    return Price(tiers, "USD", source)
+    fees = {name: _above(getattr(listed, key), 0) for name, key in _FEES.items()}
+    return Price(tiers, "USD", source, {name: it for name, it in fees.items() if it is not None})
+
+
+def _listing(target: Target) -> "tuple[ModelInfo, str] | None":
+    return _find(target.provider, target.endpoint, target.model) if may_be_listed(target) else None
 
 
 def _above(rate: Any, start: int) -> Any:
@@ -50,8 +64,6 @@ def _above(rate: Any, start: int) -> Any:
 
 @functools.cache
 def _find(provider: str, endpoint: str, model: str) -> "tuple[ModelInfo, str] | None":
-    if provider in LOCAL:
-        return None
     import genai_prices
 
     snapshot = genai_prices.data_snapshot.get_snapshot()

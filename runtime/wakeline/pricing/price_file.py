@@ -5,6 +5,7 @@ import json
 import os
 import re
 import tomllib
+from collections.abc import Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,6 +33,7 @@ class _Tier(_Rates, kw_only=True):
 
 class _Model(_Rates, kw_only=True):
     tiers: list[_Tier] = []
+    fees: dict[str, Decimal] = {}
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -71,13 +73,16 @@ def _prices(file: _File, name: str) -> dict[str, Price]:
     prices = {}
     for model, table in file.models.items():
         try:
-            tiers = _tiers(msgspec.convert(table, _Model, strict=False))
+            given = msgspec.convert(table, _Model, strict=False)
+            tiers = _tiers(given)
+            _check_amounts(given.fees)
         except ValueError as error:
             advice = " (a name with a dot in it needs quotes)" * _is_nested(table)
             raise ValueError(f"model {model!r}: {error}{advice}") from None
         if model.strip() in prices:
             raise ValueError(f"model {model!r} is there twice")
-        prices[model.strip()] = Price(tiers, currency, f"{name} {str(file.version).strip()}")
+        source = f"{name} {str(file.version).strip()}"
+        prices[model.strip()] = Price(tiers, currency, source, given.fees)
     return prices
 
 
@@ -93,17 +98,21 @@ def _tiers(model: _Model) -> tuple[Rates, ...]:
 
 
 def _rates(given: _Rates, above: int) -> Rates:
-    for name in _Rates.__struct_fields__:
-        rate = getattr(given, name)
-        if rate is not None and not (rate.is_finite() and 0 <= rate < 10**12):
-            raise ValueError(f"{name} must be a number of 0 or more; got {rate}")
-    return Rates.of(
-        above=above, **{name: getattr(given, name) for name in _Rates.__struct_fields__}
-    )
+    rates = {name: getattr(given, name) for name in _Rates.__struct_fields__}
+    _check_amounts(rates)
+    return Rates.of(above=above, **rates)
+
+
+def _check_amounts(amounts: Mapping[str, Decimal | None]) -> None:
+    for name, amount in amounts.items():
+        if amount is not None and not (amount.is_finite() and 0 <= amount < 10**12):
+            raise ValueError(f"{name} must be a number of 0 or more; got {amount}")
 
 
 def _is_nested(table: object) -> bool:
-    return isinstance(table, dict) and any(isinstance(value, dict) for value in table.values())
+    return isinstance(table, dict) and any(
+        isinstance(value, dict) for key, value in table.items() if key != "fees"
+    )
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

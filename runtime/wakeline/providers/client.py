@@ -7,8 +7,9 @@ import attrs
 
 from wakeline.providers.dialects import APIS
 from wakeline.providers.http.endpoint import Endpoint
-from wakeline.providers.presets import preset_of
-from wakeline.providers.windows import ask_window
+from wakeline.providers.presets import PRESETS
+from wakeline.providers.survey import Survey, ask_server
+from wakeline.providers.targets import Choices
 from wakeline.providers.wire.failures import is_byte_overflow
 from wakeline_actors.cleaning import Secrets
 from wakeline_actors.model.protocol import Completion, Dialect, ModelError, Request
@@ -28,6 +29,8 @@ class HttpModel:
     """What `model()` returns. Any number of runtimes, threads and Trio runs may share one."""
 
     target: Target
+    """As far as it is known without asking the server."""
+    choices: Choices
     _endpoint: Endpoint
     concurrency: int | None
     rpm: float | None
@@ -69,14 +72,15 @@ class HttpModel:
         except ModelError as error:
             if is_byte_overflow(error):
                 error.max_bytes = len(request.body)
+            decoder.account_for(error)
             error.args = (self._explain(error),)
             raise error from None
 
-    async def discover_window(self) -> int | None:
-        """The window that a local server was started with. None if it does not say."""
-        if not preset_of(self.target).local:
-            return None
-        return await ask_window(self.target, self._open().exchange)
+    async def survey(self) -> Survey:
+        """What the server says of itself. A vendor's own host is not asked."""
+        if PRESETS[self.target.provider].owns(self._endpoint.host):
+            return Survey()
+        return await ask_server(self.target, self._open().exchange)
 
     async def aclose(self) -> None:
         """Close this Trio run's idle connections. The model stays usable."""

@@ -28,13 +28,18 @@ class Preset:
     domains: tuple[str, ...] = ()
     """The vendor's own. They need a key, and may have the one from the environment."""
     local: bool = False
-    """Whether the server's owner chooses the window, so that it is worth asking for."""
-    elsewhere: "Preset | None" = None
-    """The row that applies when the base URL is not the vendor's."""
+    """Whether it is a server that users run themselves."""
+    elsewhere: "tuple[tuple[str, Preset], ...]" = ()
+    """Away from the vendor's host, the first row whose pattern fits the model's name applies."""
 
     max_tokens: int | None = None
     """The reply limit to send where the provider demands one."""
     max_bytes: int | None = None
+    max_image: int | None = None
+    """The largest image, in characters of Base64."""
+    images: bool = True
+    pdf_part: Literal["file", "image_url", "document_url"] | None = "file"
+    """How Chat Completions carries a PDF. None if the provider takes none."""
     caching: Caching | None = None
     cache_key: bool = False
     marked_models: str | None = None
@@ -46,8 +51,6 @@ class Preset:
     limit_field: str = "max_tokens"
     nested_effort: bool = False
     usage_option: bool = True
-    images: bool = True
-    pdf_part: Literal["file", "image_url", "document_url"] | None = "file"
     reasoning_fields: tuple[str, ...] = ("reasoning_content", "reasoning_details", "extra_content")
     """The fields of a reply that the server wants back."""
     needs_reasoning: bool = False
@@ -59,9 +62,29 @@ class Preset:
     def owns(self, host: str) -> bool:
         return any(f".{host}".endswith(f".{domain}") for domain in self.domains)
 
-    def at(self, host: str) -> "Preset":
-        return self.elsewhere if self.elsewhere and not self.owns(host) else self
+    def at(self, host: str, model: str) -> "Preset":
+        rows = () if self.owns(host) else self.elsewhere
+        return next((row for pattern, row in rows if re.match(pattern, model)), self)
 
+
+_MIB = 2**20
+# Names that only a gateway to OpenAI would serve, with any prefix of its own. Not gpt-oss.
+_OPENAI_MODELS = r"(.*[/:])?(gpt-\d|chatgpt-|codex-|o\d(-|$))"
+_OPENAI_REASONERS = r"(.*[/:])?(gpt-[5-9]|codex-|o\d(-|$))"
+_OPENAI_GATEWAY = Preset(caching=Caching(), cache_key=True)
+
+_ANTHROPIC = Preset(
+    dialect="anthropic",
+    url="https://api.anthropic.com/v1",
+    url_variables=("ANTHROPIC_BASE_URL",),
+    key_variables=("ANTHROPIC_API_KEY",),
+    key_header="x-api-key",
+    domains=("api.anthropic.com",),
+    max_tokens=32_000,
+    max_bytes=32_000_000,
+    max_image=10 * _MIB,
+    marked_models="",
+)
 
 _OPENAI = Preset(
     url="https://api.openai.com/v1",
@@ -76,21 +99,26 @@ _OPENAI = Preset(
 )
 
 PRESETS = {
-    "anthropic": Preset(
-        dialect="anthropic",
-        url="https://api.anthropic.com/v1",
-        url_variables=("ANTHROPIC_BASE_URL",),
-        key_variables=("ANTHROPIC_API_KEY",),
-        key_header="x-api-key",
-        domains=("api.anthropic.com",),
-        max_tokens=32_000,
-        max_bytes=32_000_000,
-        marked_models="",
+    "anthropic": attrs.evolve(
+        _ANTHROPIC,
+        elsewhere=(("", attrs.evolve(_ANTHROPIC, max_image=5 * _MIB)),),  # as on Bedrock
     ),
     "openai": attrs.evolve(
-        _OPENAI, dialect="responses", elsewhere=Preset(dialect="responses", cache_key=True)
+        _OPENAI,
+        dialect="responses",
+        elsewhere=(
+            (_OPENAI_MODELS, attrs.evolve(_OPENAI_GATEWAY, dialect="responses")),
+            ("", Preset(dialect="responses", cache_key=True)),
+        ),
     ),
-    "openai-chat": attrs.evolve(_OPENAI, elsewhere=Preset(local=True)),
+    "openai-chat": attrs.evolve(
+        _OPENAI,
+        elsewhere=(
+            (_OPENAI_REASONERS, attrs.evolve(_OPENAI_GATEWAY, limit_field="max_completion_tokens")),
+            (_OPENAI_MODELS, _OPENAI_GATEWAY),
+            ("", Preset()),
+        ),
+    ),
     "azure": Preset(
         root="/openai/v1",
         url_variables=("AZURE_OPENAI_ENDPOINT",),
@@ -121,6 +149,7 @@ PRESETS = {
         url="https://api.groq.com/openai/v1",
         key_variables=("GROQ_API_KEY",),
         domains=("api.groq.com",),
+        max_image=4 * _MIB,
         limit_field="max_completion_tokens",
         pdf_part=None,
         reasoning_fields=(),
@@ -186,9 +215,11 @@ def claude_cache_minimum(model: str) -> int:
 
 
 def preset_of(target: Target) -> Preset:
-    return _preset_at(target.provider, target.endpoint)
+    return preset_at(target.provider, target.endpoint, target.model, target.self_hosted)
 
 
 @functools.lru_cache(maxsize=256)
-def _preset_at(provider: str, endpoint: str) -> Preset:
-    return PRESETS.get(provider, Preset()).at(urlsplit(endpoint).hostname or "")
+def preset_at(provider: str, endpoint: str, model: str, self_hosted: bool) -> Preset:
+    """On a user's own server, a model can be given any name."""
+    host = urlsplit(endpoint).hostname or ""
+    return PRESETS.get(provider, Preset()).at(host, "" if self_hosted else model)

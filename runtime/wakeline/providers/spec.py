@@ -1,19 +1,16 @@
 """Turns `provider:name` and its settings into a model, or says what is wrong with them."""
 
 import math
-import re
 from collections.abc import Mapping
-from typing import Literal, TypeAlias
 
 from wakeline.providers.client import HttpModel
 from wakeline.providers.http.endpoint import find_endpoint
-from wakeline.providers.presets import PRESETS, Preset, claude_cache_minimum
+from wakeline.providers.presets import PRESETS
+from wakeline.providers.targets import Cache, Choices
 from wakeline_actors.cleaning import NO_SECRETS, Secrets
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records.content import Json
-from wakeline_journal.records.definition import Caching, Settings, Target
-
-Cache: TypeAlias = bool | Literal["5m", "1h"]
+from wakeline_journal.records.definition import Settings
 
 _RESERVED_FIELDS = ("input", "instructions", "messages", "model", "n", "stream", "system")
 
@@ -53,33 +50,35 @@ def model(
     _check_words(account=account, effort=effort, base_url=base_url, api_key=api_key)
     if not isinstance(native_output, bool | None):
         raise InvalidInput("native_output must be True, False or None")
+    if cache not in (True, False, "5m", "1h"):
+        raise InvalidInput('cache must be True, False, "5m" or "1h"')
+    if window and max_tokens and max_tokens >= window:
+        raise InvalidInput(
+            f"max_tokens ({max_tokens:,}) must be below the window ({window:,}), which holds the"
+            " prompt as well as the reply"
+        )
 
     endpoint = find_endpoint(provider, base_url, api_key, extra_headers or {})
-    preset = PRESETS[provider].at(endpoint.host)
-    settings = Settings(
-        max_tokens or _reply_limit(preset, window),
-        effort or None,
-        # As the journal gives them back: 1 and 1.0 would be different bytes.
-        None if temperature is None else float(temperature),
-        None if top_p is None else float(top_p),
-        _matches(preset.schema_models, name) if native_output is None else native_output,
-        _extra_body(extra_body, Secrets(endpoint.secrets)),
+    choices = Choices(
+        provider=provider,
+        model=name,
+        endpoint=endpoint.url,
+        account=account or "",
+        settings=Settings(
+            max_tokens,
+            effort or None,
+            # As the journal gives them back: 1 and 1.0 would be different bytes.
+            None if temperature is None else float(temperature),
+            None if top_p is None else float(top_p),
+            extra_body=_extra_body(extra_body, Secrets(endpoint.secrets)),
+        ),
+        native_output=native_output,
+        cache=cache,
+        cache_minimum=cache_minimum,
     )
-    caching = _caching(preset, name, cache, cache_minimum)
-    target = Target(
-        provider,
-        name,
-        preset.dialect,
-        endpoint.url,
-        account or "",
-        settings,
-        window,
-        preset.max_bytes,
-        caching,
-    )
-    return HttpModel(
-        target, endpoint, concurrency, rpm, first_byte_timeout or math.inf, idle_timeout or math.inf
-    )
+    target = choices.target(window, PRESETS[provider].local)
+    timeouts = first_byte_timeout or math.inf, idle_timeout or math.inf
+    return HttpModel(target, choices, endpoint, concurrency, rpm, *timeouts)
 
 
 def _split(spec: object) -> tuple[str, str]:
@@ -116,16 +115,6 @@ def _check_words(**values: object) -> None:
             raise InvalidInput(f"{name} must be a string with no newline or control character")
 
 
-def _matches(pattern: str | None, name: str) -> bool:
-    return pattern is not None and re.match(pattern, name) is not None
-
-
-def _reply_limit(preset: Preset, window: int | None) -> int | None:
-    if preset.max_tokens and window:
-        return min(preset.max_tokens, math.ceil(window / 4))
-    return preset.max_tokens
-
-
 def _extra_body(given: Mapping[str, Json] | None, secrets: Secrets) -> dict[str, Json] | None:
     if not given:
         return None
@@ -140,16 +129,3 @@ def _extra_body(given: Mapping[str, Json] | None, secrets: Secrets) -> dict[str,
     if reserved := [field for field in _RESERVED_FIELDS if field in body]:
         raise InvalidInput(f"extra_body cannot set {', '.join(reserved)}, which Wakeline decides")
     return body
-
-
-def _caching(preset: Preset, name: str, cache: Cache, minimum: int | None) -> Caching | None:
-    if cache not in (True, False, "5m", "1h"):
-        raise InvalidInput('cache must be True, False, "5m" or "1h"')
-    if not cache:
-        return None
-    if _matches(preset.marked_models, name):
-        ttl = 3600 if cache == "1h" else 300
-        return Caching(ttl, minimum or claude_cache_minimum(name), breakpoints=True)
-    if isinstance(cache, str):
-        raise InvalidInput(f"cache={cache!r} is for Claude models; others choose their own time")
-    return Caching((preset.caching or Caching()).ttl, minimum) if minimum else preset.caching

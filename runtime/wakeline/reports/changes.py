@@ -15,6 +15,7 @@ _CONVERSATION = {
     "dropped": "part of the conversation was dropped",
     "hidden": "an item of the conversation was hidden",
     "reasoning_dropped": "earlier reasoning was dropped, as the provider refused it,",
+    "media_dropped": "attachments were dropped, as the provider refused them,",
     "agent_defined": "earlier reasoning was dropped, as the agent was defined anew,",
 }
 _SKIPS = {

@@ -7,7 +7,6 @@ from typing import assert_never
 import attrs
 import msgspec
 
-from wakeline.providers.presets import preset_of
 from wakeline.reports.changes import Change, Setup, describe
 from wakeline.reports.reading import record_at
 from wakeline.reports.spending import price_tag
@@ -60,7 +59,8 @@ class Explainer:
         if miss := shape.miss:
             told = f"{_loss(miss)}: {self._cause(shape, miss, changes, was)}"
         else:
-            told = f"{await self._outcome(shape)}: {_comparison(shape, called, changes)}"
+            outcome = await self._outcome(shape) + ", and cannot be judged" * shape.unjudged
+            told = f"{outcome}: {_comparison(shape, called, changes)}"
         return Explanation(
             called.seq,
             called.time,
@@ -95,7 +95,7 @@ class Explainer:
                 return f"{before} was below the cache's minimum of {caching.minimum:,} tokens"
             case Cause.PREFIX_UNCHANGED:
                 is_fork = shape.against < self.info.overview.forked_at < shape.attempt
-                if is_fork and was.target.caching and preset_of(was.target).cache_key:
+                if is_fork and was.target.settings.cache_key:
                     return "the prefix was unchanged, but a fork has a cache key of its own"
                 return f"the prefix was unchanged since {before}; the journal shows no cause"
         assert_never(miss.cause)

@@ -36,6 +36,8 @@ class MissReport(msgspec.Struct, frozen=True):
     """Of the session's own attempts."""
     untraced: int
     """Those of them that the tracer has yet to judge."""
+    unjudged: int
+    """Those with usage that it cannot: no cache is known, or the request before had no count."""
     totals: tuple[CauseTotal, ...]
     """Over the whole session, the most tokens first."""
     misses: tuple[Explanation, ...]
@@ -50,12 +52,13 @@ async def misses(journal: Journal, session: str, *, after: int = 0, limit: int =
     info = await find(journal, session)
     explainer, lost = Explainer(journal, info), defaultdict[Cause, Tally](Tally)
     missed: list[Shape] = []
-    traced = more = 0
+    traced = unjudged = more = 0
     async for record in select(journal, session, _KINDS, page=_PAGE):
         if not isinstance(record, Shape):
             explainer.definitions.append(record.seq)
         elif record.attempt > info.overview.forked_at:
             traced += 1
+            unjudged += record.unjudged
             if miss := record.miss:
                 lost[miss.cause] = _with_miss(lost[miss.cause], miss)
                 if record.attempt > after:
@@ -66,7 +69,7 @@ async def misses(journal: Journal, session: str, *, after: int = 0, limit: int =
     totals = sorted(map(_total, lost, lost.values()), key=lambda total: -total.tokens)
     explained = tuple([await explainer.explain(shape) for shape in missed])
     untraced = max(0, tally.attempts - traced)
-    return MissReport(session, Spend.of(tally), untraced, tuple(totals), explained, more)
+    return MissReport(session, Spend.of(tally), untraced, unjudged, tuple(totals), explained, more)
 
 
 async def explain(journal: Journal, session: str, seq: int) -> Explanation:

@@ -26,6 +26,7 @@ _CAUSES: dict[Cause, Fault] = {
     "quota": Fault.FATAL,
     "overflow": Fault.OVERFLOW,
     "reasoning": Fault.REASONING,
+    "media": Fault.MEDIA,
 }
 _MISHAPS = {
     "close": "the connection closed before any response",
@@ -41,12 +42,14 @@ def completion(answer: Answer, dialect: DialectName) -> Completion:
 
 def refused(refusal: Refusal, rules: Rules) -> ModelError:
     max_bytes = rules.max_bytes if refusal.status == 413 else None
+    otherwise = Fault.MEDIA if refusal.is_of_media else Fault.FATAL
     return ModelError(
-        Fault.OVERFLOW if refusal.window or max_bytes else Fault.FATAL,
+        Fault.OVERFLOW if refusal.window or max_bytes else otherwise,
         str(refusal),
         status=refusal.status,
         window=refusal.window,
         max_bytes=max_bytes,
+        counts_reply=refusal.counts_reply,
         usage=Usage(),
     )
 

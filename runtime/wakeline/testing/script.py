@@ -13,7 +13,7 @@ from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records.content import Stop, Usage
 
 Mishap: TypeAlias = Literal["close", "stall", "cut", "stall_midway", "stream_error"]
-Cause: TypeAlias = Literal["quota", "overflow", "reasoning"]
+Cause: TypeAlias = Literal["quota", "overflow", "reasoning", "media"]
 
 
 def _calls(calls: Iterable[ScriptedCall]) -> tuple[ScriptedCall, ...]:

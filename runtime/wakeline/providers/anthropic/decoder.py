@@ -1,6 +1,7 @@
 """Reads Anthropic Messages streams."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -12,13 +13,26 @@ from wakeline.providers.wire.decoding import (
     Parser,
     Shape,
     arguments_text,
+    server_work,
     special_tier,
     storable,
     torn,
 )
 from wakeline.providers.wire.failures import stream_failure
+from wakeline_actors.cleaning import clean_text
 from wakeline_actors.model.protocol import Completion, ModelError
-from wakeline_journal.records.content import Fault, Json, Opaque, Part, Stop, Text, ToolCall, Usage
+from wakeline_journal.records.content import (
+    Fault,
+    Json,
+    Opaque,
+    Part,
+    Pass,
+    ServerWork,
+    Stop,
+    Text,
+    ToolCall,
+    Usage,
+)
 from wakeline_journal.records.definition import Target
 
 _STOPS = {
@@ -32,6 +46,7 @@ _FAILURES = {
     "schema_enforcement_failed": (Fault.RETRYABLE, "could not keep its reply to the schema"),
 }
 _STREAMED_FIELDS = ("thinking", "signature", "partial_json", "content")
+_TURNS = ("message", "fallback_message")
 
 
 class _Writes(Shape):
@@ -42,8 +57,14 @@ class _OutputDetails(Shape):
     thinking_tokens: int | None = None
 
 
+class _ServerTools(Shape):
+    web_search_requests: int | None = None
+    web_fetch_requests: int | None = None
+
+
 class _Counts(Shape):
     type: str | None = None
+    model: str | None = None
     input_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
@@ -52,6 +73,8 @@ class _Counts(Shape):
     output_tokens_details: _OutputDetails | None = None
     service_tier: str | None = None
     speed: str | None = None
+    inference_geo: str | None = None
+    server_tool_use: _ServerTools | None = None
     iterations: "list[_Counts] | None" = None
 
     def updated(self, later: "_Counts") -> "_Counts":
@@ -164,9 +187,38 @@ class AnthropicDecoder(Decoder):
         blocks = [block.whole() for block in self._blocks]
         if stop in (Stop.LENGTH, Stop.REFUSAL):
             blocks = _without_unfinished(blocks)
-        tier = special_tier(self._counts.service_tier) or special_tier(self._counts.speed)
         context = self._context(blocks) if usage else None
-        return Completion(tuple(_parts(blocks, stop)), stop, usage, context, None, tier)
+        parts = tuple(_parts(blocks, stop))
+        return Completion(parts, stop, usage, context, None, self._tier(), self._work())
+
+    def account_for(self, error: ModelError) -> None:
+        error.tier, error.work = self._tier(), self._work()
+        if error.usage is None and (so_far := self._usage() or self._counts.usage()).input:
+            error.partial_usage = so_far
+
+    def _tier(self) -> str | None:
+        return special_tier(self._counts.service_tier) or special_tier(self._counts.speed)
+
+    def _work(self) -> ServerWork | None:
+        counts, tools = self._counts, self._counts.server_tool_use or _ServerTools()
+        calls = [str(it.fields.get("name")) for it in self._blocks if _is_own_tool(it.fields)]
+        searches = tools.web_search_requests
+        # A container is billed by the hour, unless it only serves a search or a fetch.
+        free = searches or tools.web_fetch_requests
+        fees = {
+            "web_search": calls.count("web_search") if searches is None else searches,
+            "code_execution": 0 if free else sum(it.endswith("code_execution") for it in calls),
+            "us_inference": int(counts.inference_geo == "us"),
+        }
+        passes = tuple(Pass(it.usage(), self._other(it.model)) for it in counts.iterations or ())
+        return server_work(
+            fees, passes if len(passes) > 1 or any(it.model for it in passes) else ()
+        )
+
+    def _other(self, model: str | None) -> str:
+        """The model's name, unless it is the one that was asked for, with or without a date."""
+        is_same = model and self._target.model in (model, re.sub(r"-\d{8}$", "", model))
+        return "" if is_same else clean_text(model or "")
 
     def _usage(self) -> Usage | None:
         """The total leaves out compactions and advisors, which are billed all the same."""
@@ -177,7 +229,7 @@ class AnthropicDecoder(Decoder):
         return usage if self._counted and usage.input else None
 
     def _context(self, blocks: list[dict[str, Json]]) -> int | None:
-        if turns := [it for it in self._counts.iterations or () if it.type == "message"]:
+        if turns := [it for it in self._counts.iterations or () if it.type in _TURNS]:
             return turns[-1].usage().input
         # With its own tools, the server reads the prompt again for each, and bills for each.
         if self._start and self._start.usage and any(map(_is_server_call, blocks)):
@@ -187,6 +239,10 @@ class AnthropicDecoder(Decoder):
 
 def _is_server_call(block: dict[str, Json]) -> bool:
     return str(block.get("type")).endswith("_tool_use")
+
+
+def _is_own_tool(block: dict[str, Json]) -> bool:
+    return block.get("type") == "server_tool_use"
 
 
 def _without_unfinished(blocks: list[dict[str, Json]]) -> list[dict[str, Json]]:

@@ -16,11 +16,9 @@ from wakeline_actors.model.messages import (
     ToolMessage,
     UserMessage,
 )
-from wakeline_actors.model.protocol import Place, Preamble
+from wakeline_actors.model.protocol import Place, Preamble, is_bound_to_prefix
 from wakeline_journal.records.content import Json, Media, Opaque, Text, ToolCall
 from wakeline_journal.records.definition import Target, ToolSpec
-
-_THINKING = ("thinking", "redacted_thinking")
 
 
 class AnthropicEncoder:
@@ -40,12 +38,12 @@ class AnthropicEncoder:
         """Always one message: the server joins neighbours that have the same role."""
         match message:
             case UserMessage():
-                role, blocks = "user", _content(message.presented, message.media, place)
+                role, blocks = "user", _content(target, message.presented, message.media, place)
                 blocks = blocks or [_text(wire.NO_TEXT)]
             case AssistantMessage():
                 role, blocks = "assistant", _reply(target, message, place)
             case Results():
-                role, blocks = "user", [_result(result, place) for result in message.results]
+                role, blocks = "user", [_result(target, each, place) for each in message.results]
             case _:
                 assert_never(message)
         if place.breakpoint:
@@ -79,12 +77,16 @@ def _text(text: str) -> dict[str, Json]:
     return {"type": "text", "text": text}
 
 
-def _content(text: str, media: Sequence[Media], place: Place) -> list[dict[str, Json]]:
+def _content(
+    target: Target, text: str, media: Sequence[Media], place: Place
+) -> list[dict[str, Json]]:
     blocks = [] if wire.is_blank(text) else [_text(text)]
-    return blocks + [_media(item, place) for item in media]
+    return blocks + [_media(target, item, place) for item in media]
 
 
-def _media(media: Media, place: Place) -> dict[str, Json]:
+def _media(target: Target, media: Media, place: Place) -> dict[str, Json]:
+    if line := wire.left_out(target, media):
+        return _text(line)
     data = base64.b64encode(place.blobs[media.blob]).decode()
     source = {"type": "base64", "media_type": media.media_type, "data": data}
     if wire.is_image(media):
@@ -92,11 +94,11 @@ def _media(media: Media, place: Place) -> dict[str, Json]:
     return {"type": "document", "source": source, "title": wire.file_name(media)}
 
 
-def _result(result: ToolMessage, place: Place) -> dict[str, Json]:
-    content: Json = wire.or_else(result.text, wire.NO_OUTPUT)
-    if result.media:
-        content = _content(result.text, result.media, place)
-    block = {"type": "tool_result", "tool_use_id": wire.wire_id(result.call), "content": content}
+def _result(target: Target, result: ToolMessage, place: Place) -> dict[str, Json]:
+    block: dict[str, Json] = {"type": "tool_result", "tool_use_id": wire.wire_id(result.call)}
+    if result.media:  # with `is_error`, a result may hold nothing but text
+        return block | {"content": _content(target, wire.flagged_text(result), result.media, place)}
+    block["content"] = wire.or_else(result.text, wire.NO_OUTPUT)
     return block | {"is_error": True} if result.error else block
 
 
@@ -110,10 +112,10 @@ def _reply(target: Target, message: AssistantMessage, place: Place) -> list[dict
                 blocks.append(_text(text))
             case ToolCall():
                 blocks.append(_call(part, own))
-            case Opaque(block) if own and (same_prefix or block.get("type") not in _THINKING):
+            case Opaque(block) if own and (same_prefix or not is_bound_to_prefix(block)):
                 blocks.append(dict(block))  # a copy, as it may get a cache mark
     # A reply may not end in thinking. That also keeps a cache mark off it.
-    if not blocks or blocks[-1].get("type") in _THINKING:
+    if not blocks or is_bound_to_prefix(blocks[-1]):
         blocks.append(_text(wire.NO_TEXT))
     return blocks
 

@@ -1,5 +1,7 @@
 """Reads Chat Completions streams, as each of the many servers that speak it writes them."""
 
+from collections import Counter
+
 import attrs
 
 from wakeline.providers.wire.counts import Counts
@@ -9,6 +11,7 @@ from wakeline.providers.wire.decoding import (
     Parser,
     Shape,
     arguments_text,
+    server_work,
     special_tier,
     storable,
     torn,
@@ -16,8 +19,17 @@ from wakeline.providers.wire.decoding import (
 from wakeline.providers.wire.encoding import is_object
 from wakeline.providers.wire.failures import stream_failure
 from wakeline_actors.cleaning import clean_text
-from wakeline_actors.model.protocol import Completion
-from wakeline_journal.records.content import Json, Opaque, Part, Stop, Text, ToolCall, Usage
+from wakeline_actors.model.protocol import Completion, ModelError
+from wakeline_journal.records.content import (
+    Json,
+    Opaque,
+    Part,
+    ServerWork,
+    Stop,
+    Text,
+    ToolCall,
+    Usage,
+)
 from wakeline_journal.records.definition import Target
 
 _STOPS = {
@@ -47,6 +59,11 @@ class _Piece(Shape):
     thinking: "list[_Piece] | str | None" = None
 
 
+class _ExecutedTool(Shape):
+    index: int | None = None
+    type: str | None = None
+
+
 class _Delta(Shape):
     content: str | list[_Piece] | None = None
     refusal: str | None = None
@@ -54,6 +71,7 @@ class _Delta(Shape):
     reasoning: str | None = None
     reasoning_content: str | None = None
     reasoning_details: list[dict[str, Json]] | None = None
+    executed_tools: list[_ExecutedTool] | None = None
     extra_content: dict[str, Json] | None = None
 
 
@@ -110,6 +128,8 @@ class ChatDecoder(Decoder):
         self._call_at: dict[int | None, _Call] = {}
         self._reasoning: Block | None = None
         self._details: list[Block] = []
+        self._executed: dict[int | None, str] = {}
+        """The tools that Groq ran itself, each of which it reports twice."""
         self._answered = self._refused = False
         self._finish: str | None = None
         self._counts: Counts | None = None
@@ -141,6 +161,8 @@ class ChatDecoder(Decoder):
     def _read_delta(self, delta: _Delta) -> str:
         for call in delta.tool_calls or ():
             self._read_call(call)
+        if delta.executed_tools:
+            self._executed |= {tool.index: tool.type or "tool" for tool in delta.executed_tools}
         if delta.reasoning_details:
             self._read_details(delta.reasoning_details)
         elif delta.reasoning_content:
@@ -200,9 +222,17 @@ class ChatDecoder(Decoder):
             raise stream_failure(f"the finish reason is {finish!r}", usage)
         parts = self._parts()
         bill = self._counts.bill() if self._counts else None
-        return Completion(
-            parts, self._stop(parts, usage), usage, None, bill, special_tier(self._tier)
-        )
+        stop, tier = self._stop(parts, usage), special_tier(self._tier)
+        return Completion(parts, stop, usage, None, bill, tier, self._work())
+
+    def account_for(self, error: ModelError) -> None:
+        if self._answered:
+            error.tier, error.work = special_tier(self._tier), self._work()
+
+    def _work(self) -> ServerWork | None:
+        if "-search-" in self._target.model:  # OpenAI's, which search for every reply
+            return server_work({"web_search": 1})
+        return server_work(Counter(self._executed.values())) if self._executed else None
 
     def _parts(self) -> tuple[Part, ...]:
         reasoning = self._reasoning.whole() if self._reasoning else {}

@@ -7,7 +7,7 @@ from wakeline.providers.presets import Preset, preset_of
 from wakeline.providers.wire import encoding as wire
 from wakeline.providers.wire.schemas import enforced_schema
 from wakeline_actors.model.messages import AssistantMessage, Message, Results, UserMessage
-from wakeline_actors.model.protocol import Place, Preamble
+from wakeline_actors.model.protocol import Place, Preamble, is_bound_to_prefix
 from wakeline_journal.records.content import Json, Media, Opaque, ToolCall
 from wakeline_journal.records.definition import Target, ToolSpec
 
@@ -85,25 +85,21 @@ def _content(target: Target, parts: list[dict[str, Json]], marked: bool) -> Json
     return "\n\n".join(texts) if len(texts) == len(parts) else parts
 
 
-def _media(preset: Preset, media: Media, place: Place) -> dict[str, Json]:
-    name = wire.file_name(media)
-    kind = ("image_url" if preset.images else None) if wire.is_image(media) else preset.pdf_part
-    match kind:
-        case "image_url":
-            return {"type": kind, kind: {"url": wire.data_url(media, place)}}
+def _media(target: Target, media: Media, place: Place) -> dict[str, Json]:
+    if line := wire.left_out(target, media):
+        return _text(line)
+    url = wire.data_url(media, place)
+    match "image_url" if wire.is_image(media) else preset_of(target).pdf_part:
         case "file":
-            return {
-                "type": kind,
-                kind: {"filename": name, "file_data": wire.data_url(media, place)},
-            }
+            return {"type": "file", "file": {"filename": wire.file_name(media), "file_data": url}}
         case "document_url":
-            return {"type": kind, kind: wire.data_url(media, place)}
-    return _text(f"[{name} is left out: this model cannot be sent {media.media_type}]")
+            return {"type": "document_url", "document_url": url}
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def _user(target: Target, message: UserMessage, place: Place) -> list[Json]:
     preset, text = preset_of(target), message.presented
-    parts = [_media(preset, media, place) for media in message.media]
+    parts = [_media(target, media, place) for media in message.media]
     if not (parts and wire.is_blank(text)):
         parts.insert(0, _text(wire.or_else(text, wire.NO_TEXT)))
     user = {"role": "user", "content": _content(target, parts, place.breakpoint)}
@@ -125,7 +121,7 @@ def _results(target: Target, message: Results, place: Place) -> list[Json]:
         call = wire.wire_id(result.call)
         if result.media:
             attached.append(_text(f"[From call {call} of {result.tool}, not from the user]"))
-            attached += [_media(preset, media, place) for media in result.media]
+            attached += [_media(target, media, place) for media in result.media]
         placeholder = "(attached below)" if result.media else wire.NO_OUTPUT
         text = wire.or_else(wire.flagged_text(result), placeholder)
         marked = place.breakpoint and result is message.results[-1] and not attached
@@ -170,10 +166,4 @@ def _reasoning(preset: Preset, message: AssistantMessage, place: Place) -> dict[
         for name, value in part.block.items()
         if name in preset.reasoning_fields
     }
-    # Claude's thinking is bound to its prefix, through a gateway too.
-    if message.generation != place.generation and any(
-        str(detail.get("format")).startswith("anthropic")
-        for detail in fields.get("reasoning_details", ())
-    ):
-        return {}
-    return fields
+    return {} if message.generation != place.generation and is_bound_to_prefix(fields) else fields

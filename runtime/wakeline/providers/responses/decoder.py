@@ -1,5 +1,6 @@
 """Reads Responses streams. Deltas are only shown: the reply is made of the finished items."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
@@ -10,15 +11,32 @@ from wakeline.providers.wire.decoding import (
     Parser,
     Shape,
     arguments_text,
+    server_work,
     special_tier,
     storable,
     torn,
 )
 from wakeline.providers.wire.failures import stream_failure
 from wakeline_actors.cleaning import clean_text
-from wakeline_actors.model.protocol import Completion
-from wakeline_journal.records.content import Json, Opaque, Part, Stop, Text, ToolCall, Usage
+from wakeline_actors.model.protocol import Completion, ModelError
+from wakeline_journal.records.content import (
+    Json,
+    Opaque,
+    Part,
+    ServerWork,
+    Stop,
+    Text,
+    ToolCall,
+    Usage,
+)
 from wakeline_journal.records.definition import Target
+
+_BILLED_CALLS = (
+    "web_search_call",
+    "file_search_call",
+    "code_interpreter_call",
+    "image_generation_call",
+)
 
 
 class _Incomplete(Shape):
@@ -89,7 +107,11 @@ class ResponsesDecoder(Decoder):
         items = self._output(response)
         stop = self._stop(response, items, usage)
         tier = special_tier(response.service_tier)
-        return Completion(self._parts(items), stop, usage, None, counts.bill(), tier)
+        return Completion(self._parts(items), stop, usage, None, counts.bill(), tier, _work(items))
+
+    def account_for(self, error: ModelError) -> None:
+        error.tier = special_tier(self._response.service_tier) if self._response else None
+        error.work = _work([item for _, item in self._items])
 
     def _output(self, response: _Response) -> list[dict[str, Json]]:
         """Items can finish out of order, and one that was cut off is only in the response."""
@@ -112,6 +134,18 @@ class ResponsesDecoder(Decoder):
         # llama.cpp says `completed` even when the limit cut it off.
         at_limit = usage and usage.output == self._target.settings.max_tokens
         return Stop.LENGTH if response.status == "incomplete" or at_limit else Stop.END
+
+
+def _work(items: list[dict[str, Json]]) -> ServerWork | None:
+    uses = [item["type"].removesuffix("_call") for item in items if _is_billed(item)]
+    return server_work(Counter(uses)) if uses else None
+
+
+def _is_billed(item: dict[str, Json]) -> bool:
+    match item:
+        case {"type": "web_search_call", "action": {"type": "open_page" | "find_in_page"}}:
+            return False
+    return item.get("type") in _BILLED_CALLS
 
 
 def _parts_of(item: dict[str, Json], kept: tuple[str, ...]) -> Iterator[Part]:

@@ -34,12 +34,12 @@ class ResponsesEncoder:
     def message(self, target: Target, message: Message, place: Place) -> bytes:
         match message:
             case UserMessage():
-                content = _content(message.presented, message.media, place, wire.NO_TEXT)
+                content = _content(target, message.presented, message.media, place, wire.NO_TEXT)
                 return wire.joined([{"type": "message", "role": "user", "content": content}])
             case AssistantMessage():
                 return wire.joined(_reply(target, message))
             case Results():
-                return wire.joined([_result(result, place) for result in message.results])
+                return wire.joined([_result(target, result, place) for result in message.results])
             case _:
                 assert_never(message)
 
@@ -68,22 +68,26 @@ def _tool(tool: ToolSpec) -> dict[str, Json]:
     return wire.present(named) | {"parameters": tool.schema, "strict": False}
 
 
-def _content(text: str, media: Sequence[Media], place: Place, placeholder: str) -> Json:
+def _content(
+    target: Target, text: str, media: Sequence[Media], place: Place, placeholder: str
+) -> Json:
     if not media:
         return wire.or_else(text, placeholder)
     parts = [] if wire.is_blank(text) else [{"type": "input_text", "text": text}]
-    return parts + [_media(item, place) for item in media]
+    return parts + [_media(target, item, place) for item in media]
 
 
-def _media(media: Media, place: Place) -> dict[str, Json]:
+def _media(target: Target, media: Media, place: Place) -> dict[str, Json]:
+    if line := wire.left_out(target, media):
+        return {"type": "input_text", "text": line}
     url = wire.data_url(media, place)
     if wire.is_image(media):
         return {"type": "input_image", "image_url": url, "detail": "auto"}
     return {"type": "input_file", "filename": wire.file_name(media), "file_data": url}
 
 
-def _result(result: ToolMessage, place: Place) -> dict[str, Json]:
-    output = _content(wire.flagged_text(result), result.media, place, wire.NO_OUTPUT)
+def _result(target: Target, result: ToolMessage, place: Place) -> dict[str, Json]:
+    output = _content(target, wire.flagged_text(result), result.media, place, wire.NO_OUTPUT)
     return {"type": "function_call_output", "call_id": wire.wire_id(result.call), "output": output}
 
 

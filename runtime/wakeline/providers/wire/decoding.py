@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Generic, TypeVar
 
 import msgspec
@@ -11,7 +12,7 @@ from wakeline.providers.wire.failures import MAX_ERROR_BYTES, not_a_stream
 from wakeline.providers.wire.sse import Framer
 from wakeline_actors.cleaning import NO_SECRETS, clean_text
 from wakeline_actors.model.protocol import Completion, ModelError
-from wakeline_journal.records.content import Fault, Json
+from wakeline_journal.records.content import Fault, Json, Pass, ServerWork
 from wakeline_journal.records.definition import Target
 
 _Event = TypeVar("_Event")
@@ -76,6 +77,10 @@ class Decoder(ABC):
             raise _malformed(error) from None
 
     @abstractmethod
+    def account_for(self, error: ModelError) -> None:
+        """Add to a failure, of any kind, what the stream had told of the attempt's cost."""
+
+    @abstractmethod
     def _read(self, data: bytes) -> str:
         """Take in one event, and give its text."""
 
@@ -116,6 +121,11 @@ def arguments_text(arguments: Json) -> str:
 
 def special_tier(tier: str | None) -> str | None:
     return None if not tier or tier in _STANDARD_TIERS else clean_text(tier)
+
+
+def server_work(fees: Mapping[str, int], passes: tuple[Pass, ...] = ()) -> ServerWork | None:
+    due = {clean_text(name): count for name, count in fees.items() if count > 0}
+    return ServerWork(due, passes) if due or passes else None
 
 
 def torn() -> ModelError:

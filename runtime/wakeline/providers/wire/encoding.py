@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 import re
 
 import msgspec
@@ -71,8 +72,7 @@ def description(tool: ToolSpec) -> str | None:
 
 def cache_key(target: Target, preamble: Preamble) -> str | None:
     """OpenAI takes at most 64 characters."""
-    wanted = target.caching and preset_of(target).cache_key
-    return preamble.cache_key[-64:] if wanted and preamble.cache_key else None
+    return preamble.cache_key[-64:] if target.settings.cache_key and preamble.cache_key else None
 
 
 def mark_end(target: Target, blocks: list[dict[str, Json]]) -> None:
@@ -83,7 +83,7 @@ def mark_end(target: Target, blocks: list[dict[str, Json]]) -> None:
 
 
 def flagged_text(result: ToolMessage) -> str:
-    """A result's text, for the dialects that have no other way to say that the call failed."""
+    """A result's text, for where there is no other way to say that the call failed."""
     if not result.error or result.text[:5].lower() == "error":
         return result.text
     return f"Error: {or_else(result.text, NO_OUTPUT)}"
@@ -136,6 +136,19 @@ def is_image(media: Media) -> bool:
 
 def file_name(media: Media) -> str:
     return or_else(media.name, "image" if is_image(media) else "document.pdf")
+
+
+def left_out(target: Target, media: Media) -> str | None:
+    """The line that stands for an attachment, if the provider is known to refuse it."""
+    preset, image = preset_of(target), is_image(media)
+    limit = (preset.max_image if image else None) or target.max_bytes
+    if not (preset.images if image else preset.pdf_part):
+        why = media.media_type
+    elif limit and math.ceil(media.size / 3) * 4 > limit:
+        why = f"one of over {limit // 4 * 3:,} bytes, and it has {media.size:,}"
+    else:
+        return None
+    return f"[{file_name(media)} is left out: this model cannot be sent {why}]"
 
 
 def data_url(media: Media, place: Place) -> str:

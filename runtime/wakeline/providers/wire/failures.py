@@ -33,6 +33,11 @@ _THROTTLE_CODES = {
     "throttlingexception",
     "too_many_requests",
 }
+_BOTCHED_CODES = {"tool_use_failed", "json_validate_failed", "output_parse_failed"}
+"""Groq's, for a reply that it could not use. They come as 400, but the next reply may be sound."""
+_MEDIA_CODES = (
+    r"image_\w+|(invalid|unsupported|empty)_(base64_)?image\w*|(invalid|unsupported)_file"
+)
 _STATUS_OF_CODE = {
     r"authentication_error|invalid_api_key": 401,
     r"permission_error": 403,
@@ -50,6 +55,7 @@ _OVERFLOW_WORDS = (
     r"|prompt token count of \d+ exceeds|context window exceeds limit|exceeded model token limit"
     r"|longer than the (maximum model|model's context) length"
 )
+_REPLY_WORDS = r"completion|output|max_\w*tokens"
 _WINDOW_WORDS = (
     r"> (#) maximum",
     r"context limit: # \+ # > (#)",
@@ -65,6 +71,21 @@ _REASONING_WORDS = (
     r"|thought.signature|reasoning_(content|details)"
     r"|srvtoolu_"  # a server's own call that a pause left open: dropping it is the only way on
 )
+_MEDIA_WORDS = (
+    # Too large, or too many.
+    r"\.(image|pdf|document)\.source\b|\bimage (exceeds|dimensions|size|(is )?too (large|small))"
+    r"|too (much media|many images)|number of images|at most \d+ image|\d+ pdf pages"
+    # Corrupt.
+    r"|(could not|unable to|failed to) (process|load|decode|parse) (the |input )?(image|pdf)\b"
+    r"|\b(invalid|unsupported|valid) (base64 )?image\b|image is not valid|cannot identify image"
+    r"|pdf specified (was not valid|is password)|document has no pages|image may contain"
+    # For a model that takes none.
+    r"|supports? (image|vision|multi-?modal|pdf|file)s?( input| message| content|\.|$)"
+    r"|\b(image|vision)[ _](input|url)s? (is |are )?(not|only) (supported|enabled)"
+    r"|not a multi-?modal model|required for image input|unknown variant `(image_url|file)`"
+    r"|messages\[\d+\]\.content must be a string|unsupported content\[\]\.type"
+)
+"""A bare "image" would not do: an error about a tool may quote its name."""
 
 
 @attrs.define
@@ -80,6 +101,9 @@ class _Complaint:
     def says(self, pattern: str) -> bool:
         return re.search(pattern, self.message, re.IGNORECASE) is not None
 
+    def has_code(self, pattern: str) -> bool:
+        return any(re.fullmatch(pattern, code) for code in self.codes)
+
 
 def http_failure(status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
     """For a response other than 200. Header names are in lower case."""
@@ -92,7 +116,7 @@ def http_failure(status: int, headers: Mapping[str, str], body: bytes) -> ModelE
         location = headers.get("location", "").partition("?")[0]
         message = f"a redirect to {location!r}, which is not followed; correct the base URL"
     error = _error(fault, f"answered {status}: {message or 'no reason given'}", status, complaint)
-    error.usage = Usage()
+    error.usage = None if complaint.codes & _BOTCHED_CODES else Usage()
     if (delay := _retry_after(headers)) is not None:
         error.retry_after = delay
     return error
@@ -101,7 +125,7 @@ def http_failure(status: int, headers: Mapping[str, str], body: bytes) -> ModelE
 def stream_failure(payload: Json, usage: Usage | None = None) -> ModelError:
     """For an error that came under status 200, when tokens may have been billed already."""
     complaint = _read(payload)
-    status = complaint.status or _implied_status(complaint.codes)
+    status = complaint.status or _implied_status(complaint)
     message = f"failed in mid-reply: {complaint.message or 'no reason given'}"
     error = _error(_fault(status or 500, complaint), message, status, complaint)
     error.usage = usage
@@ -123,11 +147,19 @@ def _fault(status: int, complaint: _Complaint) -> Fault:
     if status == 429 or codes & _THROTTLE_CODES:
         # Groq's 413: this one request is over a whole minute's allowance, so no wait helps.
         return Fault.FATAL if status == 413 else Fault.THROTTLED
-    if status == 413 or codes & _OVERFLOW_CODES:
+    if codes & _BOTCHED_CODES:
+        return Fault.RETRYABLE
+    if codes & _OVERFLOW_CODES:
         return Fault.OVERFLOW
     if "invalid_encrypted_content" in codes:
         return Fault.REASONING
-    if status in (400, 422, 500) and complaint.says(_OVERFLOW_WORDS):
+    if complaint.has_code(_MEDIA_CODES):
+        return Fault.MEDIA
+    if status in (400, 413, 422, 500) and complaint.says(_OVERFLOW_WORDS):
+        return Fault.OVERFLOW
+    if status in (400, 404, 413, 415, 422, 500) and complaint.says(_MEDIA_WORDS):
+        return Fault.MEDIA
+    if status == 413:
         return Fault.OVERFLOW
     if status in (400, 404, 422) and complaint.says(_REASONING_WORDS):
         return Fault.REASONING
@@ -139,6 +171,7 @@ def _error(fault: Fault, message: str, status: int | None, complaint: _Complaint
     error = ModelError(fault, message, status=status, retry_after=complaint.delay)
     if fault is Fault.OVERFLOW:
         error.window = complaint.window or _window_in(complaint.message)
+        error.counts_reply = complaint.says(_REPLY_WORDS)
     return error
 
 
@@ -148,11 +181,8 @@ def is_byte_overflow(error: ModelError) -> bool:
     return error.fault is Fault.OVERFLOW and error.status == 413 and not in_tokens
 
 
-def _implied_status(codes: set[str]) -> int | None:
-    for pattern, status in _STATUS_OF_CODE.items():
-        if any(re.fullmatch(pattern, code) for code in codes):
-            return status
-    return None
+def _implied_status(complaint: _Complaint) -> int | None:
+    return next((it for code, it in _STATUS_OF_CODE.items() if complaint.has_code(code)), None)
 
 
 def _window_in(message: str) -> int | None:

@@ -10,6 +10,7 @@ from wakeline_journal.errors import WakelineError
 from wakeline_journal.records.content import Json
 
 T = TypeVar("T")
+BAD_IMAGE, BAD_FILE = "invalid_image", "invalid_file"
 
 
 class Refusal(WakelineError):
@@ -23,6 +24,7 @@ class Refusal(WakelineError):
         param: str | None = None,
         code: str | None = None,
         window: int | None = None,
+        counts_reply: bool = False,
     ) -> None:
         super().__init__(message)
         self.status = status
@@ -30,6 +32,12 @@ class Refusal(WakelineError):
         self.code = code
         self.window = window
         """Set if the request overflowed it."""
+        self.counts_reply = counts_reply
+        """Whether it did so only together with its reply limit."""
+
+    @property
+    def is_of_media(self) -> bool:
+        return self.code in (BAD_IMAGE, BAD_FILE)
 
     def body(self, dialect: DialectName) -> dict[str, Json]:
         return self._anthropic() if dialect == "anthropic" else self._openai()
@@ -96,9 +104,11 @@ _ANTHROPIC_CAUSES: dict[Cause, tuple[str | None, str]] = {
     "quota": (_SPEND_LIMIT, "You have reached your spend limit."),
     "overflow": (None, "prompt is too long"),
     "reasoning": (None, "messages.1.content.0: Invalid `signature` in `thinking` block"),
+    "media": (None, "Could not process image"),
 }
 _OPENAI_CAUSES: dict[Cause, tuple[str | None, str]] = {
     "quota": ("insufficient_quota", "You exceeded your current quota."),
     "overflow": ("context_length_exceeded", "Your input exceeds the context window of this model."),
     "reasoning": ("invalid_encrypted_content", "The encrypted content could not be verified."),
+    "media": ("image_parse_error", "You uploaded an unsupported image."),
 }

@@ -16,6 +16,8 @@ class Block(NamedTuple):
     """Of this block and all before it."""
     tokens: int
     """In this block and all before it."""
+    media: int = 0
+    """The same, of images and PDFs."""
 
 
 class Mark(NamedTuple):
@@ -73,7 +75,7 @@ class Prefix:
 
     def add(self, label: str, text: str = "", media: int = 0) -> None:
         """Append a block. `label` tells it from others with that text, and counts for nothing."""
-        before, start = self.blocks[-1]
+        before, start, attached = self.blocks[-1]
         end = start + self.rules.tokens(text) + media * MEDIA_TOKENS
         running, done = hashlib.sha256(before + fingerprint(label)), 0
         for boundary in range((len(self.pages) + 1) * PAGE_TOKENS, end + 1, PAGE_TOKENS):
@@ -82,7 +84,7 @@ class Prefix:
             self.pages.append(running.digest())
             done = upto
         running.update(text[done:].encode())
-        self.blocks.append(Block(running.digest(), end))
+        self.blocks.append(Block(running.digest(), end, attached + media))
 
     def move(self, **changes: object) -> None:
         self.position = attrs.evolve(self.position, **changes)  # type: ignore[arg-type]

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from wakeline.testing.strict.errors import Refusal
+from wakeline.testing.strict.media import check_count
 from wakeline.testing.strict.prefix import Prefix
 from wakeline.testing.strict.rules import Rules
 from wakeline.testing.strict.wire import Head, Wire
@@ -32,6 +33,7 @@ class Reader:
             conversation.read(items)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise Refusal(f"The request body is not valid JSON: {error}") from None
+        check_count(wire.name, conversation.prefix.blocks[-1].media, self._rules.max_media)
         wire.finish(conversation.head, conversation.prefix)
         return conversation.head, conversation.prefix
 

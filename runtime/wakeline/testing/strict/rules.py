@@ -23,6 +23,8 @@ class Rules:
     """Whether Anthropic's `max_tokens` must fit the window too, as before Claude 4.5."""
     chars_per_token: float = attrs.field(default=4, validator=gt(0))
     max_bytes: int = attrs.field(default=32_000_000, validator=gt(0))
+    max_media: int = attrs.field(default=100, validator=ge(0))
+    """The most images and PDFs in one request. With 0, the model takes none."""
     api_key: str | None = attrs.field(default=None, repr=False)
     cache_minimum: int = attrs.field(default=1024, validator=ge(0))
     mistral: bool = False

@@ -7,7 +7,7 @@ import msgspec
 from wakeline.testing.prompt import PromptMessage, ScriptedCall
 from wakeline.testing.strict.anthropic import shapes
 from wakeline.testing.strict.anthropic.thinking import verify
-from wakeline.testing.strict.errors import Refusal, shaped
+from wakeline.testing.strict.errors import BAD_IMAGE, Refusal, shaped
 from wakeline.testing.strict.media import DOCUMENTS, IMAGES, check_base64, check_url
 from wakeline.testing.strict.prefix import Mark, Prefix, fingerprint
 from wakeline.testing.strict.wire import Head
@@ -86,6 +86,7 @@ def finish(head: Head, prefix: Prefix) -> None:
             f"input length and `max_tokens` exceed context limit: {tokens} + {reply} > {window}, "
             "decrease input length or `max_tokens` and try again",
             window=window,
+            counts_reply=True,
         )
 
 
@@ -170,6 +171,8 @@ def _read_result(block: shapes.ToolResult, path: str, prefix: Prefix) -> PromptM
     inner = [] if isinstance(block.content, str) else block.content
     texts = [_check_text(part, path) for part in inner if isinstance(part, shapes.Text)]
     files = [part for part in inner if not isinstance(part, shapes.Text)]
+    if block.is_error and files:
+        raise Refusal(f"{path}.tool_result: all content must be type `text` if `is_error` is true")
     media = tuple(_check_media(part, path) for part in files)
     text = block.content if isinstance(block.content, str) else "\n\n".join(texts)
     label = f"result {block.tool_use_id} {block.is_error} {[part.source for part in files]}"
@@ -215,12 +218,14 @@ def _check_text(block: shapes.Text, path: str) -> str:
 def _check_media(block: shapes.Image | shapes.Document, path: str) -> str:
     source, image = block.source, isinstance(block, shapes.Image)
     allowed, size = IMAGES if image else DOCUMENTS, len(source.data)
+    path += f".{'image' if image else 'pdf'}.source.{source.type}"
     if source.type == "url":
         return check_url(source.url, allowed, path)
     if source.type == "text" and not image:
         return source.media_type
     if image and size > MAX_IMAGE:
-        raise Refusal(f"{path}: image exceeds 5 MB maximum: {size} bytes > {MAX_IMAGE} bytes")
+        why = f"image exceeds 5 MB maximum: {size} bytes > {MAX_IMAGE} bytes"
+        raise Refusal(f"{path}: {why}", code=BAD_IMAGE)
     return check_base64(source.media_type, source.data, allowed, path)
 
 

@@ -142,6 +142,7 @@ def finish(head: Head, prefix: Prefix) -> None:
             param="messages",
             code="context_length_exceeded",
             window=window,
+            counts_reply=prefix.tokens <= window,
         )
 
 
