@@ -149,12 +149,15 @@ async def _send(
 ) -> tuple[ModelReturned | ModelFailed, ModelError | None]:
     channel, began, first_token = session.channel, trio.current_time(), None
 
+    held = ""
+
     def on_text(text: str) -> None:
-        nonlocal first_token, most
+        nonlocal first_token, most, held
         if most is not None and (most := most - len(text)) < 0:
             raise ModelError(Fault.FATAL, "gave a summary that was far too long, and was cut off")
         if first_token is None:
             first_token = round(trio.current_time() - began, 3)
+        text, held = session.secrets.split(held + text)
         if text and is_reply:
             channel.write(text)
 
