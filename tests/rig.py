@@ -7,9 +7,10 @@ import trio
 
 import wakeline
 from wakeline_actors.session.scribe import open_new_session
-from wakeline_journal.protocol import Draft, read_all
+from wakeline_journal.protocol import read_all
 from wakeline_journal.sqlite.database import SqliteDatabase
 from wakeline_journal.storage.journal import open_sql_journal
+from wakeline_journal.writing import Draft
 
 EPOCH = 1_800_000_000.0
 

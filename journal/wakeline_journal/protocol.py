@@ -1,260 +1,28 @@
-"""The Journal protocol, and the values that cross it."""
+"""The Journal protocol."""
 
-from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
-from enum import StrEnum
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol
 
-import attrs
-
-from wakeline_journal.errors import SessionMismatch
-from wakeline_journal.records import mail
-from wakeline_journal.records.calls import DecisionRequested
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records.content import Digest, Json, Tally, Value
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import SessionOpened
+from wakeline_journal.records.content import Digest, Json
+from wakeline_journal.relay import Relay
+from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.writing import (
+    Appended,
+    Batch,
+    Claim,
+    Delivery,
+    Draft,
+    Mail,
+    Receipt,
+    Snapshot,
+)
 
 MAX_QUEUED = 1000
 """Messages that may wait for one session."""
 PAGE = 2000
 """The most records that one read gives."""
-
-
-class Status(StrEnum):
-    """Where a session stands: in a run, or as its last run left it."""
-
-    NEW = "new"
-    RUNNING = "running"
-    WAITING = "waiting"
-    COMPLETED = "completed"
-    CANCELLED = "cancelled"
-    FAILED = "failed"
-    LIMIT = "limit"
-
-
-class Overview(Value, frozen=True):
-    """What an owner last said about its session, so that others need not fold it."""
-
-    status: Status = Status.NEW
-    title: str = ""
-    run: str | None = None
-    """The delivery id that opened the present run, or will open the next."""
-    queued: int = 0
-    pending: tuple[DecisionRequested, ...] = ()
-    settled: int = 0
-    """The seq of the last `run_waiting` or `run_ended`."""
-    reply: int = 0
-    """The seq of the present run's last reply."""
-    run_tally: Tally = Tally()
-    tally: Tally = Tally()
-    """Of its own attempts: neither its subagents' nor those that a fork inherited."""
-    forked_at: int = 0
-    cursors: dict[str, int] | None = None
-    """How far each subscriber has read. This alone cannot be rebuilt from the records."""
-
-
-@attrs.frozen
-class SessionInfo:
-    id: str
-    number: int
-    """Rises with each new session, and is never reused. Listings are paged by it."""
-    agent: str
-    context: dict[str, Json]
-    parent: str | None
-    """For a subagent, the session that called it."""
-    created: float
-    updated: float
-    seq: int
-    unread: int
-    """Deliveries in the inbox."""
-    due: float | None
-    """When the session next needs an owner: 0 for now, None for not until there is mail."""
-    owned: bool
-    """Whether a live runtime is working on it."""
-    overview: Overview
-
-    @property
-    def status(self) -> Status:
-        return Status.RUNNING if self.unread else self.overview.status
-
-    def expect(self, agents: Collection[str], context: Mapping[str, Json] | None) -> None:
-        """Refuse a caller who takes the session for another agent's, or another tenant's."""
-        if agents and self.agent not in agents:
-            named = " or ".join(map(repr, agents))
-            raise SessionMismatch(f"session {self.id!r} has agent {self.agent!r}, not {named}")
-        if context is not None and context != self.context:
-            raise SessionMismatch(f"session {self.id!r} was opened with another context")
-
-
-@attrs.frozen
-class Mail:
-    """A record that waits in a session's inbox."""
-
-    position: int
-    key: str
-    record: Record
-
-
-@attrs.define
-class Delivery:
-    session: str
-    key: str
-    """Unique in the session for ever. A second delivery with this key stores nothing."""
-    record: Record
-    fingerprint: bytes
-    """Of the content. A second delivery with the same key must have the same one."""
-    time: float
-    blobs: Mapping[Digest, bytes] = attrs.field(factory=dict)
-    opening: SessionOpened | None = None
-    """The first record, should the session not exist yet."""
-    agents: Collection[str] = ()
-    context: Mapping[str, Json] | None = None
-    """With `agents`, what the sender takes the session to be. A mismatch is refused."""
-    claim_for: Collection[str] = ()
-    """Claim the session as well, if it has one of these agents and no live owner."""
-    parent: str | None = None
-    """A subagent's session takes mail from its parent alone."""
-
-    @classmethod
-    def of(cls, session: str, record: Record, time: float, **more: Any) -> "Delivery":
-        key = mail.key_of(record)
-        assert key, f"a {record.kind} is not mail"
-        return cls(session, key, record, mail.fingerprint_of(record), time, **more)
-
-
-@attrs.frozen
-class Draft:
-    """A session that is to be written whole. Nobody sees it until a batch publishes it."""
-
-    agent: str
-    context: dict[str, Json]
-    created: float
-
-
-@attrs.define
-class Claim:
-    """The right to append to a session, until it is released or claimed again."""
-
-    session: str
-    number: int
-    epoch: int
-    agent: str
-    seq: int
-    hash: bytes
-    overview: Overview
-    mail: list[Mail]
-    mailed: int
-    """The position of the latest mail."""
-    opened: Record | None = None
-    """The session's only record, if the same transaction made it."""
-
-    @property
-    def tenure(self) -> tuple[int, int]:
-        """Greater for any later claim under the same id."""
-        return self.number, self.epoch
-
-
-@attrs.define
-class Receipt:
-    agent: str
-    duplicate: bool
-    after: int
-    """The delivery's record has, or will have, a seq above this."""
-    claim: Claim | None = None
-    ours: bool = False
-    """Whether we hold the session, by this claim or by an earlier one."""
-    holder: str | None = None
-    """The journal's token for whoever holds it, dead or alive."""
-
-
-@attrs.frozen
-class Snapshot:
-    """An owner's state after record `seq`. A cache: without it, the records are read."""
-
-    seq: int
-    data: bytes
-
-
-@attrs.define
-class Batch:
-    """What an owner commits at once: all of it, or none."""
-
-    claim: Claim
-    after: int
-    """The seq that the owner takes to be the last."""
-    entries: list[Entry]
-    overview: Overview
-    blobs: dict[Digest, bytes] = attrs.field(factory=dict)
-    drained: Sequence[tuple[str, int]] = ()
-    """The key of each mail that these entries take from the inbox, and the seq that it got."""
-    snapshot: Snapshot | None = None
-    release: bool = False
-    """Let go of the session, unless its inbox holds something."""
-    due: float | None = None
-    """When it will need an owner again, if it is released."""
-    # The rest is for a draft.
-    delivered: list[tuple[str, bytes, int]] = attrs.field(factory=list)
-    """The key, fingerprint and seq of deliveries that it is to remember."""
-    mail: list[Record] = attrs.field(factory=list)
-    """What it is to have in its inbox."""
-    publish: str | None = None
-    """The id under which it appears, and is released. Raises SessionExists if that is taken."""
-    parent: str | None = None
-
-
-@attrs.frozen
-class Appended:
-    released: bool
-    mailed: int
-    """The position of the latest mail."""
-
-
-class Moved(Value, frozen=True, tag=True):
-    """A session has new records, or has been deleted."""
-
-
-class Piece(Value, frozen=True, tag=True):
-    """Text of a reply that is still being written."""
-
-    head: int
-    """The session's last seq when this was sent."""
-    attempt: int
-    start: int
-    """How many characters of the reply come before it."""
-    text: str
-
-
-class Report(Value, frozen=True, tag=True):
-    """A tool's word of its progress."""
-
-    head: int
-    call: int
-    text: str
-
-
-News: TypeAlias = Moved | Piece | Report
-
-
-class Relay(Protocol):
-    """Carries news of a session to listeners in other runtimes. Any of it may be lost."""
-
-    def follow(self, session: str, *, live: bool, afresh: bool = False) -> None:
-        """Get Moved for the next few seconds and, if `live`, the rest of its news.
-
-        `afresh` asks for the present reply from its start.
-        """
-
-    async def receive(self) -> list[tuple[str, News]]:
-        """News of the sessions that we follow, waiting for some."""
-
-    async def until_followed(self) -> None:
-        """Wait until another runtime follows any session live."""
-
-    def audience(self, session: str) -> int:
-        """0 if no other runtime follows it live. It changes whenever one asks afresh."""
-
-    def send(self, session: str, news: Piece | Report) -> None: ...
 
 
 class Journal(Protocol):

@@ -43,11 +43,12 @@ from wakeline_journal.errors import (
     UnsupportedFormat,
     WakelineError,
 )
-from wakeline_journal.protocol import Journal, SessionInfo, Status
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.content import Usage
 from wakeline_journal.records.definition import Limits
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import Lane, Note, Outcome
+from wakeline_journal.standing import SessionInfo, Status
 
 __all__ = [
     "Agent",

@@ -12,7 +12,7 @@ from wakeline.testing import Failure, Reply, ScriptedModel, call
 from wakeline_actors.meter.meter import Meter
 from wakeline_actors.session.scribe import open_new_session
 from wakeline_actors.tracer.tracer import Tracer
-from wakeline_journal.protocol import Draft
+from wakeline_journal.writing import Draft
 
 NINE_CENTS = Usage(25_000, output=1_000)
 """75,000 + 15,000 millionths of a dollar."""

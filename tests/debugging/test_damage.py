@@ -12,9 +12,10 @@ from tests.rig import kinds_in, results_of
 from wakeline import keeping
 from wakeline.keeping.removing import seconds_in
 from wakeline.testing import call
-from wakeline_journal.protocol import Batch, Delivery, Overview
 from wakeline_journal.records import codec
 from wakeline_journal.records.session import InputReceived, Note, SessionOpened
+from wakeline_journal.standing import Overview
+from wakeline_journal.writing import Batch, Delivery
 
 
 def flip(db, text):

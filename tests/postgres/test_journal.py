@@ -20,7 +20,7 @@ from wakeline.testing.conformance import (
     notes_of,
 )
 from wakeline_journal import errors
-from wakeline_journal.protocol import Draft
+from wakeline_journal.writing import Draft
 
 
 class TestConformance(JournalConformance):

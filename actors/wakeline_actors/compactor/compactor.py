@@ -15,7 +15,7 @@ from wakeline_actors.compactor.summary import Rejected
 from wakeline_actors.compactor.triggers import COMPACTOR
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.decide import interrupted
-from wakeline_actors.session.defining import follow_models
+from wakeline_actors.session.effects.defining import follow_models
 from wakeline_actors.session.state import SessionState
 from wakeline_actors.subscribers.protocol import SessionView
 from wakeline_actors.supervisor import breaker

@@ -6,7 +6,7 @@ from wakeline_actors.compactor import summary
 from wakeline_actors.compactor.budget import ASSUMED_WINDOW, budget_of, policy_of, window_of
 from wakeline_actors.compactor.summary import Rejected
 from wakeline_actors.session.activation import Activation
-from wakeline_actors.session.attempts import Ask, attempt, open_route
+from wakeline_actors.session.effects.attempts import Ask, attempt, open_route
 from wakeline_actors.session.limits import spending_limit
 from wakeline_actors.supervisor.route import NoRoute
 from wakeline_journal.records.attempts import ModelFailed, ModelReturned

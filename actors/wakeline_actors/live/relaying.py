@@ -10,7 +10,7 @@ import trio
 from wakeline_actors.cleaning import Secrets
 from wakeline_actors.live.channel import Channel, Draft
 from wakeline_actors.live.events import Progress
-from wakeline_journal.protocol import Piece, Relay, Report
+from wakeline_journal.relay import Piece, Relay, Report
 
 TICK_SECONDS = 0.05
 

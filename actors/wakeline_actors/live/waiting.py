@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING
 
 from wakeline_actors.live.listener import Listener
 from wakeline_journal.errors import UnknownSession
-from wakeline_journal.protocol import Journal, SessionInfo, Status
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.content import Stop, Text
 from wakeline_journal.records.record import Record
+from wakeline_journal.standing import SessionInfo, Status
 
 if TYPE_CHECKING:
     from wakeline_actors.supervisor.supervisor import Supervisor

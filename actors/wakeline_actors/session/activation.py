@@ -18,10 +18,11 @@ from wakeline_actors.session.blueprint import Blueprint, read_preamble
 from wakeline_actors.session.state import SessionState
 from wakeline_actors.supervisor.gate import Gate
 from wakeline_actors.supervisor.health import Counters
-from wakeline_journal.protocol import Claim, Journal
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.content import Json
 from wakeline_journal.records.definition import Definition
 from wakeline_journal.records.record import Record
+from wakeline_journal.writing import Claim
 
 if TYPE_CHECKING:
     from wakeline_actors.supervisor.supervisor import Supervisor

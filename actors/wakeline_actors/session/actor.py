@@ -16,18 +16,21 @@ from wakeline_actors.meter.meter import METER
 from wakeline_actors.model.messages import AssistantMessage
 from wakeline_actors.session import decide as actions
 from wakeline_actors.session.activation import Activation, Memory, Services
-from wakeline_actors.session.attempts import attempt, open_route
 from wakeline_actors.session.blueprint import Blueprint
-from wakeline_actors.session.checking import check_call
 from wakeline_actors.session.decide import Work, decide, interrupted, remedy_for, waiting_steers
-from wakeline_actors.session.defining import DefinitionFailed, cannot_afford, settle_definition
-from wakeline_actors.session.delegating import cancel_children
+from wakeline_actors.session.effects.attempts import attempt, open_route
+from wakeline_actors.session.effects.checking import check_call
+from wakeline_actors.session.effects.defining import (
+    DefinitionFailed,
+    cannot_afford,
+    settle_definition,
+)
+from wakeline_actors.session.effects.delegating import cancel_children
+from wakeline_actors.session.effects.results import settle_call
+from wakeline_actors.session.effects.running import recover_calls, run_calls
 from wakeline_actors.session.mailbox import Mailbox
-from wakeline_actors.session.results import settle_call
-from wakeline_actors.session.running import recover_calls, run_calls
 from wakeline_actors.subscribers.subscriptions import Subscription, Subscriptions
 from wakeline_actors.supervisor.route import NoRoute, Route
-from wakeline_journal.protocol import Claim
 from wakeline_journal.records.attempts import ModelFailed, ModelReturned
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.compaction import CompactionDeclined
@@ -35,6 +38,7 @@ from wakeline_journal.records.content import Fault, Used
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import Outcome, Prompted, RunEnded
 from wakeline_journal.scopes import open_service_nursery
+from wakeline_journal.writing import Claim
 
 _PASSING = Fault.RETRYABLE, Fault.THROTTLED, Fault.OVERFLOW
 """The route, or the compactor, deals with these."""

@@ -10,11 +10,12 @@ from wakeline_actors.session.fold import apply
 from wakeline_actors.session.loading import overview, take_snapshot
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.errors import JournalDamaged, OwnershipLost
-from wakeline_journal.protocol import Appended, Batch, Claim, Journal
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest
 from wakeline_journal.records.record import Record
+from wakeline_journal.writing import Appended, Batch, Claim
 
 R = TypeVar("R", bound=Record)
 _SNAPSHOT_AFTER = 500

@@ -8,7 +8,7 @@ from wakeline_actors.session.loading import load
 from wakeline_actors.session.scribe import Scribe, open_new_session
 from wakeline_actors.session.state import Stage
 from wakeline_journal.errors import InvalidInput, OwnershipLost
-from wakeline_journal.protocol import Draft, Journal, SessionInfo, Status
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.calls import ToolReturned
 from wakeline_journal.records.compaction import Summarized
@@ -21,6 +21,8 @@ from wakeline_journal.records.session import (
     RunEnded,
     RunWaiting,
 )
+from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.writing import Draft
 
 NOT_RUN = "This call was not run in this branch; the parent may have run it."
 

@@ -6,10 +6,12 @@ import msgspec
 
 from wakeline_actors.session.fold import apply
 from wakeline_actors.session.state import SessionState
-from wakeline_journal.protocol import Journal, Overview, Snapshot, Status, read_all
+from wakeline_journal.protocol import Journal, read_all
 from wakeline_journal.records import codec
 from wakeline_journal.records.content import Tally
 from wakeline_journal.records.record import Record
+from wakeline_journal.standing import Overview, Status
+from wakeline_journal.writing import Snapshot
 
 EVERYONE = ""
 """The cursor of subscribers that have none of their own."""

@@ -7,10 +7,10 @@ import msgspec
 from wakeline_actors.callbacks import adopt
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.tools.guards import Input, Refuse, hook_input
-from wakeline_journal.protocol import Mail
 from wakeline_journal.records.calls import Decided
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import InputReceived, InputRefused
+from wakeline_journal.writing import Mail
 
 
 class Mailbox:

@@ -11,12 +11,13 @@ from wakeline_actors.session.loading import EVERYONE, apply_stored, overview, ta
 from wakeline_actors.session.state import SessionState
 from wakeline_actors.tracer.tracer import Tracer
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.protocol import Batch, Claim, Draft, Journal
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec, mail
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import InputReceived, InputRefused
+from wakeline_journal.writing import Batch, Claim, Draft
 
 _BATCH_BYTES = 4_000_000
 

@@ -11,7 +11,7 @@ from wakeline_actors.live import relaying
 from wakeline_actors.live.channel import Channel
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.protocol import Moved, Relay
+from wakeline_journal.relay import Advanced, Relay
 
 log = logging.getLogger("wakeline")
 
@@ -124,7 +124,7 @@ class Lookout:
         moved: set[Channel] = set()
         for session, news in await relay.receive():
             if (channel := self._supervisor.channels.get(session)) and not channel.owned:
-                if isinstance(news, Moved):
+                if isinstance(news, Advanced):
                     moved.add(channel)
                 else:
                     relaying.hear(relay, channel, news)

@@ -9,7 +9,8 @@ from wakeline_actors.session.fold import apply
 from wakeline_actors.session.loading import load
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.errors import OwnershipLost
-from wakeline_journal.protocol import Claim, Journal
+from wakeline_journal.protocol import Journal
+from wakeline_journal.writing import Claim
 
 _SESSIONS = 256
 _CHARS = 32_000_000

@@ -27,8 +27,8 @@ from wakeline_journal.errors import (
     UnknownSession,
     WakelineError,
 )
-from wakeline_journal.protocol import Claim, Delivery, Receipt
 from wakeline_journal.records.attempts import Breaker
+from wakeline_journal.writing import Claim, Delivery, Receipt
 
 log = logging.getLogger("wakeline")
 

@@ -15,8 +15,8 @@ import trio
 
 from wakeline_journal.postgres.connections import Connection
 from wakeline_journal.postgres.database import PostgresDatabase
-from wakeline_journal.protocol import News
 from wakeline_journal.records.content import Value
+from wakeline_journal.relay import News
 
 log = logging.getLogger("wakeline")
 

@@ -11,9 +11,10 @@ from wakeline_journal.postgres import lease
 from wakeline_journal.postgres.database import PostgresDatabase
 from wakeline_journal.postgres.hints import EVERYONE, Follow, Hello, Hint, Hints, Look, Told
 from wakeline_journal.postgres.relay import PostgresRelay
-from wakeline_journal.protocol import Appended, Batch, Delivery, Moved, Receipt
+from wakeline_journal.relay import Advanced
 from wakeline_journal.storage.journal import POLL_SECONDS, SqlJournal
 from wakeline_journal.storage.writer import Offload
+from wakeline_journal.writing import Appended, Batch, Delivery, Receipt
 
 UNHINTED_SECONDS = 1.0
 
@@ -47,7 +48,7 @@ class PostgresJournal(SqlJournal):
         """The caller is about to act as the owner, so it must still be that when this returns."""
         began = lease.now()
         appended = await super().append(batch)
-        self.relay.send(batch.publish or batch.claim.session, Moved())
+        self.relay.send(batch.publish or batch.claim.session, Advanced())
         if appended.released and batch.due is not None and batch.due <= time.time():
             self._hints.post(EVERYONE, Look())
         while not (appended.released or self._lease.has_held_since(began)):

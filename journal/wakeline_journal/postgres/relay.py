@@ -13,7 +13,7 @@ import attrs
 import trio
 
 from wakeline_journal.postgres.hints import EVERYONE, MAX_WAITING, Follow, Hints, Told
-from wakeline_journal.protocol import Moved, News, Piece, Report
+from wakeline_journal.relay import Advanced, News, Piece, Report
 
 _REPEAT_SECONDS = 4
 _FORGET_SECONDS = 10
@@ -71,7 +71,7 @@ class PostgresRelay:
     def hear_follow(self, follow: Follow) -> None:
         if follow.sender == self._token:
             if follow.afresh:  # the owner has only now heard it too, and may have moved before
-                self.hear_news(Told(follow.key, Moved()))
+                self.hear_news(Told(follow.key, Advanced()))
             return
         audience = self._audiences.setdefault(follow.key, _Audience())
         audience.followers[follow.sender, follow.live] = trio.current_time()
@@ -89,7 +89,7 @@ class PostgresRelay:
 
     def send(self, session: str, news: News) -> None:
         if self._audiences and (audience := self._audiences.get(key := _key(session))):
-            for token in audience.tokens(live=not isinstance(news, Moved)):
+            for token in audience.tokens(live=not isinstance(news, Advanced)):
                 for part in _fitted(news):
                     self._hints.post(token, Told(key, part))
 

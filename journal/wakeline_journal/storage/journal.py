@@ -7,28 +7,26 @@ from typing import Any, TypeVar
 
 import trio
 
-from wakeline_journal.protocol import (
-    PAGE,
+from wakeline_journal.protocol import PAGE, Journal
+from wakeline_journal.records.codec import Entry
+from wakeline_journal.records.content import Digest, Json
+from wakeline_journal.relay import Relay
+from wakeline_journal.scopes import open_service_nursery
+from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.storage import reads, removal
+from wakeline_journal.storage.database import Database
+from wakeline_journal.storage.writer import Offload, Writer
+from wakeline_journal.storage.writes import Bid, Transaction
+from wakeline_journal.writing import (
     Appended,
     Batch,
     Claim,
     Delivery,
     Draft,
-    Journal,
     Mail,
     Receipt,
-    Relay,
-    SessionInfo,
     Snapshot,
-    Status,
 )
-from wakeline_journal.records.codec import Entry
-from wakeline_journal.records.content import Digest, Json
-from wakeline_journal.scopes import open_service_nursery
-from wakeline_journal.storage import reads, removal
-from wakeline_journal.storage.database import Database
-from wakeline_journal.storage.writer import Offload, Writer
-from wakeline_journal.storage.writes import Bid, Transaction
 
 T = TypeVar("T")
 Engine = TypeVar("Engine", bound=Database)

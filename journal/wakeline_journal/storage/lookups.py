@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from wakeline_journal.protocol import Mail
 from wakeline_journal.storage import rows
 from wakeline_journal.storage.database import Sql
 from wakeline_journal.storage.rows import Row
+from wakeline_journal.writing import Mail
 
 _DELIVERY = "SELECT session, key, fingerprint, seq FROM deliveries WHERE session = ? AND key = ?"
 

@@ -7,13 +7,14 @@ from typing import Any
 import attrs
 
 from wakeline_journal.errors import JournalDamaged, UnknownSession, UnsupportedFormat
-from wakeline_journal.protocol import Mail, SessionInfo, Snapshot, Status
 from wakeline_journal.records import codec
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest, Json
+from wakeline_journal.standing import SessionInfo, Status
 from wakeline_journal.storage import rows
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.rows import Row
+from wakeline_journal.writing import Mail, Snapshot
 
 _PAGE_BYTES = 16_000_000
 _FETCH = 256

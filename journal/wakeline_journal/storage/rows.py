@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from wakeline_journal.errors import JournalDamaged
-from wakeline_journal.protocol import Mail, Overview, SessionInfo
 from wakeline_journal.records import codec
 from wakeline_journal.records.content import Json
+from wakeline_journal.standing import Overview, SessionInfo
 from wakeline_journal.storage.database import Database, Sql
+from wakeline_journal.writing import Mail
 
 DRAFT = ""
 """The parent of a session that is still being written. No session has this id."""

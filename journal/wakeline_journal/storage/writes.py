@@ -14,16 +14,7 @@ from wakeline_journal.errors import (
     SessionMismatch,
     UnknownSession,
 )
-from wakeline_journal.protocol import (
-    MAX_QUEUED,
-    Appended,
-    Batch,
-    Claim,
-    Delivery,
-    Draft,
-    Mail,
-    Receipt,
-)
+from wakeline_journal.protocol import MAX_QUEUED
 from wakeline_journal.records import codec
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.records.mail import ANY_CONTENT
@@ -33,6 +24,7 @@ from wakeline_journal.storage import removal, rows
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.lookups import Lookups
 from wakeline_journal.storage.rows import Row
+from wakeline_journal.writing import Appended, Batch, Claim, Delivery, Draft, Mail, Receipt
 
 
 class Bid(NamedTuple):

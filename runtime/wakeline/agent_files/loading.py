@@ -12,9 +12,9 @@ from wakeline.agent_files.schema import ModelTable, given
 from wakeline.api.agent import Agent
 from wakeline_actors.cleaning import clean_text
 from wakeline_journal.errors import InvalidInput, SessionMismatch
-from wakeline_journal.protocol import SessionInfo
 from wakeline_journal.records.content import Json
 from wakeline_journal.records.definition import Limits
+from wakeline_journal.standing import SessionInfo
 
 _NONE = Overrides()
 

@@ -2,8 +2,9 @@
 
 from wakeline.api.result import Pending
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.calls import Decided, DecisionRequested, Need
+from wakeline_journal.standing import SessionInfo
 
 _HOW = {Need.APPROVAL: "approve or deny", Need.VERDICT: "resolve", Need.ANSWER: "answer"}
 

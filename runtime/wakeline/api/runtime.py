@@ -15,9 +15,9 @@ from wakeline_actors.supervisor.health import Health
 from wakeline_actors.supervisor.lookout import Lookout
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_journal.errors import InvalidInput, SessionMismatch
-from wakeline_journal.protocol import SessionInfo, Status
 from wakeline_journal.records.codec import KINDS
 from wakeline_journal.records.content import Json
+from wakeline_journal.standing import SessionInfo, Status
 
 MAX_PAGE = 10_000
 

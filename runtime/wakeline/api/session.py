@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal
 
 from wakeline.api import decisions, mail
+from wakeline.api.address import Address
 from wakeline.api.agent import Agent, Output
 from wakeline.api.crossing import crossing
 from wakeline.api.names import checked_name
@@ -16,7 +17,6 @@ from wakeline.api.watching import Compacted, Results, RunWatch, compacted
 from wakeline_actors.live.listener import Listener, LiveListener
 from wakeline_actors.live.waiting import at_rest
 from wakeline_actors.model.messages import PERSON
-from wakeline_actors.session.blueprint import NONCE_CHARS
 from wakeline_actors.session.branching import check_hideable, fork, hide_now
 from wakeline_actors.session.history import Said, read_history
 from wakeline_actors.tools.attachment import Attachment
@@ -24,14 +24,10 @@ from wakeline_journal.errors import (
     DeliveryConflict,
     InvalidInput,
     SessionMismatch,
-    StorageFailed,
-    UnknownSession,
 )
-from wakeline_journal.protocol import Delivery, Receipt, SessionInfo, Status
 from wakeline_journal.records.calls import Decision, Need
 from wakeline_journal.records.compaction import CompactionRequested, Trigger
 from wakeline_journal.records.content import Json
-from wakeline_journal.records.mail import key_of
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import (
     CancelRequested,
@@ -40,8 +36,8 @@ from wakeline_journal.records.session import (
     Lane,
     RetryRequested,
     RunEnded,
-    SessionOpened,
 )
+from wakeline_journal.standing import SessionInfo, Status
 
 if TYPE_CHECKING:
     from wakeline.api.runtime import Runtime
@@ -62,8 +58,8 @@ class Session(Generic[Output]):
         self._journal = runtime.journal
         self._secrets = runtime.supervisor.services.secrets
         self._clock = runtime.supervisor.services.clock
-        self._agent = agent
-        self._context = None if context is None else mail.context(self._secrets, context)
+        masked = None if context is None else mail.context(self._secrets, context)
+        self._address = Address(runtime.supervisor, id, agent, masked, list(runtime.agents))
 
     def __repr__(self) -> str:
         return f"<Session {self.id!r}>"
@@ -88,7 +84,7 @@ class Session(Generic[Output]):
         """
         id = _new_id() if id is None else id
         letter = mail.message(self._secrets, text, id, lane, source, attachments, pinned)
-        await self._deliver(letter, id)
+        await self._address.deliver(letter, id)
         return id
 
     @crossing
@@ -132,7 +128,7 @@ class Session(Generic[Output]):
             (await self.info()).status,
         )
         stopped = status in (Status.FAILED, Status.LIMIT, Status.CANCELLED)
-        if not (stopped or await self._is_delivered(letter)):
+        if not (stopped or await self._address.has_had(letter)):
             raise InvalidInput(f"session {self.id!r} has nothing to retry: it is {status}")
         watch, listener = await self._start(letter, id)
         return await watch.result(listener)
@@ -143,7 +139,7 @@ class Session(Generic[Output]):
 
         With `through_pending`, a run that waits for a decision is waited for too.
         """
-        info = await self._info(self._runnable_agents())
+        info = await self._address.info(runnable=True)
         if info.parent and info.status in (Status.RUNNING, Status.WAITING):
             raise SessionMismatch(f"session {self.id!r} is resumed through {info.parent!r}")
         info = await at_rest(self._supervisor, self.id, through_pending=through_pending)
@@ -163,7 +159,7 @@ class Session(Generic[Output]):
         unread = [each.id for each in inbox if isinstance(each, InputReceived | RetryRequested)]
         run = (await self.info()).overview.run or next(iter(unread), None)
         if run is not None:
-            await self._deliver(mail.Letter(CancelRequested(run)))
+            await self._address.deliver(mail.Letter(CancelRequested(run)))
         return run is not None
 
     @crossing
@@ -174,7 +170,7 @@ class Session(Generic[Output]):
                 f"session {self.id!r} waits in mid-step; decide what is pending first"
             )
         asked = CompactionRequested(Trigger.MANUAL, id=_new_id())
-        receipt = await self._deliver(mail.Letter(asked), None, self._runnable_agents())
+        receipt = await self._address.deliver(mail.Letter(asked), runnable=True)
         listener = Listener(self._journal, self._supervisor.channel(self.id), receipt.after)
         return await compacted(listener, asked.id)
 
@@ -185,7 +181,7 @@ class Session(Generic[Output]):
         await check_hideable(self._journal, info, seq)
         runs_here = info.agent in self._supervisor.blueprints and not info.parent
         if runs_here or not await hide_now(self._journal, info, seq, round(self._clock(), 3)):
-            await self._deliver(mail.Letter(Hidden(seq)))
+            await self._address.deliver(mail.Letter(Hidden(seq)))
 
     @crossing
     async def fork(
@@ -203,7 +199,8 @@ class Session(Generic[Output]):
         info = await self.info()
         branch = self._runtime.session(id, None if agent is None else _name_of(agent))
         at, now = info.seq if at is None else at, round(self._clock(), 3)
-        await fork(self._journal, info, at, branch.id, branch._agent or info.agent, now, progress)
+        named = branch._address.agent or info.agent
+        await fork(self._journal, info, at, branch.id, named, now, progress)
         return branch
 
     # Deciding
@@ -243,7 +240,7 @@ class Session(Generic[Output]):
 
     @crossing
     async def info(self) -> SessionInfo:
-        return await self._info([self._agent] if self._agent else [])
+        return await self._address.info()
 
     @crossing
     async def pending(self) -> list[Pending]:
@@ -252,7 +249,7 @@ class Session(Generic[Output]):
     @crossing
     async def messages(self) -> list[Said]:
         """The whole conversation, with what has since left the model's context."""
-        return await read_history(self._journal, self.id) if await self._exists() else []
+        return await read_history(self._journal, self.id) if await self._address.exists() else []
 
     @crossing
     async def records(self, after: int = 0, limit: int | None = None) -> list[Record]:
@@ -260,7 +257,7 @@ class Session(Generic[Output]):
         if after < 0 or (limit is not None and limit < 1):
             raise InvalidInput(f"after must be 0 or more, and limit above 0; got {after}, {limit}")
         wanted = sys.maxsize if limit is None else limit
-        if await self._exists():
+        if await self._address.exists():
             while page := await self._journal.read(self.id, after, wanted - len(records)):
                 records += [entry.record for entry in page]
                 after = records[-1].seq
@@ -271,7 +268,7 @@ class Session(Generic[Output]):
         since = self._clock()
 
         async def listen() -> LiveListener:
-            await self._exists()
+            await self._address.exists()
             return LiveListener(self._journal, self._supervisor.channel(self.id), after, since)
 
         if after < 0:
@@ -280,34 +277,13 @@ class Session(Generic[Output]):
 
     # The rest is how
 
-    async def _info(self, agents: Iterable[str]) -> SessionInfo:
-        info = await self._journal.info(self.id)
-        if info is None:
-            raise UnknownSession(self.id)
-        info.expect(list(agents), self._context)
-        return info
-
-    async def _exists(self) -> bool:
-        try:
-            await self.info()
-        except UnknownSession:
-            return False
-        return True
-
-    async def _is_delivered(self, letter: mail.Letter) -> bool:
-        return await self._journal.delivered(self.id, key_of(letter.record) or "")
-
-    def _runnable_agents(self) -> list[str]:
-        """A runtime with agents does not wait on a session that is for none of them."""
-        return [self._agent] if self._agent else list(self._runtime.agents)
-
     def _results(self, agent: str) -> Results:
         known = self._runtime.agents.get(agent)
         return Results(self._journal, self.id, known.output if known else None)
 
     async def _start(self, letter: mail.Letter, id: str) -> tuple[RunWatch, LiveListener]:
         now = self._clock()
-        receipt = await self._deliver(letter, id, self._runnable_agents())
+        receipt = await self._address.deliver(letter, id, runnable=True)
         listener = LiveListener(self._journal, self._supervisor.channel(self.id), receipt.after, 0)
         return RunWatch(self._results(receipt.agent), id, now), listener
 
@@ -317,34 +293,14 @@ class Session(Generic[Output]):
         request = decisions.request_number(self.id, id)
         letter = mail.decision(self._secrets, request, decision, value, by)
         info = await self.info()
-        if not await self._is_delivered(letter):
+        if not await self._address.has_had(letter):
             decisions.check_pending(info, request, need, self._clock())
         try:
-            await self._deliver(letter)
+            await self._address.deliver(letter)
         except DeliveryConflict:
             raise DeliveryConflict(
                 f"item {request} of session {self.id!r} has already been decided otherwise"
             ) from None
-
-    async def _deliver(
-        self, letter: mail.Letter, id: str | None = None, agents: list[str] | None = None
-    ) -> Receipt:
-        delivery = Delivery.of(self.id, letter.record, round(self._clock(), 3), blobs=letter.blobs)
-        delivery.agents = agents or ([self._agent] if self._agent else [])
-        delivery.context = self._context
-        agent = self._agent or self._runtime.only_agent
-        if agent and isinstance(letter.record, InputReceived):
-            delivery.opening = SessionOpened(
-                agent, secrets.token_hex(NONCE_CHARS // 2), self._context or None
-            )
-        try:
-            return await self._supervisor.deliver(delivery, id)
-        except StorageFailed as error:
-            error.delivery_id = id
-            raise
-        except UnknownSession as error:
-            error.add_note("To begin one, name its agent: runtime.session(id, agent=...)")
-            raise
 
 
 def _name_of(agent: Agent[Any] | str) -> str:

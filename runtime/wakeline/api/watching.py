@@ -7,7 +7,7 @@ from wakeline_actors.live.listener import Listener
 from wakeline_actors.live.waiting import is_waiting, reply_text
 from wakeline_actors.tools.protocol import OutputType
 from wakeline_journal.errors import UnknownSession
-from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.compaction import (
     CompactionDeclined,
@@ -27,6 +27,7 @@ from wakeline_journal.records.session import (
     RunWaiting,
     Steered,
 )
+from wakeline_journal.standing import SessionInfo
 
 Compacted = Summarized | Dropped | SummaryRejected | CompactionDeclined
 

@@ -16,10 +16,10 @@ from wakeline.cli.asking import Asker
 from wakeline.cli.display import Display
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.protocol import SessionInfo
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import Outcome
 from wakeline_journal.scopes import open_service_nursery
+from wakeline_journal.standing import SessionInfo
 
 Action: TypeAlias = Callable[[], Awaitable[Result[Any]]]
 

@@ -7,7 +7,8 @@ from wakeline.agent_files import workspace
 from wakeline.cli.pasting import Commands, Flag
 from wakeline.providers.presets import PRESETS
 from wakeline_actors.session.loading import load
-from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.protocol import Journal
+from wakeline_journal.standing import SessionInfo
 
 
 async def resume_command(

@@ -16,8 +16,8 @@ from wakeline.cli.choosing import AgentFlags
 from wakeline.cli.display import Display
 from wakeline.cli.pasting import Commands
 from wakeline.cli.reporting import Reporter
-from wakeline_journal.protocol import SessionInfo, Status
 from wakeline_journal.records.content import Json
+from wakeline_journal.standing import SessionInfo, Status
 
 _GRACE_SECONDS = 10
 

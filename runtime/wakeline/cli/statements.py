@@ -179,6 +179,11 @@ def _standing(report: MissReport) -> str:
         told += f" {spend.hit_rate:.1%} of the input was read from the cache."
     if spend.uncounted:
         told += f" {spend.uncounted:,} reported no usage, and cannot be judged."
+    if report.unjudged:
+        told += (
+            f" {report.unjudged:,} cannot be judged: no cache is known,"
+            " or the request before had no count."
+        )
     return told + f" It has yet to judge {report.untraced:,}." * bool(report.untraced)
 
 

@@ -13,6 +13,7 @@ from wakeline.debugging.walking import Progress, Walk, unwatched
 from wakeline.pricing import Catalog, library, read_price_file
 from wakeline.reports.reading import REPLY_PAGE, find, select
 from wakeline_actors.compactor.strategies import Compaction, SlidingWindow, TokenBudget
+from wakeline_actors.meter.costs import reckon
 from wakeline_actors.model.protocol import Model
 from wakeline_actors.session.loading import load
 from wakeline_actors.session.state import SessionState
@@ -182,7 +183,7 @@ class _Books:
         attempt = state.compacting.attempt if ended.purpose == "summary" else state.attempt
         self.repriced = self.repriced.with_attempt(ended.usage)
         if attempt and ended.usage:
-            tier = ended.tier if isinstance(ended, ModelReturned) else None
-            price = self._catalog.price(attempt.target, attempt.called.time, tier)
-            if cost := price and price.cost(ended.usage):
-                self.repriced = self.repriced.with_cost(cost)
+            target, time = attempt.target, attempt.called.time
+            reckoning = reckon(self._catalog, target, time, ended, ended.usage)
+            if reckoning and reckoning.cost:
+                self.repriced = self.repriced.with_cost(reckoning.cost)

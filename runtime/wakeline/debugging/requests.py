@@ -11,15 +11,16 @@ from wakeline.providers import DIALECTS
 from wakeline.reports.reading import find
 from wakeline_actors.model.protocol import Preamble
 from wakeline_actors.model.requests import Body, Transcript
-from wakeline_actors.session.attempts import Ask, encode_request
 from wakeline_actors.session.blueprint import read_preamble
+from wakeline_actors.session.effects.attempts import Ask, encode_request
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.errors import InvalidInput, WakelineError
-from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.accounts import Rent, Shape
 from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
 from wakeline_journal.records.content import Digest
+from wakeline_journal.standing import SessionInfo
 
 
 class Fidelity(StrEnum):

@@ -12,20 +12,22 @@ from wakeline_actors.model.protocol import Model, Preamble
 from wakeline_actors.session.activation import Activation, Memory, Services
 from wakeline_actors.session.appender import Appender, R
 from wakeline_actors.session.blueprint import Blueprint
-from wakeline_actors.session.checking import check_call
-from wakeline_actors.session.results import give_hooked_result
-from wakeline_actors.session.running import run_calls
+from wakeline_actors.session.effects.checking import check_call
+from wakeline_actors.session.effects.results import give_hooked_result
+from wakeline_actors.session.effects.running import run_calls
 from wakeline_actors.session.state import CallState, SessionState, Stage
 from wakeline_actors.session.toolbox import describe
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.guards import Input, Refuse, hook_input, hook_result
 from wakeline_actors.tools.protocol import ToolOutput
-from wakeline_journal.protocol import Claim, Journal, Overview
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.calls import ToolReturned
 from wakeline_journal.records.content import Digest
 from wakeline_journal.records.definition import Target
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import InputReceived, InputRefused
+from wakeline_journal.standing import Overview
+from wakeline_journal.writing import Claim
 
 
 class _Pad(Appender):

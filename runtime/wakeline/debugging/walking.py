@@ -6,8 +6,9 @@ from typing import Self, TypeAlias
 from wakeline_actors.session.loading import apply_stored
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.errors import InvalidInput, UnknownSession
-from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.record import Record
+from wakeline_journal.standing import SessionInfo
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Is told how much is done, and how much there is in all."""

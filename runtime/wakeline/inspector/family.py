@@ -6,7 +6,8 @@ import msgspec
 
 from wakeline.reports.reading import find
 from wakeline.reports.spending import Spend
-from wakeline_journal.protocol import Journal, SessionInfo, Status
+from wakeline_journal.protocol import Journal
+from wakeline_journal.standing import SessionInfo, Status
 
 MAX_MEMBERS = 200
 

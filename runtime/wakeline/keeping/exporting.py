@@ -12,11 +12,13 @@ from wakeline.reports import reading
 from wakeline_actors.cleaning import NO_SECRETS, Secrets
 from wakeline_actors.session.state import Stage
 from wakeline_journal.errors import UnknownSession
-from wakeline_journal.protocol import Journal, Mail, SessionInfo, Status
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.records.mail import key_of
 from wakeline_journal.records.record import Record
+from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.writing import Mail
 
 
 class Heading(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -33,7 +33,7 @@ from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_actors.tools.results import cap, keep_media, keep_whole
 from wakeline_actors.tracer.tracer import Tracer
 from wakeline_journal.errors import SessionExists
-from wakeline_journal.protocol import Draft, Journal
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.attempts import (
     Measure,
@@ -58,6 +58,7 @@ from wakeline_journal.records.session import (
     RunStarted,
     SessionOpened,
 )
+from wakeline_journal.writing import Draft
 
 R = TypeVar("R", bound=Record)
 replace = msgspec.structs.replace

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.content import Json
+from wakeline_journal.standing import SessionInfo
 
 _UNITS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 

@@ -13,12 +13,13 @@ from wakeline_actors.session.loading import apply_stored
 from wakeline_actors.session.scribe import Scribe, open_new_session
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.errors import InvalidInput, JournalDamaged
-from wakeline_journal.protocol import Draft, Journal
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest
 from wakeline_journal.records.mail import key_of
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import Forked, InputReceived
+from wakeline_journal.writing import Draft
 
 _BETWEEN_CHECKPOINTS = 1000
 

@@ -5,12 +5,13 @@ from collections.abc import AsyncIterator
 import attrs
 
 from wakeline.reports.reading import REPLY_PAGE, select
-from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.accounts import Rent
 from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
 from wakeline_journal.records.calls import ChildStarted
 from wakeline_journal.records.content import Tally, Usage
 from wakeline_journal.records.session import RunEnded, RunStarted
+from wakeline_journal.standing import SessionInfo
 
 _KINDS = "model_called", "rent", "run_started", "run_ended", "child_started"
 

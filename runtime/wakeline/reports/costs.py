@@ -12,8 +12,9 @@ from wakeline.reports.charges import Charge, Charges
 from wakeline.reports.periods import ALWAYS, Period
 from wakeline.reports.spending import Spend
 from wakeline_journal.errors import InvalidInput, JournalDamaged, UnknownSession, UnsupportedFormat
-from wakeline_journal.protocol import Journal, SessionInfo, Status
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.content import Tally
+from wakeline_journal.standing import SessionInfo, Status
 
 By: TypeAlias = Literal["session", "run", "model", "day"]
 

@@ -11,12 +11,13 @@ from wakeline.reports.changes import Change, Setup, describe
 from wakeline.reports.reading import record_at
 from wakeline.reports.spending import price_tag
 from wakeline_actors.session.blueprint import read_preamble
-from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.accounts import Cause, Miss, Shape
 from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned, Purpose
 from wakeline_journal.records.content import Money
 from wakeline_journal.records.definition import Caching
 from wakeline_journal.records.session import AgentDefined
+from wakeline_journal.standing import SessionInfo
 
 
 class Explanation(msgspec.Struct, frozen=True):

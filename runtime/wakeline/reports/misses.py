@@ -9,11 +9,12 @@ from wakeline.reports.explanations import Explainer, Explanation
 from wakeline.reports.reading import find, record_at, select
 from wakeline.reports.spending import Spend
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.accounts import Cause, Miss, Rent, Shape
 from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
 from wakeline_journal.records.content import Money, Tally, Usage
 from wakeline_journal.records.record import Record
+from wakeline_journal.standing import SessionInfo
 
 _KINDS = "agent_defined", "shape"
 _PAGE = 500

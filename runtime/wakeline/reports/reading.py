@@ -5,9 +5,10 @@ from typing import TypeVar
 
 from wakeline.api.names import checked_name
 from wakeline_journal.errors import UnknownSession
-from wakeline_journal.protocol import PAGE, Journal, SessionInfo
+from wakeline_journal.protocol import PAGE, Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.record import Record
+from wakeline_journal.standing import SessionInfo
 
 Kind = TypeVar("Kind", bound=Record)
 REPLY_PAGE = 200

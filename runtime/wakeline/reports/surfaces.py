@@ -7,10 +7,11 @@ import msgspec
 from wakeline.reports.charges import Charges
 from wakeline.reports.periods import ALWAYS, Period
 from wakeline.reports.reading import REPLY_PAGE, find, record_at, select
-from wakeline_journal.protocol import Journal, SessionInfo
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.accounts import LedgerLine, Rent
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.content import ToolCall
+from wakeline_journal.standing import SessionInfo
 
 _TOOL = "tool:"
 

@@ -14,8 +14,8 @@ from temporalio.exceptions import ApplicationError
 import wakeline
 from wakeline.api.names import checked_name
 from wakeline.temporal.turns import CANCEL_TURN, RUN_TURN, Decision, Pending, Turn, TurnResult
-from wakeline_journal.protocol import Delivery
 from wakeline_journal.records.session import CancelRequested
+from wakeline_journal.writing import Delivery
 
 _PENDING_BYTES = 200_000
 """For all of a result's pending calls. Temporal takes no payload over 2 MB."""

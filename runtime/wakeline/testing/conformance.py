@@ -12,20 +12,12 @@ import pytest
 import trio
 
 from wakeline_journal import errors
-from wakeline_journal.protocol import (
-    MAX_QUEUED,
-    Batch,
-    Claim,
-    Delivery,
-    Draft,
-    Journal,
-    Overview,
-    Snapshot,
-    Status,
-)
+from wakeline_journal.protocol import MAX_QUEUED, Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.content import Digest
 from wakeline_journal.records.session import CancelRequested, InputReceived, Note, SessionOpened
+from wakeline_journal.standing import Overview, Status
+from wakeline_journal.writing import Batch, Claim, Delivery, Draft, Snapshot
 
 Connect: TypeAlias = Callable[[], AbstractAsyncContextManager[Journal]]
 AGENTS = ("agent",)

@@ -15,8 +15,8 @@ from wakeline.cli.progress import progress_bar
 from wakeline.cli.reporting import Reporter, offer
 from wakeline.keeping.turns import IMPORTED
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.protocol import SessionInfo, Status
 from wakeline_journal.records.session import Outcome
+from wakeline_journal.standing import SessionInfo, Status
 
 _DEFAULTS = AgentFlags()
 

@@ -18,8 +18,8 @@ from wakeline.cli.signals import Signals, open_signals
 from wakeline.cli.sitting import Sitting, open_sitting
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal.errors import InvalidInput, QueueFull, UnknownSession
-from wakeline_journal.protocol import Status
 from wakeline_journal.records.session import InputReceived, Outcome
+from wakeline_journal.standing import Status
 
 _DEFAULTS = AgentFlags()
 _HISTORY_RECORDS = 2000

@@ -13,8 +13,8 @@ from wakeline.cli import arguments, terminal
 from wakeline.cli.options import JournalFlag, JsonFlag, NoJournal, open_to_read
 from wakeline.cli.transcript import local_time, standing
 from wakeline.reports.reading import sessions
-from wakeline_journal.protocol import SessionInfo
 from wakeline_journal.records.content import Json
+from wakeline_journal.standing import SessionInfo
 
 Standing: TypeAlias = Literal[
     "running", "unfinished", "waiting", "completed", "cancelled", "failed", "limit", "new"

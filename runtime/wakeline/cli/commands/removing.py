@@ -17,7 +17,7 @@ from wakeline.cli.transcript import local_time, standing
 from wakeline.keeping.removing import matching, seconds_in
 from wakeline.reports.reading import family
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.protocol import SessionInfo
+from wakeline_journal.standing import SessionInfo
 
 _SHOWN = 20
 

@@ -64,6 +64,7 @@ const KINDS = {
   model_switched: ({ model, reason }) => aside("switch", "warn", `to ${model}`, said(reason)),
   reasoning_dropped: ({ reason }) =>
     aside("runtime", "warn", "dropped earlier reasoning", said(reason)),
+  media_dropped: ({ reason }) => aside("runtime", "warn", "left out attachments", said(reason)),
   prompted: ({ text }) => aside("runtime", "warn", prose(text)),
   breaker_changed: ({ actor, breaker }) =>
     aside(

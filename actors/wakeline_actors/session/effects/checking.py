@@ -5,7 +5,7 @@ import copy
 import attrs
 
 from wakeline_actors.session.activation import Activation
-from wakeline_actors.session.results import give_result
+from wakeline_actors.session.effects.results import give_result
 from wakeline_actors.session.state import CallState
 from wakeline_actors.session.toolbox import describe, find_tool
 from wakeline_actors.tools.guards import GuardFailed, Refuse, hook_call, needs_approval

@@ -13,8 +13,8 @@ from wakeline_actors.callbacks import IN_TOOL
 from wakeline_actors.live.events import Progress
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.decide import MAY_HAVE_RUN, runnable, unfinished
-from wakeline_actors.session.delegating import delegate
-from wakeline_actors.session.results import give_hooked_result, give_result
+from wakeline_actors.session.effects.delegating import delegate
+from wakeline_actors.session.effects.results import give_hooked_result, give_result
 from wakeline_actors.session.state import CallState
 from wakeline_actors.session.toolbox import describe, find_tool
 from wakeline_actors.tools.protocol import Defer, Tool, ToolContext, ToolError, ToolOutput

@@ -13,14 +13,13 @@ from wakeline_actors.live.waiting import at_rest, reply_text
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.blueprint import NONCE_CHARS
 from wakeline_actors.session.decide import MAY_HAVE_RUN
+from wakeline_actors.session.effects.results import give_hooked_result, give_result
 from wakeline_actors.session.limits import spending_limit
-from wakeline_actors.session.results import give_hooked_result, give_result
 from wakeline_actors.session.state import CallState, Run, Stage
 from wakeline_actors.session.toolbox import describe
 from wakeline_actors.tools.protocol import ToolError, ToolOutput
 from wakeline_actors.tools.subagent import Subagent
 from wakeline_journal.errors import JournalDamaged, SessionCrashed, UnknownSession
-from wakeline_journal.protocol import Delivery, SessionInfo, Status
 from wakeline_journal.records import codec
 from wakeline_journal.records.calls import ChildEnded, ChildStarted, Decision, ToolStarted
 from wakeline_journal.records.definition import Limits
@@ -32,6 +31,8 @@ from wakeline_journal.records.session import (
     RunEnded,
     SessionOpened,
 )
+from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.writing import Delivery
 
 _TASK = "task"
 _CANCEL_SECONDS = 30

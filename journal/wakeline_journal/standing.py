@@ -1,0 +1,76 @@
+"""Where a session stands, as anyone may learn without reading its records."""
+
+from collections.abc import Collection, Mapping
+from enum import StrEnum
+
+import attrs
+
+from wakeline_journal.errors import SessionMismatch
+from wakeline_journal.records.calls import DecisionRequested
+from wakeline_journal.records.content import Json, Tally, Value
+
+
+class Status(StrEnum):
+    """Where a session stands: in a run, or as its last run left it."""
+
+    NEW = "new"
+    RUNNING = "running"
+    WAITING = "waiting"
+    COMPLETED = "completed"
+    CANCELLED = "cancelled"
+    FAILED = "failed"
+    LIMIT = "limit"
+
+
+class Overview(Value, frozen=True):
+    """What an owner last said about its session, so that others need not fold it."""
+
+    status: Status = Status.NEW
+    title: str = ""
+    run: str | None = None
+    """The delivery id that opened the present run, or will open the next."""
+    queued: int = 0
+    pending: tuple[DecisionRequested, ...] = ()
+    settled: int = 0
+    """The seq of the last `run_waiting` or `run_ended`."""
+    reply: int = 0
+    """The seq of the present run's last reply."""
+    run_tally: Tally = Tally()
+    tally: Tally = Tally()
+    """Of its own attempts: neither its subagents' nor those that a fork inherited."""
+    forked_at: int = 0
+    cursors: dict[str, int] | None = None
+    """How far each subscriber has read. This alone cannot be rebuilt from the records."""
+
+
+@attrs.frozen
+class SessionInfo:
+    id: str
+    number: int
+    """Rises with each new session, and is never reused. Listings are paged by it."""
+    agent: str
+    context: dict[str, Json]
+    parent: str | None
+    """For a subagent, the session that called it."""
+    created: float
+    updated: float
+    seq: int
+    unread: int
+    """Deliveries in the inbox."""
+    due: float | None
+    """When the session next needs an owner: 0 for now, None for not until there is mail."""
+    owned: bool
+    """Whether a live runtime is working on it."""
+    overview: Overview
+
+    @property
+    def status(self) -> Status:
+        return Status.RUNNING if self.unread else self.overview.status
+
+    def expect(self, agents: Collection[str], context: Mapping[str, Json] | None) -> None:
+        """Refuse a caller who takes the session for another agent's, or another tenant's."""
+        if agents and self.agent not in agents:
+            named = " or ".join(map(repr, agents))
+            raise SessionMismatch(f"session {self.id!r} has agent {self.agent!r}, not {named}")
+        if context is not None and context != self.context:
+            raise SessionMismatch(f"session {self.id!r} was opened with another context")

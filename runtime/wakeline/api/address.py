@@ -1,0 +1,67 @@
+"""Which session a caller means, and whose it takes it to be: checked on each read and delivery."""
+
+import secrets
+from collections.abc import Sequence
+
+import attrs
+
+from wakeline.api.mail import Letter
+from wakeline_actors.session.blueprint import NONCE_CHARS
+from wakeline_actors.supervisor.supervisor import Supervisor
+from wakeline_journal.errors import StorageFailed, UnknownSession
+from wakeline_journal.records.content import Json
+from wakeline_journal.records.mail import key_of
+from wakeline_journal.records.session import InputReceived, SessionOpened
+from wakeline_journal.standing import SessionInfo
+from wakeline_journal.writing import Delivery, Receipt
+
+
+@attrs.define
+class Address:
+    _supervisor: Supervisor
+    session: str
+    agent: str | None
+    context: dict[str, Json] | None
+    _runs: Sequence[str]
+    """The runtime's agents. A first message begins the session for the only one."""
+
+    async def info(self, *, runnable: bool = False) -> SessionInfo:
+        info = await self._supervisor.journal.info(self.session)
+        if info is None:
+            raise UnknownSession(self.session)
+        info.expect(self._agents(runnable), self.context)
+        return info
+
+    async def exists(self) -> bool:
+        try:
+            await self.info()
+        except UnknownSession:
+            return False
+        return True
+
+    async def has_had(self, letter: Letter) -> bool:
+        return await self._supervisor.journal.delivered(self.session, key_of(letter.record) or "")
+
+    async def deliver(
+        self, letter: Letter, id: str | None = None, *, runnable: bool = False
+    ) -> Receipt:
+        now = round(self._supervisor.services.clock(), 3)
+        delivery = Delivery.of(self.session, letter.record, now, blobs=letter.blobs)
+        delivery.agents, delivery.context = self._agents(runnable), self.context
+        if len(agents := self._agents(True)) == 1 and isinstance(letter.record, InputReceived):
+            nonce = secrets.token_hex(NONCE_CHARS // 2)
+            delivery.opening = SessionOpened(agents[0], nonce, self.context or None)
+        try:
+            return await self._supervisor.deliver(delivery, id)
+        except StorageFailed as error:
+            error.delivery_id = id
+            raise
+        except UnknownSession as error:
+            error.add_note("To begin one, name its agent: runtime.session(id, agent=...)")
+            raise
+
+    def _agents(self, runnable: bool) -> Sequence[str]:
+        """A runtime with agents does not wait on a session that is for none of them."""
+        if self.agent:
+            return [self.agent]
+        return self._runs if runnable else []
