@@ -45,6 +45,12 @@ class Journal(Protocol):
     @property
     def relay(self) -> Relay | None: ...
 
+    def assurance(self) -> Callable[[], bool] | None:
+        """A check, for any thread, that nobody can have taken us for dead since this call.
+
+        None if a live owner never is.
+        """
+
     async def deliver(self, delivery: Delivery) -> Receipt:
         """Put a record into a session's inbox. Anyone may."""
 

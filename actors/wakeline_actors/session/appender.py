@@ -101,6 +101,12 @@ class Appender:
             else:
                 await self._write()
 
+    async def confirm(self) -> None:
+        """Commit, even if there is nothing new, to learn whether the session is still ours."""
+        while self._writing:
+            await self._turn.park()
+        await self._write()
+
     async def release(self, due: float | None) -> bool:
         """Commit, and let go of the session. False if there is mail to read first."""
         while self._writing:

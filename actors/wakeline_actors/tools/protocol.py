@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 import attrs
 
+from wakeline_actors.callbacks import call_user
 from wakeline_actors.cleaning import Secrets
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal.errors import WakelineError
@@ -43,6 +44,8 @@ class ToolContext:
     secrets: Secrets = attrs.field(factory=Secrets, repr=False)
     journal_files: tuple[Path, ...] = ()
     """The journal's files and folders, resolved, which a tool must leave alone."""
+    call_user: Callable[..., Awaitable[Any]] = attrs.field(default=call_user, repr=False)
+    """How the runtime calls the tool's function."""
 
 
 @attrs.frozen

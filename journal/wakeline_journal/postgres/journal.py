@@ -1,8 +1,9 @@
 """What many machines add to a SQL journal: an owner that doubts its lease, and hints to others."""
 
+import functools
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import assert_never
 
 import trio
@@ -37,6 +38,9 @@ class PostgresJournal(SqlJournal):
             nursery.start_soon(self._hints.send)
             nursery.start_soon(self.relay.forget)
             await super().run()
+
+    def assurance(self) -> Callable[[], bool]:
+        return functools.partial(self._lease.has_held_since, lease.now())
 
     async def deliver(self, delivery: Delivery) -> Receipt:
         receipt = await super().deliver(delivery)

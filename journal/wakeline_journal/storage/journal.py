@@ -50,6 +50,9 @@ class SqlJournal:
         """What goes on in the background, for as long as the journal is open."""
         await self.writer.run()
 
+    def assurance(self) -> Callable[[], bool] | None:
+        return None
+
     async def deliver(self, delivery: Delivery) -> Receipt:
         return await self.writer.write(delivery.session, Transaction.deliver, delivery)
 

@@ -14,7 +14,6 @@ from wakeline.tools.shapes.objects import wrong_names
 from wakeline.tools.shapes.shape import Mismatch, Shape, Unsupported
 from wakeline.tools.signature import Signature, read_signature, source_of
 from wakeline.tools.validation import schema_shape
-from wakeline_actors.callbacks import call_user
 from wakeline_actors.cleaning import NO_SECRETS
 from wakeline_actors.tools.protocol import Approval, Invocation, ToolContext, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput
@@ -107,7 +106,8 @@ class Tool:
     async def _invoke(self, arguments: dict[str, Any], context: ToolContext) -> ToolOutput:
         keywords = arguments.copy()
         positional = self._signature.arrange(keywords, context)
-        return to_output(await call_user(self._target, *positional, **keywords), context.secrets)
+        value = await context.call_user(self._target, *positional, **keywords)
+        return to_output(value, context.secrets)
 
 
 @contextlib.contextmanager

@@ -17,6 +17,7 @@ from wakeline_actors.session.effects.delegating import delegate
 from wakeline_actors.session.effects.results import give_hooked_result, give_result
 from wakeline_actors.session.state import CallState
 from wakeline_actors.session.toolbox import describe, find_tool
+from wakeline_actors.tools.fence import Fence
 from wakeline_actors.tools.protocol import Defer, Tool, ToolContext, ToolError, ToolOutput
 from wakeline_actors.tools.subagent import Subagent
 from wakeline_journal.errors import InvalidInput
@@ -89,12 +90,13 @@ async def _run(session: Activation, call: CallState) -> None:
         return give_result(session, call, ToolOutput(str(error), error=True))
     if call.child:
         return give_result(session, call, ToolOutput("The agent has been removed.", error=True))
+    fence = Fence(session.journal.assurance, session.log.confirm)
     session.log.append(ToolStarted(call.call.id, call.call.name, tool.readonly or tool.idempotent))
     await session.log.commit()
     await trio.lowlevel.checkpoint_if_cancelled()
     began, trace, marked = trio.current_time(), "", IN_TOOL.set(True)
     try:
-        output = await _invoke(session, tool, call)
+        output = await _invoke(session, tool, call, fence)
     except Defer as deferral:
         return _defer(session, call, deferral.payload)
     except ToolError as error:
@@ -107,7 +109,7 @@ async def _run(session: Activation, call: CallState) -> None:
     await give_hooked_result(session, call, output, traceback=trace, seconds=seconds)
 
 
-async def _invoke(session: Activation, tool: Tool, call: CallState) -> ToolOutput:
+async def _invoke(session: Activation, tool: Tool, call: CallState, fence: Fence) -> ToolOutput:
     described = describe(session, call)
     invocation = tool.bind(described.arguments)
     context = ToolContext(
@@ -119,6 +121,7 @@ async def _invoke(session: Activation, tool: Tool, call: CallState) -> ToolOutpu
         _Reporter(session, described.id),
         session.secrets,
         session.journal.files,
+        fence.call,
     )
     if tool.timeout is None:
         return await invocation(context)
