@@ -1,6 +1,7 @@
 """What holds for the streams of every dialect."""
 
 import contextlib
+import itertools
 import json
 
 import pytest
@@ -43,6 +44,16 @@ def test_lone_surrogates_become_replacement_characters(dialect):
     stream = saying(dialect, "\ude00a\ud83d", "b", "\ud83d")
     completion, shown = decode_pieces(dialect, split(stream, 1))
     assert text_of(completion) == "".join(shown) == "\ufffda\ufffdb\ufffd"
+
+
+@every_dialect
+@settings(derandomize=True, max_examples=50, deadline=None, database=None)
+@given(st.lists(st.text(min_size=1), min_size=1, max_size=5), st.lists(st.integers(0, 9999)))
+def test_any_text_in_any_pieces_comes_back_however_the_bytes_fall(dialect, pieces, cuts):
+    data = saying(dialect, *pieces)
+    places = sorted({0, len(data), *(cut % len(data) for cut in cuts)})
+    completion, shown = decode_pieces(dialect, [data[a:b] for a, b in itertools.pairwise(places)])
+    assert text_of(completion) == "".join(shown) == "".join(pieces)
 
 
 @every_dialect

@@ -42,7 +42,7 @@ def begin_step(state: SessionState, reply: AssistantMessage, stop: Stop) -> None
     if calls := [CallState(call) for call in reply.calls]:
         calls[-1].cut_off = stop is Stop.LENGTH
         state.calls_made += len(calls)
-        run.step = Step(reply, calls)
+        run.step, run.answer = Step(reply, calls), None
     else:
         state.conversation.add(reply)
         run.answer = None if stop is Stop.PAUSE else reply
