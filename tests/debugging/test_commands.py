@@ -64,6 +64,8 @@ def test_conversations_are_imported_continued_copied_salvaged_and_removed(cli, m
 
     sql(cli.journal, "DELETE FROM records WHERE session = 2 AND seq = 6")
     assert "saved as session talks-2-salvaged" in cli("verify", "--salvage", code=1).out
+    rest = cli("export", "--all", "--skip-damaged", code=1)
+    assert "'talks-2', which is damaged" in rest.err and rest.out.count('{"wakeline"') == 3
     assert "4 sessions would be deleted" in cli("rm", "--older-than", "0s", "--dry-run").err
     assert cli("rm", "talks-2").out == "talks-2\n"
     for answer, code, left in ("n\n", 1, 3), ("y\n", 0, 0):

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 import wakeline
-from tests.debugging.scenes import PNG, clerk
+from tests.debugging.scenes import PNG, clerk, sql
 from tests.rig import kinds_in, results_of
 from wakeline import keeping
 from wakeline.keeping.removing import seconds_in
@@ -51,7 +51,7 @@ async def test_a_flipped_bit_is_found_and_what_precedes_it_repeats_nothing(open_
             assert await keeping.salvage(runtime.journal, damaged) == "s-salvaged"
         saved = runtime.session("s-salvaged")
         assert (await saved.retry()).text == "Done."
-        assert "may have run it" in (await results_of(saved))[0] and paid == [1]
+        assert "may have taken effect" in (await results_of(saved))[0] and paid == [1]
         await runtime.delete("s")
         assert not any([found.problem async for found in keeping.verify(runtime.journal)])
 
@@ -101,3 +101,30 @@ def test_an_age_needs_a_unit_that_means_one_thing():
     for age in "30", "6m", "-1d", "1y", "":
         with pytest.raises(wakeline.InvalidInput):
             seconds_in(age)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "problem"),
+    [
+        ("UPDATE deliveries SET key = 'id d2'", "delivery id 'd1' is forgotten"),
+        ("UPDATE sessions SET overview = CAST('{}' AS BLOB)", "status or totals differ"),
+        (
+            "UPDATE records SET hash = x'00' WHERE instr(body, CAST('tool_returned' AS BLOB))",
+            "hash",
+        ),
+    ],
+)
+async def test_a_message_that_is_sent_again_to_a_salvage_repeats_nothing(
+    open_with, db, spoil, problem
+):
+    paid = []
+    pay = wakeline.tool(name="pay", description="Pay.")(lambda: paid.append(1))
+    agent = clerk(lambda p: call("pay") if p.last.text == "Pay" else "Done.", tools=[pay])
+    async with open_with(agent) as runtime:
+        await runtime.session("s").run("Pay", id="d1")
+    sql(db, spoil)
+    async with open_with(agent) as runtime:
+        [found] = [found async for found in keeping.verify(runtime.journal)]
+        assert problem in found.problem
+        await runtime.session(await keeping.salvage(runtime.journal, found)).run("Pay", id="d1")
+    assert paid == [1]

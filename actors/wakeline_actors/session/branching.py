@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from wakeline_actors.session.blueprint import NONCE_CHARS
 from wakeline_actors.session.loading import load
-from wakeline_actors.session.scribe import Scribe, open_new_session
+from wakeline_actors.session.scribe import Delivered, Scribe, open_new_session
 from wakeline_actors.session.state import Stage
 from wakeline_journal.errors import InvalidInput, OwnershipLost
 from wakeline_journal.protocol import Journal
@@ -25,6 +25,7 @@ from wakeline_journal.standing import SessionInfo, Status
 from wakeline_journal.writing import Draft
 
 NOT_RUN = "This call was not run in this branch; the parent may have run it."
+LOST = "The record of what became of this call was lost. It may have taken effect."
 
 
 async def fork(
@@ -35,30 +36,38 @@ async def fork(
     agent: str,
     now: float,
     progress: Callable[[int], None] = lambda seq: None,
+    *,
+    replacing: bool = False,
 ) -> None:
-    """A session of its own, with the parent's records up to `at`. It reads none past that."""
+    """A session of its own, with the parent's records up to `at`. It reads none past that.
+
+    One that is `replacing` its parent gets its senders' retries, and so keeps the delivery ids.
+    """
     if not 1 <= at <= parent.seq:
         raise InvalidInput(f"session {parent.id!r} has records 1 to {parent.seq}, and no {at}")
     async with open_new_session(journal, session, Draft(agent, parent.context, now)) as scribe:
-        state, kept = scribe.state, set[Digest]()
+        state, kept, delivered = scribe.state, set[Digest](), Delivered()
         while state.seq < at:
             for entry in await journal.read(parent.id, state.seq, at - state.seq):
                 scribe.copy(entry)
+                delivered.take(entry.record)
                 for digest in set(entry.record.blobs()) - kept:
                     scribe.keep({digest: await journal.blob(digest)})
                     kept.add(digest)
                     await scribe.pace()
             await scribe.pace()
             progress(state.seq)
-        branch_off(scribe, parent.id, agent, now)
+        branch_off(scribe, parent.id, agent, now, LOST if replacing else NOT_RUN)
+        for record in delivered if replacing else ():
+            scribe.remember(record)
 
 
-def branch_off(scribe: Scribe, parent: str, agent: str, now: float) -> None:
+def branch_off(scribe: Scribe, parent: str, agent: str, now: float, why: str = NOT_RUN) -> None:
     """Make a copy of another session's records a session of its own, with nothing left to run."""
     state = scribe.state
     scribe.write(Forked(parent, agent, secrets.token_hex(NONCE_CHARS // 2)), now)
     for call in [call for call in state.calls if call.stage is not Stage.DONE]:
-        scribe.write(ToolReturned(call.call.id, NOT_RUN, error=True), now)
+        scribe.write(ToolReturned(call.call.id, why, error=True), now)
     if run := state.run:
         outcome = Outcome.COMPLETED if run.answer else Outcome.CANCELLED
         scribe.write(RunEnded(run.seq, outcome, "it was forked here", run.reply), now)

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator, Mapping
 
+import msgspec
 import trio
 
 from wakeline_actors.compactor.triggers import COMPACTOR
@@ -16,10 +17,22 @@ from wakeline_journal.records import codec, mail
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest
 from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import InputReceived, InputRefused
+from wakeline_journal.records.session import Forked, InputReceived, InputRefused
 from wakeline_journal.writing import Batch, Claim, Draft
 
 _BATCH_BYTES = 4_000_000
+
+
+class Delivered(list[Record]):
+    """The records of a stream that came as mail, since a fork last forgot their ids."""
+
+    def take(self, record: Record) -> None:
+        if isinstance(record, Forked):
+            self.clear()
+        elif isinstance(record, InputReceived):  # only its id is remembered
+            self.append(msgspec.structs.replace(record, text=""))
+        elif mail.key_of(record):
+            self.append(record)
 
 
 class Scribe:

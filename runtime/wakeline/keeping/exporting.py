@@ -1,6 +1,6 @@
 """Writes out all that a journal holds of some sessions, as JSON Lines."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Collection, Iterable
 
 import attrs
 import msgspec
@@ -54,16 +54,18 @@ async def export(
     *,
     tree: bool = False,
     redact: bool = False,
+    without: Collection[str] = (),
     secrets: Secrets = NO_SECRETS,
     progress: Progress = unwatched,
 ) -> AsyncIterator[bytes]:
     """The lines of one session or, with none named, of the whole journal.
 
     Subagents come before their parent: all of them with `tree`, and always those whose calls are
-    open. `redact` masks what looks like a secret, and `secrets` too.
+    open. `redact` masks what looks like a secret, and `secrets` too. The whole journal goes
+    `without` some sessions, and the rest of their families.
     """
     if session is None:
-        standings = await _everything(journal)
+        standings = await _everything(journal, without)
     else:
         standings = await _family(journal, session, tree)
         if not standings:
@@ -77,10 +79,14 @@ async def export(
         done += standing.info.seq
 
 
-async def _everything(journal: Journal) -> list[_Standing]:
+async def _everything(journal: Journal, without: Collection[str]) -> list[_Standing]:
     parents = {info.id: info.parent async for info in reading.sessions(journal)}
     roots = [id for id, parent in reversed(parents.items()) if parent not in parents]
-    return [each for root in roots for each in await _family(journal, root, tree=True)]
+    for session in without:
+        while (parent := parents.pop(session, None)) is not None:
+            session = parent
+    kept = [root for root in roots if root in parents]
+    return [each for root in kept for each in await _family(journal, root, tree=True)]
 
 
 async def _family(journal: Journal, session: str, tree: bool) -> list[_Standing]:

@@ -1,16 +1,18 @@
 """Puts the sessions of an export into a journal, byte for byte."""
 
+import contextlib
+import logging
 from collections.abc import AsyncIterator, Iterable
 
 import attrs
-import msgspec
 import trio
 
 from wakeline.keeping.export_reader import Blob, ExportReader, Item, Unread
 from wakeline.keeping.exporting import Heading
+from wakeline.reports import reading
 from wakeline_actors.session.branching import branch_off
 from wakeline_actors.session.loading import apply_stored
-from wakeline_actors.session.scribe import Scribe, open_new_session
+from wakeline_actors.session.scribe import Delivered, Scribe, open_new_session
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.errors import InvalidInput, JournalDamaged
 from wakeline_journal.protocol import Journal
@@ -18,8 +20,10 @@ from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest
 from wakeline_journal.records.mail import key_of
 from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import Forked, InputReceived
+from wakeline_journal.records.session import CancelRequested, InputReceived
 from wakeline_journal.writing import Draft
+
+log = logging.getLogger("wakeline")
 
 _BETWEEN_CHECKPOINTS = 1000
 
@@ -41,45 +45,50 @@ async def place(
 
     `id` renames the one at the top.
     """
-    reader, found = ExportReader(lines), dict[str, tuple[str | None, str]]()
+    reader, found = ExportReader(lines), dict[str, tuple[Heading, str]]()
     for heading in reader.sessions():
         if heading.session in found:
             raise InvalidInput(f"the export holds session {heading.session!r} twice")
-        found[heading.session] = heading.parent, await _check(heading, reader.items(heading))
-    if id is None:
-        return {name: Placing(name, parent) for name, (parent, _) in found.items()}
-    tops = [name for name, (parent, _) in found.items() if parent not in found]
-    if len(tops) != 1:
+        found[heading.session] = heading, await _check(heading, reader.items(heading))
+    parents = {name: heading.parent for name, (heading, _) in found.items()}
+    tops = [name for name, parent in parents.items() if parent not in found]
+    if id is not None and len(tops) != 1:
         raise InvalidInput(f"the export holds {len(tops):,} sessions, so one id cannot name them")
-    [top] = tops
-    if id in found.keys() - {top}:
+    if id in found.keys() - tops:
         raise InvalidInput(f"{id!r} is the id of a subagent in the export; choose another")
-    if await _first_nonce(journal, top) == found[top][1]:
-        return {top: Placing(id, None, as_fork=True)}
-    names: dict[str | None, str] = {top: id}
-    return {n: Placing(names.get(n, n), names.get(up, up)) for n, (up, _) in found.items()}
+    present = await _nonces(journal, {heading.created for heading, _ in found.values()})
+    twins = {top for top in tops if found[top][1] in present}
+    names: dict[str | None, str] = {tops[0]: id} if id else {}
+    placings = {n: Placing(names.get(n, n), names.get(up, up)) for n, up in parents.items()}
+    gone = twins
+    while gone := {name for name, parent in parents.items() if parent in gone}:
+        placings = {name: each for name, each in placings.items() if name not in gone}
+    return placings | {n: Placing(placings[n].id, None, as_fork=True) for n in twins}
 
 
 async def _check(heading: Heading, items: Iterable[Item]) -> str:
-    """Fold a session's records, and give the nonce that it was opened with."""
-    state, nonce = SessionState(), ""
+    """Fold a session's records, and give its nonce, which no other session has."""
+    state = SessionState()
     for item in items:
         if isinstance(item, Entry):
             try:
                 apply_stored(state, item.record, heading.session)
             except JournalDamaged as error:
                 raise InvalidInput(f"in the export, {str(error).partition('; see')[0]}") from None
-            nonce = nonce or state.nonce
             if state.seq % _BETWEEN_CHECKPOINTS == 1:
                 await trio.lowlevel.checkpoint()
-    return nonce
+    return state.nonce
 
 
-async def _first_nonce(journal: Journal, session: str) -> str | None:
-    if await journal.info(session) is None:
-        return None
-    [(opened, _, _)] = await journal.read(session, 0, 1)
-    return getattr(opened, "nonce", None)
+async def _nonces(journal: Journal, times: set[float]) -> set[str]:
+    """Of the sessions that were created at these times, whatever they are called here."""
+    nonces = set[str]()
+    async for info in reading.sessions(journal):
+        if info.created in times:
+            with contextlib.suppress(JournalDamaged):  # the export may be meant to replace it
+                [entry] = await journal.read(info.id, (info.overview.forked_at or 1) - 1, 1)
+                nonces.add(getattr(entry.record, "nonce", ""))
+    return nonces
 
 
 async def restore(
@@ -98,6 +107,9 @@ async def restore(
             await _Restorer(journal, heading, placing, passed).run(items, wake, now)
             yield placing.id
         else:
+            log.warning(
+                "left out the subagent %r: its parent is imported as a fork", heading.session
+            )
             passed |= {item.blob: item.base64 for item in items if isinstance(item, Blob)}
 
 
@@ -109,8 +121,7 @@ class _Restorer:
     _at_hand: dict[Digest, bytes]
     """Blobs that have been read, and are not in the journal yet."""
     _kept: set[Digest] = attrs.field(factory=set)
-    _delivered: list[Record] = attrs.field(factory=list)
-    """Since the last fork, which forgot the ids before it."""
+    _delivered: Delivered = attrs.field(factory=Delivered)
 
     async def run(self, items: Iterable[Item], wake: bool, now: float) -> None:
         heading, placing = self._heading, self._placing
@@ -125,21 +136,25 @@ class _Restorer:
             scribe.state.parent = placing.parent
             if placing.as_fork:
                 branch_off(scribe, heading.session, scribe.state.agent, now)
-            else:
-                for record in self._delivered:
-                    scribe.remember(record)
+                return
+            if self._has_masked_calls(scribe):
+                self._cancel_run(scribe, now)
+            for record in self._delivered:
+                scribe.remember(record)
 
     async def _take(self, scribe: Scribe, item: Item) -> None:
         match item:
             case Blob():
                 self._at_hand[item.blob] = item.base64
             case Unread(record) if not self._placing.as_fork:
+                if self._has_masked_calls(scribe) and not isinstance(record, InputReceived):
+                    return
                 await self._keep_blobs(scribe, record)
                 scribe.post(record)
             case Entry(record):
                 await self._keep_blobs(scribe, record)
                 scribe.copy(item)
-                self._note_delivery(record)
+                self._delivered.take(record)
                 await scribe.pace()
                 if record.seq % _BETWEEN_CHECKPOINTS == 1:
                     await trio.lowlevel.checkpoint()
@@ -150,10 +165,13 @@ class _Restorer:
             scribe.keep({digest: await self._journal.blob(digest) if data is None else data})
             self._kept.add(digest)
 
-    def _note_delivery(self, record: Record) -> None:
-        if isinstance(record, Forked):
-            self._delivered.clear()
-        elif isinstance(record, InputReceived):  # only its id is remembered
-            self._delivered.append(msgspec.structs.replace(record, text=""))
-        elif key_of(record):
-            self._delivered.append(record)
+    def _has_masked_calls(self, scribe: Scribe) -> bool:
+        return self._heading.redacted and bool(scribe.state.calls)
+
+    def _cancel_run(self, scribe: Scribe, now: float) -> None:
+        """Or a real tool could run with a mask for an argument, under the original's approval."""
+        assert scribe.state.run
+        cancel = CancelRequested(scribe.state.run.opener)
+        if key_of(cancel) not in map(key_of, self._delivered):
+            self._delivered.take(scribe.write(cancel, now))
+        log.warning("session %r was redacted, so its open calls will not run", self._placing.id)

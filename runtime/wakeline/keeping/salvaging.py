@@ -13,8 +13,8 @@ from wakeline_journal.records.session import Forked
 async def salvage(journal: Journal, damaged: Verification) -> str | None:
     """Fork the sound records to a new session, and give its id. None if there are none.
 
-    Its open calls are closed and its queue is empty, so nothing in it runs again. The damaged
-    session is left as it is, and salvaging it again gives the same fork.
+    Its open calls are closed, its queue is empty and its delivery ids stay used, so nothing in
+    it runs again. The damaged session is left as it is, and salvaging it again gives the same fork.
     """
     if not damaged.records:
         return None
@@ -23,7 +23,9 @@ async def salvage(journal: Journal, damaged: Verification) -> str | None:
     while await journal.info(name := next(names)):
         if await _is_fork(journal, name, damaged):
             return name
-    await fork(journal, info, damaged.records, name, info.agent, round(time.time(), 3))
+    await fork(
+        journal, info, damaged.records, name, info.agent, round(time.time(), 3), replacing=True
+    )
     return name
 
 

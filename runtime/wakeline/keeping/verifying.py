@@ -5,12 +5,15 @@ from collections.abc import AsyncIterator, Callable
 import attrs
 
 from wakeline.reports import reading
-from wakeline_actors.session.loading import apply_stored
+from wakeline_actors.session.loading import apply_stored, overview
+from wakeline_actors.session.scribe import Delivered
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.errors import JournalDamaged, UnknownSession, UnsupportedFormat
 from wakeline_journal.protocol import Journal, read_all
 from wakeline_journal.records.content import Digest
+from wakeline_journal.records.mail import key_of
 from wakeline_journal.records.record import Record
+from wakeline_journal.records.session import InputReceived
 
 
 @attrs.frozen
@@ -53,25 +56,40 @@ async def verify(
 async def _verify(
     journal: Journal, session: str, sound_blobs: set[Digest], advance: Callable[[int], None]
 ) -> Verification:
-    state, sound = SessionState(), 0
+    state, sound, delivered = SessionState(), 0, Delivered()
     try:
         async for page in read_all(journal, session):
             for entry in page:
                 apply_stored(state, entry.record, session)
                 await _check_blobs(journal, entry.record, sound_blobs)
+                delivered.take(entry.record)
                 sound += 1
             advance(sound)
     except (JournalDamaged, UnsupportedFormat) as error:
         return Verification(session, sound, _cause(error, sound + 1), sound + 1)
-    info = await reading.find(journal, session)
-    if (info.agent, info.context) != (state.agent, state.context):
-        return Verification(session, sound, "its agent or context differs from its records'")
     try:
+        await _check_beside(journal, session, state, delivered)
         for mail in await journal.inbox(session):
             await _check_blobs(journal, mail.record, sound_blobs)
     except (JournalDamaged, UnsupportedFormat) as error:
         return Verification(session, sound, str(error))
     return Verification(session, sound)
+
+
+async def _check_beside(
+    journal: Journal, session: str, state: SessionState, delivered: Delivered
+) -> None:
+    """What is kept beside the records must agree with them."""
+    info = await reading.find(journal, session)
+    if (info.agent, info.context) != (state.agent, state.context):
+        raise JournalDamaged("its agent or context differs from its records'")
+    if info.seq == state.seq > 1 and info.overview != overview(state, info.overview.cursors):
+        raise JournalDamaged("its status or totals differ from its records'")
+    for said in delivered:
+        if isinstance(said, InputReceived) and not await journal.delivered(
+            session, key_of(said) or ""
+        ):
+            raise JournalDamaged(f"the delivery id {said.id!r} is forgotten, and could run again")
 
 
 async def _check_blobs(journal: Journal, record: Record, sound: set[Digest]) -> None:

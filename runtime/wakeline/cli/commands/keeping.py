@@ -27,8 +27,9 @@ async def export(
     tree: bool = False,
     all: bool = False,
     redact: bool = False,
+    skip_damaged: bool = False,
     journal: JournalFlag = None,
-) -> None:
+) -> Exit:
     """Write a session to stdout as JSON Lines: its records, its blobs and its unread mail.
 
     Subagents that are still at work always go with it.
@@ -38,18 +39,36 @@ async def export(
         tree: Add all of its subagents.
         all: Write every session of the journal, in place of one.
         redact: Mask what looks like a secret. Its requests can then not be rebuilt exactly.
+        skip_damaged: With `--all`, leave out damaged sessions and their families, and exit with 1.
     """
     if (session is None) != all:
         raise InvalidInput("name one session, or give --all for the whole journal")
+    if skip_damaged and not all:
+        raise InvalidInput("--skip-damaged goes with --all")
     async with open_to_read(journal) as runtime:
         only = None if session is None else runtime.session(session).id
         known = runtime.supervisor.services.secrets
+        damaged = await _damaged(runtime.journal) if skip_damaged else []
         with progress_bar("Exporting", shown=not sys.stdout.isatty()) as bar:
             async for line in keeping.export(
-                runtime.journal, only, tree=tree, redact=redact, secrets=known, progress=bar
+                runtime.journal,
+                only,
+                tree=tree,
+                redact=redact,
+                without=damaged,
+                secrets=known,
+                progress=bar,
             ):
                 sys.stdout.buffer.write(line)
         sys.stdout.buffer.flush()
+    return Exit.ERROR if damaged else Exit.OK
+
+
+async def _damaged(journal: Journal) -> list[str]:
+    damaged = [found.session async for found in keeping.verify(journal) if found.problem]
+    for session in damaged:
+        terminal.complain(f"leaving out session {session!r}, which is damaged")
+    return damaged
 
 
 async def import_(

@@ -1,0 +1,51 @@
+"""No copy of a session runs a call that was meant for another."""
+
+import pytest
+
+import wakeline
+from tests.debugging.scenes import clerk, exported, imported
+from wakeline.testing import call
+
+
+@pytest.fixture
+def refunds():
+    return []
+
+
+@pytest.fixture
+def agent(refunds):
+    @wakeline.tool(approval=True)
+    async def refund(password: str) -> None:
+        """Refund."""
+        refunds.append(password)
+
+    return clerk([call("refund", password="Tr0ub4dor-3x"), "Done."], tools=[refund])
+
+
+async def export_approved(open_with, agent, **options):
+    """The approval is unread. The journal is left empty."""
+    async with open_with(agent) as runtime:
+        [asked] = (await runtime.session("s").run("Go")).pending
+    async with open_with() as runtime:
+        await runtime.session("s").approve(asked.id)
+        data = await exported(runtime.journal, "s", **options)
+        await runtime.delete("s")
+    return data
+
+
+async def test_an_export_that_is_imported_again_under_any_name_is_a_fork(open_with, agent, refunds):
+    data = await export_approved(open_with, agent)
+    async with open_with(agent) as runtime:
+        for name in "a", "b", None:
+            [id] = await imported(runtime.journal, data, id=name)
+            await runtime.session(id).wait()
+        assert [info.overview.tally.attempts for info in await runtime.sessions()] == [0, 0, 2]
+    assert refunds == ["Tr0ub4dor-3x"]
+
+
+async def test_a_redacted_call_never_runs(open_with, agent, refunds, caplog):
+    data = await export_approved(open_with, agent, redact=True)
+    async with open_with(agent) as runtime:
+        await imported(runtime.journal, data, wake=True)
+        assert (await runtime.session("s").run("And now?")).text == "Done."
+    assert refunds == [] and "its open calls will not run" in caplog.text
