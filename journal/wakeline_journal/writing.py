@@ -40,7 +40,7 @@ class Delivery:
     claim_for: Collection[str] = ()
     """Claim the session as well, if it has one of these agents and no live owner."""
     parent: str | None = None
-    """A subagent's session takes mail from its parent alone."""
+    """A subagent's session takes mail from its parent alone, and only its owner opens one."""
 
     @classmethod
     def of(cls, session: str, record: Record, time: float, **more: Any) -> "Delivery":

@@ -121,7 +121,8 @@ async def test_the_longest_names_fit_the_indexes(connect):
     name = "".join(chr(rng.randrange(0x20000, 0x2A000)) for _ in range(512))
     awkward = [name, "NULL", '{"a",b}', "\\", " "]
     async with connect() as journal:
-        for id in awkward:
+        await begin(journal, name)
+        for id in awkward[1:]:
             await journal.deliver(letter(id, f"message {name}", parent=name))
         assert await journal.heads(awkward) == dict.fromkeys(awkward, 1)
 

@@ -6,6 +6,7 @@ import re
 
 from tests.rig import of_kind
 from wakeline.debugging import replay
+from wakeline.keeping import verify
 from wakeline_actors.session.fold import apply
 from wakeline_actors.session.loading import load
 from wakeline_actors.session.state import SessionState
@@ -17,6 +18,7 @@ async def check(world, runtime):
     refusals = [reason for model in world.models for reason in model.refusals]
     invalid = [r for r in refusals if not re.search("too long|context (window|length)", r)]
     assert not invalid, f"a provider refused a request: {invalid[0]}"
+    assert not [found async for found in verify(runtime.journal) if found.problem]
     infos = await runtime.sessions(limit=1000)
     journals = {info.id: await runtime.session(info.id).records() for info in infos}
     for name, records in journals.items():

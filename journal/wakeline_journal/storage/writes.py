@@ -168,6 +168,11 @@ class Transaction:
     def _is_held(self, row: Row) -> bool:
         return row.is_held(self._sql, self._database)
 
+    def _is_ours(self, session: str) -> bool:
+        known = self._rows.get(session)
+        found = [known] if known else rows.lock(self._sql, self._database, [session])
+        return any(row.owner == self._database.owner for row in found)
+
     def _take(self, row: Row, mail: list[Mail], opened: Record | None = None) -> Claim:
         self._database.enlist(self._sql)
         row.owner, row.held, row.due = self._database.owner, 1, 0.0
@@ -190,6 +195,8 @@ class Transaction:
         opening, time = delivery.opening, delivery.time
         if opening is None:
             raise UnknownSession(delivery.session)
+        if opening.parent and not self._is_ours(opening.parent):
+            raise UnknownSession(opening.parent)  # a child would outlive the parent's deletion
         first = codec.seal(opening, 1, time, codec.GENESIS)
         row = self._insert(delivery.session, opening.agent, opening.context, opening.parent, time)
         row.seq, row.hash = 1, first.hash

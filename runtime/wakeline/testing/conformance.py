@@ -294,6 +294,9 @@ class JournalConformance:
             assert not (await other.deliver(letter("root"))).duplicate
             with pytest.raises(errors.OwnershipLost):
                 await owner.append(batch(root, "into its namesake"))
+            for parent in "root", "child":  # a namesake, and none
+                with pytest.raises(errors.UnknownSession):
+                    await begin(owner, "orphan", parent=parent)
 
     async def test_an_owner_can_learn_that_it_was_overtaken(self, connect: Connect) -> None:
         async with connect() as one, connect() as two:
