@@ -70,13 +70,27 @@ async def export(
         standings = await _family(journal, session, tree)
         if not standings:
             raise UnknownSession(session)
-    writer = _Writer(journal, Redactor(journal, secrets) if redact else None)
+    redactor = Redactor(journal, secrets) if redact else None
+    if redactor:
+        await redactor.survey(_records(journal, standings))
+    writer = _Writer(journal, redactor)
     done, total = 0, sum(standing.info.seq for standing in standings)
     for standing in standings:
         async for line in writer.lines(standing, more=standing is not standings[-1]):
             progress(done + writer.seq, total)
             yield line
         done += standing.info.seq
+
+
+async def _records(journal: Journal, standings: list[_Standing]) -> AsyncIterator[Record]:
+    for standing in standings:
+        info, seq = standing.info, 0
+        while seq < info.seq and (page := await journal.read(info.id, seq, info.seq - seq)):
+            for entry in page:
+                yield entry.record
+            seq = page[-1].record.seq
+        for mail in standing.inbox:
+            yield mail.record
 
 
 async def _everything(journal: Journal, without: Collection[str]) -> list[_Standing]:
@@ -166,7 +180,9 @@ class _Writer:
             self._redactor is not None,
             more,
         )
-        return self._redactor.value(heading) if self._redactor else heading
+        if self._redactor is None:
+            return heading
+        return msgspec.structs.replace(self._redactor.value(heading), cursors=heading.cursors)
 
     def _first_uses(self, record: Record) -> Iterable[Digest]:
         fresh = [digest for digest in dict.fromkeys(record.blobs()) if digest not in self._written]

@@ -1,51 +1,16 @@
-"""Finds text that looks like a secret, by its form or by the name that it is given."""
+"""Puts a mask over each secret, where it is spotted and wherever else it stands."""
 
+import itertools
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
-_NAMES = (
-    r"(?:password|passwd|passphrase|secret|token|credentials?"
-    r"|(?:api|access|account|secret|private|signing|encryption)[_ -]?key)"
-)
-_QUOTE = r"""\\{0,3}["']"""
-_TOKENS = (
-    r"[spr]k[-_](?:live|test|proj|ant|or|svcacct|admin)[-_][\w-]{16,}",
-    r"(?:sk|xai|pplx|glpat|pypi)-[\w-]{20,}",
-    r"(?:gh[pousr]|github_pat|hf|gsk|npm|whsec)_\w{20,}",
-    r"xox[abeprs]-[\w-]{10,}",
-    r"(?:AKIA|ASIA)[A-Z0-9]{16}",
-    r"AIza[\w-]{35}",
-    r"ya29\.[\w-]{20,}",
-    r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*",
-)
-# Each has one group, which is the secret. What must be in a text for it to match comes first,
-# since looking for a word is many times quicker than trying a pattern at every character.
-_PATTERNS = (
-    (
-        ("private key",),
-        r"(-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
-        r"(?:(?:[\w\s+/=:,.()-](?<!-----)|\\{1,2}[nr/])++-END [A-Z ]{0,40}-----"
-        r"|(?:[A-Za-z0-9\s+/=]|\\{1,2}[nr/])*+))",
-    ),
-    (("-", "_", "ia", "aiza", "ya29", "eyj"), rf"(?:(?<![\w-])|(?<=\\[nt]))({'|'.join(_TOKENS)})"),
-    (("://",), r"""://[^\s/:@"']{0,200}:([^\s/"'\\]{1,200})@"""),
-    (("hooks.slack",), r"hooks\.slack\.com/services/([\w/]{20,})"),
-    (("bearer",), r"(?i)bearer +([\w.~+/=-]{16,})"),
-    (
-        ("authorization", "cookie"),
-        rf"""(?i)(?:authorization|cookie)(?:{_QUOTE})?: *+(?:{_QUOTE})?(?:\w+ )?+"""
-        r"""((?!\[redacted)[^\r\n"'\\]{8,})""",
-    ),
-    (
-        ("pass", "secret", "token", "credential", "key"),
-        rf"""(?i){_NAMES}(?:{_QUOTE})?[ \t]{{0,20}}(?:=>|:=|=|:| is:?)[ \t]{{0,20}}"""
-        rf"""(?:{_QUOTE}(?!\[redacted)((?:[^"'\r\n\\]|\\(?![\\"']))++)(?={_QUOTE})"""
-        # Unquoted, a plain word is more likely prose or code, such as `token: str`.
-        r"""|(?!\[redacted)(?![A-Za-z_.]{0,40}[(\[])"""
-        r"""((?:(?<==)|(?=[^\s"'\\,;&]{0,200}[0-9!@#$%^*+/]))[^\s"'\\,;&=]{4}[^\s"'\\,;&]*))""",
-    ),
-)
-_COMPILED = [(hints, re.compile(pattern, re.ASCII)) for hints, pattern in _PATTERNS]
-_SECRET_NAME = re.compile(rf"(?:{_NAMES}|authorization|cookie)$", re.IGNORECASE)
+from wakeline.keeping.spotting import Spot, is_value, names_a_secret, spots
+
+_SHORTEST, _SHORTEST_WORD, _LONGEST = 6, 10, 1000
+"""The lengths of the secrets that are looked for elsewhere."""
+_WORDS = re.compile(r"[A-Za-z_. -]+")
+_VARIABLE = re.compile(r"[A-Za-z]*+[_.][A-Za-z_.]++\)?")
 
 
 class Masks:
@@ -53,22 +18,68 @@ class Masks:
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
+        self._echoes = _Echoes(())
 
     def of(self, secret: str) -> str:
         return f"[redacted-{self._numbers.setdefault(secret, len(self._numbers) + 1)}]"
 
+    def spread(self) -> None:
+        """From now on, the secrets met so far are masked even where nothing gives them away."""
+        self._echoes = _Echoes(filter(_is_distinctive, self._numbers))
+
     def text(self, text: str, *, same_length: bool = False) -> str:
-        def mask(found: re.Match[str]) -> str:
-            start, end = found.span(found.lastindex or 0)
-            cover = "x" * (end - start) if same_length else self.of(found.string[start:end])
-            return found.string[found.start() : start] + cover + found.string[end : found.end()]
+        found = [spot for spot in spots(text) if is_value(text[spot.start : spot.end])]
+        found += self._echoes.spots(text)
+        if not found:
+            return text
+        pieces, at = [], 0
+        for start, end, quote in _joined(found):
+            mask = quote + self.of(text[start:end]) + quote
+            pieces += [text[at:start], "x" * (end - start) if same_length else mask]
+            at = end
+        return "".join([*pieces, text[at:]])
 
-        lower = text.lower()
-        for hints, pattern in _COMPILED:
-            if any(hint in lower for hint in hints):
-                text = pattern.sub(mask, text)
-        return text
+
+def _is_distinctive(secret: str) -> bool:
+    """To mask `postgres` or `self.api_key` everywhere would spoil the text, and hide nothing."""
+    shortest = _SHORTEST_WORD if _WORDS.fullmatch(secret) else _SHORTEST
+    is_code = _VARIABLE.fullmatch(secret) and names_a_secret(secret)
+    return shortest <= len(secret) <= _LONGEST and not is_code
 
 
-def names_a_secret(key: str) -> bool:
-    return _SECRET_NAME.search(key) is not None
+def _joined(found: Iterable[Spot]) -> list[Spot]:
+    joined: list[Spot] = []
+    for spot in sorted(found, key=lambda spot: (spot.start, -spot.end)):
+        if joined and spot.start < joined[-1].end:
+            joined[-1] = joined[-1]._replace(end=max(spot.end, joined[-1].end))
+        else:
+            joined.append(spot)
+    return joined
+
+
+class _Echoes:
+    """Finds any of some secrets by how it starts, in a time that does not grow with their count."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._secrets = set(secrets)
+        self._lengths = defaultdict[str, set[int]](set)
+        for secret in self._secrets:
+            self._lengths[secret[:_SHORTEST]].add(len(secret))
+        self._starts = re.compile(_any_of(sorted(self._lengths)) if self._secrets else "")
+
+    def spots(self, text: str) -> Iterator[Spot]:
+        at = 0
+        while self._secrets and (found := self._starts.search(text, at)):
+            start, at = found.start(), found.start() + 1
+            for length in self._lengths[found[0]]:
+                if start + length <= len(text) and text[start : start + length] in self._secrets:
+                    yield Spot(start, start + length)
+
+
+def _any_of(words: list[str]) -> str:
+    """A pattern in the form of a trie, for sorted words of one length."""
+    if len(words) == 1:
+        return re.escape(words[0])
+    groups = itertools.groupby(words, key=lambda word: word[0])
+    branches = (re.escape(first) + _any_of([word[1:] for word in rest]) for first, rest in groups)
+    return f"(?:{'|'.join(branches)})"

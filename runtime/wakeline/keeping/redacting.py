@@ -3,27 +3,32 @@
 import hmac
 import json
 import secrets as random
-from collections.abc import Callable
+from collections.abc import AsyncIterable, Callable
 from enum import Enum
 from typing import Any, TypeVar, cast
 
 import msgspec
 
 from wakeline.debugging.requests import Fidelity
-from wakeline.keeping.masking import Masks, names_a_secret
+from wakeline.keeping.masking import Masks
+from wakeline.keeping.spotting import is_value, names_a_secret
 from wakeline_actors.cleaning import NO_SECRETS, Secrets
 from wakeline_actors.tools.results import cap
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.attempts import Measure, ModelCalled
 from wakeline_journal.records.calls import ToolReturned
-from wakeline_journal.records.content import Digest, Media, ToolCall
-from wakeline_journal.records.definition import Definition, Surface, Target
+from wakeline_journal.records.content import Digest, Json, Media, ToolCall
+from wakeline_journal.records.definition import Definition, Source, Surface, Target
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import AgentDefined
 
 T = TypeVar("T")
 replace = msgspec.structs.replace
+
+_HEADERS = "authorization", "cookie"
+_SAMPLES = "default", "const", "enum", "examples"
+"""The keywords under which a JSON Schema holds values."""
 
 
 class Redactor:
@@ -36,6 +41,13 @@ class Redactor:
         """Of each blob once it is masked."""
         self._blobs: dict[Digest, bytes] = {}
         """Those that the latest record was the first to use."""
+
+    async def survey(self, records: AsyncIterable[Record]) -> None:
+        """Learn the secrets of all that is to be masked, since one may be used before its name."""
+        async for record in records:
+            await self.record(record)
+        self._addresses.clear()
+        self._masks.spread()
 
     async def record(self, record: Record) -> Record:
         self._blobs = {}
@@ -55,24 +67,52 @@ class Redactor:
         """A copy with every text in it masked."""
         return cast(T, self._masked(value))
 
-    def _masked(self, value: object, key: str = "") -> Any:
+    def _masked(self, value: object) -> Any:
         match value:
             case Enum():
                 return value
-            case str() if value and names_a_secret(key):
-                return self._masks.of(value)
             case str():
                 return self._text(value)
             case tuple() | list():
                 return type(value)(self._masked(item) for item in value)
-            case dict():
-                return {self._text(name): self._masked(item, name) for name, item in value.items()}
+            case dict() if all(isinstance(name, str) for name in value):
+                return self._data(value)
             case msgspec.Struct():
                 fields = {name: getattr(value, name) for name in value.__struct_fields__}
                 fixed = self._fixed(value)
                 masked = {n: self._masked(item) for n, item in fields.items() if n not in fixed}
                 return replace(value, **masked, **fixed)
         return value
+
+    def _data(self, value: Json, *, secret: bool = False, schema: bool = False) -> Json:
+        """All that lies under a secret's name is secret. In a schema, only the samples are."""
+        match value:
+            case bool() | None:
+                return value
+            case str() | int() | float():
+                text = str(value)
+                masked = self._text(text)  # which also learns the key in "Bearer KEY"
+                if secret and is_value(text):
+                    return self._masks.of(text)
+                return value if masked == text else masked
+            case tuple() | list():
+                return type(value)(self._data(i, secret=secret, schema=schema) for i in value)
+            case dict():
+                return {
+                    self._text(name): self._member(name, item, secret=secret, schema=schema)
+                    for name, item in value.items()
+                }
+        return self._masked(value)
+
+    def _member(self, name: str, item: Json, *, secret: bool, schema: bool) -> Json:
+        if schema and name not in _SAMPLES:
+            if not isinstance(item, dict | list) or name in ("type", "required"):
+                return self._masked(item)
+        else:
+            schema = False
+        is_folder = name.lower() == "pwd" and str(item).startswith("/")
+        is_named = (names_a_secret(name) and not is_folder) or name.lower().endswith(_HEADERS)
+        return self._data(item, secret=secret or is_named, schema=schema)
 
     def _fixed(self, value: msgspec.Struct) -> dict[str, object]:
         """The fields that are not plain text. A hash would let someone test guesses at a secret."""
@@ -90,6 +130,8 @@ class Redactor:
                 return {"encoder": Fidelity.REDACTED, "sha256": "", "ask": address(value.ask or "")}
             case Measure() | Surface():
                 return {"hash": hmac.digest(self._salt, value.hash.encode(), "sha256").hex()[:12]}
+            case Source():
+                return {"skipped": value.skipped}
             case Target():  # no live model is this one, so altered reasoning is never sent back
                 return {"account": f"{self._text(value.account)} {Fidelity.REDACTED}".strip()}
         return {}
@@ -102,13 +144,14 @@ class Redactor:
             value = NO_SECRETS.clean_json(json.loads(text))
         except (ValueError, RecursionError):
             return self._text(text)
-        masked = self._masked(value)
-        # A key that is there twice is read once.
-        return self._text(text) if masked == value else codec.encode(masked).decode()
+        masked = self._data(value)
+        # The text is looked at too, since a key that is there twice is read once.
+        is_clean = masked == value and self._text(text) == text
+        return text if is_clean else codec.encode(masked).decode()
 
     def _masker(self, record: Record, digest: Digest) -> Callable[[bytes], bytes]:
         if isinstance(record, AgentDefined):
-            return lambda data: codec.encode(self._masked(msgspec.json.decode(data)))
+            return lambda data: codec.encode(self._data(msgspec.json.decode(data), schema=True))
         if any(item.blob == digest for item in getattr(record, "media", ())):
             return self._attachment
         return lambda data: self._text(data.decode()).encode()
