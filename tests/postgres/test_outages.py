@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 import trio
 
@@ -59,6 +61,41 @@ async def test_a_writer_that_stops_in_mid_commit_does_not_keep_its_locks(server,
         assert len(await other.inbox("s")) == 2
 
 
+@contextlib.contextmanager
+def locking(server, schema, session):
+    import psycopg
+
+    with psycopg.connect(server.url, options=f"-c search_path={schema}") as rival:
+        rival.execute("SELECT FROM sessions WHERE id = %s FOR UPDATE", (session,))
+        yield
+
+
+async def test_a_locked_session_waits_alone_and_keeps_its_order(connect, server, schema):
+    async with connect("&lease=600") as journal:
+        await begin(journal)
+        free = await begin(journal, "free")
+        async with trio.open_nursery() as nursery:
+            with locking(server, schema, "s"):
+                for id in "123":
+                    nursery.start_soon(journal.deliver, letter(id=id))
+                    await journal.append(batch(free, id))
+                    await journal.deliver(letter(f"new-{id}"))
+                assert len(await journal.inbox("s")) == 1
+        assert [mail.key for mail in await journal.inbox("s")] == ["m", "1", "2", "3"]
+        assert await notes_of(journal, "free") == ["1", "2", "3"]
+
+
+async def test_a_session_that_stays_locked_fails_alone(connect, server, schema):
+    async with connect("&lease=1&patience=0") as journal:
+        await begin(journal)
+        with locking(server, schema, "s"):
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(journal.deliver, letter("free"))
+                with pytest.raises(errors.StorageFailed, match="session 's' locked for 1 s"):
+                    await journal.deliver(letter(id="2"))
+        assert [len(await journal.inbox(id)) for id in ("s", "free")] == [1, 1]
+
+
 async def test_a_deadlock_is_tried_again(connect, server, schema):
     import psycopg
 
@@ -66,7 +103,7 @@ async def test_a_deadlock_is_tried_again(connect, server, schema):
     async with connect() as journal:
         await begin(journal)
         with psycopg.connect(server.url, options=f"-c search_path={schema}") as rival:
-            rival.execute("SET deadlock_timeout = '1min'; SELECT FROM sessions FOR UPDATE")
+            rival.execute("SET deadlock_timeout = '1min'; LOCK inbox IN SHARE MODE")
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(journal.deliver, letter(id="2"))
                 await eventually(lambda: rival.execute(waiting).fetchall())

@@ -1,13 +1,15 @@
 """Transactions of a PostgreSQL journal.
 
 Every writer takes its locks in one order, so that none waits for another in a circle: the ids of
-sessions that do not exist, the rows of those that do, and the blobs, each sorted.
+sessions that do not exist, the rows of those that do, and the blobs, each sorted. A group commit
+does not wait for rows at all: it leaves their sessions out.
 """
 
 import contextlib
 import itertools
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -19,6 +21,7 @@ from wakeline_journal.postgres.address import Address
 from wakeline_journal.postgres.connections import Connector, Pool
 from wakeline_journal.postgres.patience import Patience
 from wakeline_journal.postgres.statements import Pipeline
+from wakeline_journal.storage import rows
 from wakeline_journal.storage.database import Sql
 
 T = TypeVar("T")
@@ -51,6 +54,7 @@ WHERE usename = current_user AND datname = current_database()
         SELECT pid FROM pg_locks WHERE relation = 'commits'::regclass AND mode = 'RowExclusiveLock'
     )
 """
+_EVICTION_SECONDS = 0.25
 _FORGET_LONG_DEAD = """
 WITH workers AS (DELETE FROM workers WHERE token IN (
     SELECT token FROM workers WHERE renewed < now() - interval '1 day' FOR UPDATE SKIP LOCKED
@@ -72,11 +76,13 @@ class PostgresDatabase:
         self.readers = Pool(self.connect)
         self.lease = lease.Lease(Pool(self.connect), address.lease)
         self.owner = self.lease.token
+        self.lock_patience = max(address.patience, address.lease)  # it outlasts a stalled writer
         self._readonly = readonly
         self._writer = Pool(self.connect)
         self._patience = Patience(address.patience)
         self._numbers = itertools.count(1)
         self._has_written = False
+        self._next_eviction = 0.0
         with self._explained("open"):
             with self.readers.connection():
                 pass  # a wrong address is not worth any patience
@@ -121,6 +127,20 @@ class PostgresDatabase:
     def lock(self, sql: Sql, query: str, ids: Sequence[str]) -> Iterable[Any]:
         cast(Pipeline, sql).post(_LOCK_NEW_IDS, (list(ids),))
         return sql.execute(f"{query} ORDER BY id FOR UPDATE", ids)
+
+    def try_lock(self, sql: Sql, ids: Collection[str]) -> tuple[list[rows.Row], set[str]]:
+        cast(Pipeline, sql).post(_LOCK_NEW_IDS, (list(ids),))
+        query = f"{rows.SELECT} WHERE id = ANY(?) FOR UPDATE SKIP LOCKED"
+        locked = [rows.Row(*values) for values in sql.execute(query, (list(ids),))]
+        rest = list({*ids} - {row.id for row in locked})
+        busy = sql.execute("SELECT id FROM sessions WHERE id = ANY(?)", (rest,)) if rest else ()
+        return locked, {id for (id,) in busy}
+
+    def evict_stalled(self) -> None:
+        if (now := time.monotonic()) >= self._next_eviction:
+            self._next_eviction = now + _EVICTION_SECONDS
+            with contextlib.suppress(psycopg.Error), self._writer.connection() as connection:
+                connection.execute(_EVICT_STALLED, (self.address.stall,))
 
     def lock_blobs(self, sql: Sql, *, deleting: bool) -> None:
         function = "pg_advisory_xact_lock" if deleting else "pg_advisory_xact_lock_shared"
@@ -187,10 +207,8 @@ class PostgresDatabase:
             return self._patience.persist(look_up)
 
     def _evict_if_blocked(self, error: psycopg.Error) -> None:
-        """End the transactions of writers that have stopped, and so free their locks."""
         if isinstance(error, psycopg.errors.LockNotAvailable):
-            with contextlib.suppress(psycopg.Error), self._writer.connection() as connection:
-                connection.execute(_EVICT_STALLED, (self.address.stall,))
+            self.evict_stalled()
 
     @contextlib.contextmanager
     def _explained(self, verb: str) -> Iterator[None]:

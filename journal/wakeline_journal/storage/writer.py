@@ -1,18 +1,21 @@
 """Group commit: one writer takes what all sessions have queued, and syncs once for it."""
 
 import functools
-from collections.abc import Awaitable, Callable
-from typing import Any, Protocol, TypeVar
+import math
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import attrs
 import trio
 
 from wakeline_journal.errors import StorageFailed, WakelineError
-from wakeline_journal.storage.database import Database
+from wakeline_journal.storage import rows
+from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.writes import Transaction
 
 T = TypeVar("T")
 _MAX_WRITES = 500
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.25
 
 
 class Offload(Protocol):
@@ -23,6 +26,20 @@ class Offload(Protocol):
     ) -> Awaitable[T]: ...
 
 
+@runtime_checkable
+class RowLocks(Protocol):
+    """A database in which someone else can lock one session, and leave the others free."""
+
+    lock_patience: float
+    """Seconds for which such a session's writes wait."""
+
+    def try_lock(self, sql: Sql, ids: Collection[str]) -> tuple[list[rows.Row], set[str]]:
+        """`rows.lock`, but it skips the rows that others have locked, and gives their ids."""
+
+    def evict_stalled(self) -> None:
+        """End the transactions of writers that have stopped, and so free their locks."""
+
+
 @attrs.define
 class _Write:
     session: str
@@ -31,13 +48,17 @@ class _Write:
     task: trio.lowlevel.Task
     result: Any = None
     error: Exception | None = None
+    blocked_since: float = math.inf
 
 
 class Writer:
     def __init__(self, database: Database, offload: Offload) -> None:
         self._database = database
         self._offload = offload
+        self._row_locks = database if isinstance(database, RowLocks) else None
         self._queue: list[_Write] = []
+        self._blocked: list[_Write] = []
+        """Writes to sessions that were locked. They go first in every batch, and so keep order."""
         self._idle = trio.lowlevel.ParkingLot()
         self._closed = False
         self.turn = trio.CapacityLimiter(1)
@@ -62,26 +83,58 @@ class Writer:
     async def run(self) -> None:
         """Commit until closed. It waits for no timer: a batch is what came during the last."""
         with trio.CancelScope(shield=True):
-            while self._queue or not self._closed:
+            while self._queue or self._blocked or not self._closed:
                 if not self._queue:
-                    await self._idle.park()
-                    continue
-                writes, self._queue = self._queue[:_MAX_WRITES], self._queue[_MAX_WRITES:]
-                commit = functools.partial(self._commit, writes)
-                try:
-                    await self._offload(self._database.retrying, commit, limiter=self.turn)
-                except Exception as error:
-                    self._fail(writes, error)
-                for write in writes:
-                    trio.lowlevel.reschedule(write.task)
+                    with trio.move_on_after(self._pause()):
+                        await self._idle.park()
+                writes = self._blocked + self._queue[:_MAX_WRITES]
+                self._blocked, self._queue = [], self._queue[_MAX_WRITES:]
+                if writes:
+                    await self._settle(writes)
 
     def close(self) -> None:
         self._closed = True
         self._idle.unpark_all()
 
-    def _commit(self, writes: list[_Write]) -> None:
+    def _pause(self) -> float:
+        """For as long again as the latest blocked write has waited."""
+        if not self._blocked:
+            return math.inf
+        waited = trio.current_time() - self._blocked[-1].blocked_since
+        return min(max(waited, _FIRST_PAUSE), _LONGEST_PAUSE)
+
+    async def _settle(self, writes: list[_Write]) -> None:
+        commit = functools.partial(self._commit, writes)
+        try:
+            busy = await self._offload(self._database.retrying, commit, limiter=self.turn)
+        except Exception as error:
+            busy = ()
+            self._fail(writes, error)
+        for write in writes:
+            if write.session in busy and self._may_wait(write):
+                self._blocked.append(write)
+            else:
+                trio.lowlevel.reschedule(write.task)
+
+    def _may_wait(self, write: _Write) -> bool:
+        assert self._row_locks
+        now, patience = trio.current_time(), self._row_locks.lock_patience
+        write.blocked_since = min(write.blocked_since, now)
+        if now - write.blocked_since < patience:
+            return True
+        write.error = StorageFailed(
+            f"cannot write journal {self._database.location}: another transaction has kept"
+            f" session {write.session!r} locked for {patience:g} s; end that transaction"
+        )
+        return False
+
+    def _commit(self, writes: list[_Write]) -> Collection[str]:
+        """It gives the sessions that it left out, since others have them locked."""
         with self._database.writing() as sql:
-            transaction = Transaction(self._database, sql, {write.session for write in writes})
+            locked, busy = self._lock(sql, {write.session for write in writes})
+            if busy:
+                writes = [write for write in writes if write.session not in busy]
+            transaction = Transaction(self._database, sql, locked)
             transaction.foresee(write.argument for write in writes)
             for write in writes:
                 try:
@@ -89,6 +142,14 @@ class Writer:
                 except WakelineError as refusal:
                     write.error = refusal
             transaction.finish()
+        if busy and self._row_locks:
+            self._row_locks.evict_stalled()
+        return busy
+
+    def _lock(self, sql: Sql, sessions: set[str]) -> tuple[list[rows.Row], Collection[str]]:
+        if self._row_locks:
+            return self._row_locks.try_lock(sql, sessions)
+        return rows.lock(sql, self._database, sessions), ()
 
     def _fail(self, writes: list[_Write], cause: Exception) -> None:
         known = isinstance(cause, WakelineError)

@@ -1,7 +1,7 @@
 """The rules of writing: who may append, what a delivery does, and when an owner may let go."""
 
 import secrets
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -41,10 +41,10 @@ class Transaction:
     others' work whole.
     """
 
-    def __init__(self, database: Database, sql: Sql, sessions: Collection[str]) -> None:
+    def __init__(self, database: Database, sql: Sql, locked: Iterable[Row]) -> None:
         self._database = database
         self._sql = sql
-        self._rows = {row.id: row for row in rows.lock(sql, database, sessions)}
+        self._rows = {row.id: row for row in locked}
         self._stored = {id: msgspec.structs.replace(row) for id, row in self._rows.items()}
         self._lookups = Lookups(sql)
         self._records: list[tuple[int, int, bytes, bytes]] = []
