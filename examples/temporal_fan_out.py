@@ -30,7 +30,10 @@ class FanOut:
     async def run(self, questions: list[str]) -> list[str]:
         batch = workflow.info().workflow_id
         turns = [Turn(f"{batch}-{number}", text) for number, text in enumerate(questions)]
-        return [result.text for result in await asyncio.gather(*map(run_turn, turns))]
+        running = [asyncio.create_task(run_turn(turn)) for turn in turns]
+        # This waits for all, so that a cancelled workflow lasts until every run is cancelled.
+        await asyncio.gather(*running, return_exceptions=True)
+        return [task.result().text for task in running]
 
 
 async def work(client: Client) -> None:

@@ -13,11 +13,13 @@ from wakeline.testing import Failure, ScriptedModel, call, serve_provider
 require("temporalio")
 
 from temporalio.client import Client, WorkflowFailureError  # noqa: E402
-from temporalio.exceptions import is_cancelled_exception  # noqa: E402
+from temporalio.exceptions import ApplicationError, is_cancelled_exception  # noqa: E402
+from temporalio.testing import ActivityEnvironment  # noqa: E402
 from temporalio.worker import Replayer, Worker  # noqa: E402
 
-from tests.temporal.workflows import Bare, Impatient, OneTurn  # noqa: E402
+from tests.temporal.workflows import Bare, Impatient, OneTurn, Series  # noqa: E402
 from wakeline.temporal import Turn, WakelinePlugin  # noqa: E402
+from wakeline.temporal.activities import Activities  # noqa: E402
 
 
 def under_asyncio(test):
@@ -44,7 +46,7 @@ class Desk:
         return Worker(
             self.client,
             task_queue=self.queue,
-            workflows=[OneTurn, Bare, Impatient],
+            workflows=[OneTurn, Bare, Impatient, Series],
             plugins=[WakelinePlugin(self.runtime)],
             max_cached_workflows=0,
         )
@@ -65,6 +67,15 @@ class Desk:
 
     async def said(self, role):
         return [m.text for m in await self.runtime.session("s").messages() if m.role == role]
+
+    async def ends(self):
+        session = self.runtime.session("s")
+        await session.wait()
+        return [record.outcome for record in await session.records() if record.kind == "run_ended"]
+
+    async def act(self, name, turn):
+        """Runs an activity with no workflow, so that the test chooses what comes first."""
+        return await ActivityEnvironment().run(getattr(Activities(self.runtime), name), turn)
 
 
 async def attempts(handle):
@@ -156,11 +167,78 @@ async def test_a_turn_that_waits_can_be_given_up(open_desk):
 
 
 @under_asyncio
-async def test_a_message_that_was_sent_outside_the_workflow_is_waited_for(open_desk, db):
-    async with open_desk("Noted.") as desk, desk.worker():
-        async with wakeline.open_runtime(journal=db) as front:
-            await front.session("s", "a").send("Private.")
-        assert (await desk.run(Turn("s"))).text == "Noted."
+async def test_a_turn_with_no_text_waits_for_the_run_of_its_own_message(open_desk, db):
+    async def is_waiting():
+        return getattr(desk.runtime.supervisor.channels.get("s"), "waiters", 0)
+
+    async with (
+        open_desk(lambda prompt: f"Noted: {prompt.user_text}") as desk,
+        desk.worker(),
+        wakeline.open_runtime(journal=db) as front,
+    ):
+        for id in "first", "second":  # before the session exists, and after it has had a run
+            handle = await desk.start(OneTurn, Turn("s", id=id), False)
+            await until(is_waiting)
+            await front.session("s", "a").send(id, id=id)
+            assert (await handle.result()).text == f"Noted: {id}"
+        await front.session("s").send("third", id="third")
+        for id in "third", "first":  # one that is yet to run, and one that is long finished
+            assert (await desk.run(Turn("s", id=id))).text == f"Noted: {id}"
+        nameless = await desk.failure(Turn("s"))
+        assert nameless.type == "InvalidInput"
+        assert "needs the id that is given to `send`" in nameless.message
+
+
+@under_asyncio
+async def test_cancelling_a_turn_with_no_text_cancels_only_its_own_run(open_desk):
+    async with open_desk(hold_once) as desk:
+        session, mine = desk.runtime.session("s"), Turn("s", id="mine")
+        await session.send("Another's.")
+        await desk.holding.wait()
+        await desk.act("cancel_turn", mine)  # too early, which must not spoil the next
+        await session.send("Mine.", id="mine")
+        await session.send("A third's.")
+        for _ in "the activity", "the workflow":
+            await desk.act("cancel_turn", mine)
+        desk.let_go.set()
+        assert await desk.ends() == ["completed", "cancelled", "completed"]
+
+
+@under_asyncio
+async def test_a_cancelled_workflow_stops_though_its_turn_ends_before_a_heartbeat(open_desk):
+    async with open_desk(hold_once) as desk, desk.worker():
+        handle = await desk.start(Series, [Turn("s", "One."), Turn("s", "Two.")])
+        await desk.holding.wait()
+        await handle.cancel()
+        desk.let_go.set()
+        with pytest.raises(WorkflowFailureError) as failure:
+            await handle.result()
+        assert is_cancelled_exception(failure.value.cause)
+        assert await desk.said("user") == ["One."]
+
+
+@under_asyncio
+async def test_a_cancel_that_overtakes_its_turn_still_cancels_it(open_desk):
+    async with open_desk(lambda prompt: call("hold")) as desk:
+        for turn in Turn("s", "Hold on.", id="message"), Turn("s", retry=True, id="retry"):
+            await desk.act("cancel_turn", turn)
+            assert (await desk.act("run_turn", turn)).outcome == "cancelled"
+        assert await desk.ends() == ["cancelled", "cancelled"]
+
+
+@pytest.mark.parametrize(("settle", "outcome"), [("cancel", "cancelled"), ("deny", "completed")])
+@under_asyncio
+async def test_a_decision_that_comes_too_late_rejoins_the_run(open_desk, settle, outcome):
+    async with open_desk([call("refund", euros=5), "Sorry."]) as desk:
+        session, turn = desk.runtime.session("s"), Turn("s", "Refund me.")
+        result = await desk.act("run_turn", turn)
+        [item] = result.pending
+        with pytest.raises(ApplicationError, match="use approve or deny"):
+            await desk.act("run_turn", turn.rejoin(result, item.resolve("applied")))
+        await (session.cancel() if settle == "cancel" else session.deny(item.id))
+        await session.wait()
+        assert (await desk.act("run_turn", turn.rejoin(result, item.approve()))).outcome == outcome
+        assert "paid 5" not in await desk.said("tool")
 
 
 @under_asyncio
@@ -208,9 +286,7 @@ async def test_a_cancelled_activity_cancels_its_own_run_and_no_other(open_desk):
         await until(is_queued)
         await cancel(handle)
         desk.let_go.set()
-        await session.wait()
-        ends = [record.outcome for record in await session.records() if record.kind == "run_ended"]
-        assert ends == ["completed", "cancelled"]
+        assert await desk.ends() == ["completed", "cancelled"]
 
 
 @under_asyncio

@@ -54,6 +54,16 @@ class Impatient:
         )
 
 
+@workflow.defn
+class Series:
+    """With the default time-outs, under which an activity hears of a cancel only after seconds."""
+
+    @workflow.run
+    async def run(self, turns: list[Turn]) -> None:
+        for turn in turns:
+            await run_turn(turn)
+
+
 async def _run(turn):
     return await run_turn(turn, heartbeat_timeout=timedelta(seconds=2))
 

@@ -13,7 +13,7 @@ from wakeline.api.crossing import crossing
 from wakeline.api.names import checked_name
 from wakeline.api.result import NoOutput, Pending, Result
 from wakeline.api.streams import Follower, RunStream
-from wakeline.api.watching import Compacted, Results, RunWatch, compacted
+from wakeline.api.watching import Compacted, Results, RunWatch, before_delivery, compacted, opened
 from wakeline_actors.live.listener import Listener, LiveListener
 from wakeline_actors.live.waiting import at_rest
 from wakeline_actors.model.messages import PERSON
@@ -152,9 +152,30 @@ class Session(Generic[Output]):
         return await results.ended(ended)
 
     @crossing
-    async def cancel(self) -> bool:
-        """Cancel the present run, or the next if none has begun. False if there is neither."""
+    async def result(self, id: str) -> Result[Output]:
+        """What `run` gives, for the message with this delivery id. It may be yet to be sent."""
+        channel, now = self._supervisor.channel(self.id), self._clock()
+        checked_name("a delivery id", id)
+        if not await self._address.exists():
+            await opened(Listener(self._journal, channel, 0))
+        info = await self._address.info(runnable=True)
+        sent = await self._was_sent(id)
+        after = await before_delivery(self._journal, info, id) if sent else info.seq
+        watch = RunWatch(self._results(info.agent), id, now)
+        return await watch.result(Listener(self._journal, channel, after))
+
+    @crossing
+    async def cancel(self, id: str | None = None) -> bool:
+        """Cancel the present run, or the next if none has begun. False if there is neither.
+
+        With a delivery `id`, cancel only the run that it opens. False if it has not been sent.
+        """
         await self.info()
+        if id is not None:
+            # A cancel that came before its message would do nothing, and use up its key.
+            if sent := await self._was_sent(checked_name("a delivery id", id)):
+                await self._address.deliver(mail.Letter(CancelRequested(id)))
+            return sent
         inbox = [item.record for item in await self._journal.inbox(self.id)]
         unread = [each.id for each in inbox if isinstance(each, InputReceived | RetryRequested)]
         run = (await self.info()).overview.run or next(iter(unread), None)
@@ -280,6 +301,10 @@ class Session(Generic[Output]):
     def _results(self, agent: str) -> Results:
         known = self._runtime.agents.get(agent)
         return Results(self._journal, self.id, known.output if known else None)
+
+    async def _was_sent(self, id: str) -> bool:
+        """Messages and retries have one space of ids."""
+        return await self._address.has_had(mail.Letter(RetryRequested(id)))
 
     async def _start(self, letter: mail.Letter, id: str) -> tuple[RunWatch, LiveListener]:
         now = self._clock()

@@ -30,6 +30,8 @@ from wakeline_journal.records.session import (
 from wakeline_journal.standing import SessionInfo
 
 Compacted = Summarized | Dropped | SummaryRejected | CompactionDeclined
+_Delivered = InputReceived | InputRefused | RetryRequested
+_DELIVERED = ("input_received", "input_refused", "retry_requested")
 
 
 class Results:
@@ -108,6 +110,24 @@ class RunWatch:
         if info.overview.settled == record.seq and is_waiting(info, self._now):
             return await self._results.waiting(info)
         return None
+
+
+async def opened(listener: Listener) -> None:
+    """Wait until a session has its first record."""
+    with listener.wanting():
+        while not await listener.records():
+            await listener.wait()
+
+
+async def before_delivery(journal: Journal, info: SessionInfo, id: str) -> int:
+    """A seq below that of a delivery's record, which may still be in the inbox."""
+    after = 0
+    while page := await journal.select(info.id, _DELIVERED, after):
+        for record, _, _ in page:
+            if isinstance(record, _Delivered) and record.id == id:
+                return record.seq - 1
+        after = page[-1].record.seq
+    return info.seq
 
 
 async def compacted(listener: Listener, id: str) -> Compacted:

@@ -14,12 +14,14 @@ from temporalio.exceptions import ApplicationError
 import wakeline
 from wakeline.api.names import checked_name
 from wakeline.temporal.turns import CANCEL_TURN, RUN_TURN, Decision, Pending, Turn, TurnResult
-from wakeline_journal.records.session import CancelRequested
+from wakeline_journal.records.session import RetryRequested
+from wakeline_journal.standing import Status
 from wakeline_journal.writing import Delivery
 
 _PENDING_BYTES = 200_000
 """For all of a result's pending calls. Temporal takes no payload over 2 MB."""
 _HEARTBEAT_SECONDS = 1.0
+_STOPPED = (Status.FAILED, Status.LIMIT, Status.CANCELLED)
 _PASSING = (
     wakeline.StorageFailed,
     wakeline.QueueFull,
@@ -37,7 +39,8 @@ class Activities:
 
     @activity.defn(name=RUN_TURN)
     async def run_turn(self, turn: Turn) -> TurnResult:
-        turn = dataclasses.replace(turn, id=turn.id or _derived_id(activity.info()))
+        if turn.delivers and not turn.id:
+            turn = dataclasses.replace(turn, id=_derived_id(activity.info()))
         with _heartbeats(), _as_failures():
             try:
                 return _result(turn, await self._run(turn))
@@ -60,28 +63,51 @@ class Activities:
     async def _run(self, turn: Turn) -> wakeline.Result[Any]:
         if turn.retry and turn.text is not None:
             raise wakeline.InvalidInput("a turn that retries a run has no text")
-        session = self._session(turn)
+        session, id = self._session(turn), _id_of(turn)
         for decision in turn.decisions:
-            await _decide(session, decision)
+            await _decide_if_pending(session, decision)
         if turn.text is not None:
-            return await session.run(turn.text, turn.id)
-        return await (session.retry(turn.id) if turn.retry else session.wait())
+            return await session.run(turn.text, id)
+        return await (session.retry(id) if turn.retry else session.result(id))
 
     async def _cancel(self, turn: Turn) -> None:
-        """It names the turn's own run, which may be queued behind another's."""
-        session, supervisor = self._session(turn), self._runtime.supervisor
+        """It makes the turn's delivery first, lest an attempt on its way make it afterwards."""
+        session, id = self._session(turn), _id_of(turn)
         with contextlib.suppress(wakeline.UnknownSession):
-            if turn.text is None and not turn.retry:
-                await session.cancel()
-                return
-            if turn.id is None:
-                raise wakeline.InvalidInput("a turn to cancel needs its id; see Turn.rejoin")
-            cancel = CancelRequested(checked_name("a delivery id", turn.id))
-            delivery = Delivery.of(session.id, cancel, round(supervisor.services.clock(), 3))
-            await self._cross(functools.partial(supervisor.deliver, delivery))
+            if turn.text is not None:
+                await session.send(turn.text, id=id)
+            elif turn.retry and (await session.info()).status in _STOPPED:
+                await self._send_retry(session.id, id)
+            await session.cancel(id)
+
+    async def _send_retry(self, session: str, id: str) -> None:
+        supervisor = self._runtime.supervisor
+        now = round(supervisor.services.clock(), 3)
+        delivery = Delivery.of(session, RetryRequested(id), now)
+        await self._cross(functools.partial(supervisor.deliver, delivery))
 
     def _session(self, turn: Turn) -> wakeline.Session[Any]:
         return self._runtime.session(turn.session, turn.agent, turn.context)
+
+
+def _id_of(turn: Turn) -> str:
+    if turn.id:
+        return checked_name("a delivery id", turn.id)
+    if turn.delivers:
+        raise wakeline.InvalidInput("a turn to cancel needs its id; see Turn.rejoin")
+    raise wakeline.InvalidInput(
+        f"a turn of session {turn.session!r} has no text, so it needs the id that is given to"
+        " `send`: Turn(session, id=...)"
+    )
+
+
+async def _decide_if_pending(session: wakeline.Session[Any], made: Decision) -> None:
+    """A cancel, an expiry or someone else may have settled the item. The run will tell how."""
+    try:
+        await _decide(session, made)
+    except (wakeline.NotPending, wakeline.DeliveryConflict):
+        if any(item.id == made.id for item in await session.pending()):
+            raise  # it is the wrong kind of decision
 
 
 async def _decide(session: wakeline.Session[Any], made: Decision) -> None:

@@ -66,17 +66,22 @@ class TurnResult:
 class Turn:
     session: str
     text: str | None = None
-    """With none, the turn waits for what the session has already been sent."""
+    """With none, the turn waits for the run of the message that is sent with `id`."""
     _: dataclasses.KW_ONLY
     agent: str | None = None
     context: dict[str, Any] | None = None
     id: str | None = None
-    """The delivery id. By default, it is derived from the workflow's run."""
+    """The delivery id. With `text` or `retry`, it is by default derived from the workflow's run."""
     retry: bool = False
     """In place of `text`: go on after a failure, a limit or a cancel."""
     decisions: list[Decision] = dataclasses.field(default_factory=list)
     reply_chars: int = 50_000
     """How much of the reply comes back. 0 keeps all of it out of the history."""
+
+    @property
+    def delivers(self) -> bool:
+        """Whether the turn makes its own delivery."""
+        return self.text is not None or self.retry
 
     def rejoin(self, result: TurnResult, *decisions: Decision) -> Self:
         """The turn that gave this result, to be run again once these have been decided."""
