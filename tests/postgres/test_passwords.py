@@ -1,4 +1,6 @@
 import logging
+import subprocess
+import sys
 import traceback
 
 import pytest
@@ -46,6 +48,24 @@ async def test_a_malformed_address_is_refused_without_being_quoted(form, tmp_pat
     assert isinstance(error, wakeline.InvalidInput)
     assert "sesame" not in trace
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["ls", "postgresql://ada:sesame@127.0.0.1/db"],
+        ["ls", "postgresql://ada@127.0.0.1/db?password=sesame"],
+        ["postgresql://ada:sesame@127.0.0.1/db", "ls"],
+        ["ls", "--limit=postgresql://ada:sesame@127.0.0.1/db"],
+        ["import", "postgresql://ada:sesame@127.0.0.1/db", "--journal", "new.db"],
+    ],
+)
+def test_an_error_about_a_misplaced_url_shows_no_password(arguments, tmp_path):
+    command = [sys.executable, "-m", "wakeline", *arguments]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode
+    assert "postgresql://ada" in done.stderr
+    assert "sesame" not in done.stdout + done.stderr
 
 
 async def test_a_failed_connection_says_why_and_shows_no_password(server, caplog):

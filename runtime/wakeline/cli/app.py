@@ -70,25 +70,39 @@ def _run(arguments: list[str]) -> int:
     try:
         return int(_app(arguments[:1])(arguments) or Exit.OK)
     except CycloptsError as error:
-        terminal.complain(f"{error}\nSee `wakeline {_command_of(error)}--help`.")
+        message = f"{error}\nSee `wakeline {_command_of(error)}--help`."
+        terminal.complain(_masked(message, arguments))
         return Exit.USAGE
     except BaseException as raised:
-        return _explain(_first(raised))
+        terminal.complain(_masked(_explain(_first(raised)), arguments))
+        return Exit.ERROR
 
 
-def _explain(error: BaseException) -> Exit:
+def _explain(error: BaseException) -> str:
     match error:
         case BrokenPipeError():
             raise error
         case StorageFailed(delivery_id=str(delivery)):
-            terminal.complain(f"{error.args[0]}; it is safe to send again with --id {delivery}")
+            return f"{error.args[0]}; it is safe to send again with --id {delivery}"
         case WakelineError():
-            terminal.complain(str(error))
+            return str(error)
         case OSError(strerror=str(cause), filename=file):
-            terminal.complain(f"{file}: {cause}" if file else cause)
+            return f"{file}: {cause}" if file else cause
         case _:
             raise error
-    return Exit.ERROR
+
+
+def _masked(message: str, arguments: list[str]) -> str:
+    """An error may quote a journal's URL that was put in the wrong place, even as a path."""
+    from wakeline.keeping.masking import Masks
+
+    masks = Masks()
+    for argument in arguments:
+        value = argument.partition("=")[2] if argument.startswith("--") else argument
+        if (masked := masks.text(value)) != value:
+            for form in value, repr(value)[1:-1], os.path.normpath(value):
+                message = message.replace(form, masked)
+    return message
 
 
 def _first(error: BaseException) -> BaseException:
