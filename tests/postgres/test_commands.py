@@ -1,6 +1,7 @@
 """The command line and the server, on PostgreSQL."""
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
@@ -74,22 +75,99 @@ async def test_commands_read_keep_and_offer_lines_that_can_be_pasted(cli, url):
     assert set(await contents(url)) == {"waits", "unread"}
 
 
+async def records_of(url, session, kind):
+    async with wakeline.open_runtime(journal=url, readonly=True) as runtime:
+        return [each for each in await runtime.session(session).records() if each.kind == kind]
+
+
+async def test_commands_run_and_deliver(cli, url):
+    await cli("run", "refund A1", "-s", "s", "--agent", AGENT, code=3)
+    await cli("approve", "s")
+    await cli("send", "s", "refund B2")
+    await cli("resume", "s", "--agent", AGENT, code=3)
+    await cli("deny", "s", "--reason", "too late")
+    await cli("send", "s", "ask Who?")
+    await cli("resume", "s", "--agent", AGENT, code=3)
+    question = (await records_of(url, "s", "decision_requested"))[-1]
+    await cli("answer", "s", str(question.seq), "Ada")
+    assert b"Who?: Ada" in (await cli("resume", "s", "--agent", AGENT))[0]
+    await cli("send", "s", "Never mind.")
+    await cli("cancel", "s")
+    async with wakeline.open_runtime(agents.support(), journal=url) as runtime:
+        assert (await runtime.session("s").wait()).outcome == "cancelled"
+        told = [said.text for said in await runtime.session("s").messages() if said.role == "tool"]
+    assert told[0] == "refunded A1"
+    assert "too late" in told[1]
+
+
+async def test_commands_account_debug_and_branch(cli, url):
+    async with wakeline.open_runtime(agents.support(), journal=url) as runtime:
+        for text in "look", "A secret.", "Goodbye.":
+            await runtime.session("s").run(text)
+    last = (await records_of(url, "s", "model_called"))[-1]
+    assert b"A secret." in (await cli("request", "s", str(last.seq)))[0]
+    for command in "cost", "why", "replay", "whatif":
+        assert json.loads((await cli(command, "s", "--json"))[0].splitlines()[-1])
+    await cli("fork", "s", "--as", "branch")
+    secret = (await records_of(url, "branch", "input_received"))[1]
+    await cli("hide", "branch", str(secret.seq))
+    assert [each.item for each in await records_of(url, "branch", "hidden")] == [secret.seq]
+    await cli("compact", "branch", "--agent", AGENT)
+    assert await records_of(url, "branch", "compaction_requested")
+    assert not await records_of(url, "s", "hidden")
+    await cli("verify")
+
+
 @contextlib.asynccontextmanager
-async def open_serve(url, **env):
-    command = [sys.executable, "-m", "wakeline", "serve", "--agent", AGENT, "--port", "0"]
-    env |= os.environ | {"WAKELINE_TOKEN": TOKEN, "WAKELINE_JOURNAL": f"{url}&lease=2"}
-    process = await trio.lowlevel.open_process(command, env=env, stdout=subprocess.PIPE)
+async def open_listening(arguments, env):
+    """A command that listens, and the address that it prints."""
+    command = [sys.executable, "-m", "wakeline", *arguments, "--port", "0"]
+    process = await trio.lowlevel.open_process(
+        command, env=os.environ | env, stdout=subprocess.PIPE
+    )
     try:
         printed = b""
         while not printed.endswith(b"\n"):
-            printed += await process.stdout.receive_some() or pytest.fail("serve has ended")
-        async with client(printed.split()[-1].decode()) as http:
-            yield process, http
+            printed += await process.stdout.receive_some() or pytest.fail("it has ended")
+        yield process, printed.split()[-1].decode()
     finally:
         process.kill()
         with trio.CancelScope(shield=True):
             await process.wait()
             await process.stdout.aclose()
+
+
+@contextlib.asynccontextmanager
+async def open_serve(url, **env):
+    env |= {"WAKELINE_TOKEN": TOKEN, "WAKELINE_JOURNAL": f"{url}&lease=2"}
+    async with (
+        open_listening(["serve", "--agent", AGENT], env) as (process, address),
+        client(address) as http,
+    ):
+        yield process, http
+
+
+async def test_the_inspector_reads_and_its_buttons_deliver(url):
+    require("litestar")
+    await fill(url)
+    [called] = await records_of(url, "waits", "model_called")
+    async with open_listening(["ui"], {"WAKELINE_JOURNAL": url}) as (_, link):
+        origin, _, token = link.partition("/#token=")
+        async with client(origin, {"Authorization": f"Bearer {token}"}) as http:
+
+            async def get(route):
+                return (await http.get(f"/v1/sessions{route}")).raise_for_status()
+
+            listed = (await get("")).text
+            assert all(f'"{id}"' in listed for id in ("done", "waits", "unread"))
+            for route in "records", "outline", "cost", "rent", "misses", "family":
+                assert (await get(f"/waits/{route}")).json()
+            for route in f"requests/{called.seq}", f"requests/{called.seq}/body":
+                assert "refund A1" in (await get(f"/waits/{route}")).text
+            assert "Hello." in (await get("/unread/inbox")).text
+            [item] = (await get("/waits")).json()["pending"]
+            (await http.post(f"/v1/sessions/waits/pending/{item['id']}/approve")).raise_for_status()
+            assert "approved" in (await get("/waits/inbox")).text
 
 
 async def test_any_server_serves_any_session_and_takes_over_from_a_dead_one(url):
