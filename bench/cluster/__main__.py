@@ -25,7 +25,8 @@ Trial: TypeAlias = Callable[[Server, Path], Figures]
 
 WAKELINE = Variant("wakeline-postgres", "wakeline_trio", extras=("postgres",))
 LANGGRAPH = Peer("langgraph-postgres", "LangGraph", "langgraph", "langgraph_postgres")
-PARTS = ("cost", "workers", "takeover")
+PARTS = ("cost", "workers", "latency", "takeover")
+_SLOW_SESSIONS = 100
 _COSTS = {
     "calls_per_cpu_s": "A, calls per CPU-second of the worker",
     "with_server": "A, calls per CPU-second of the worker and the server",
@@ -40,6 +41,8 @@ _ALONE = (
     ("one", "calls_per_s", "Backlog of A, calls per second, one worker"),
     ("two", "calls_per_s", "Backlog of A, calls per second, two workers"),
     ("two", "least_share", "Backlog of A, the lesser share of the two, %"),
+    ("slow one", "calls_per_s", "Backlog of slow calls, calls per second, one worker"),
+    ("slow two", "calls_per_s", "Backlog of slow calls, calls per second, two workers"),
     ("killed", "seconds", "Seconds to take over from a killed worker, with a lease of 10"),
     ("stopped", "seconds", "Seconds to take over from a worker that was stopped"),
 )
@@ -82,6 +85,9 @@ def _trials(args: argparse.Namespace, versions: list[str]) -> Iterator[tuple[str
     if "workers" in args.only:
         yield "one", functools.partial(_backlog, args.scale, 1)
         yield "two", functools.partial(_backlog, args.scale, 2)
+    if "latency" in args.only:
+        yield "slow one", lambda server, _: fleet.clear_slow_backlog(server.url, 1, _SLOW_SESSIONS)
+        yield "slow two", lambda server, _: fleet.clear_slow_backlog(server.url, 2, _SLOW_SESSIONS)
     if "takeover" in args.only:
         yield "killed", lambda server, _: fleet.take_over(server.url, killed=True)
         yield "stopped", lambda server, _: fleet.take_over(server.url, killed=False)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import trio
 
 import wakeline
-from bench.cluster.worker import AGENT
+from bench.cluster.worker import AGENT, SLOW
 from bench.conversation import CALLS_PER_TURN, prompt
 from bench.drivers.confinement import ENVIRONMENT
 from bench.environments import CHECKOUT
@@ -54,12 +54,24 @@ def clear_backlog(journal: str, count: int, job: Job) -> Figures:
     """All of the job's messages are queued before any worker begins."""
     calls = job.sessions * job.turns * CALLS_PER_TURN
     trio.run(_queue, journal, job.sessions, job.turns)
-    with open_workers(count, journal, job.url) as workers:
+    return _clear(journal, count, job.url, calls)
+
+
+def clear_slow_backlog(journal: str, count: int, sessions: int) -> Figures:
+    """One slow call for each session, so that a worker is short of places and not of CPU."""
+    trio.run(_queue, journal, sessions, 1)
+    return _clear(journal, count, SLOW, sessions)
+
+
+def _clear(journal: str, count: int, model: str, calls: int) -> Figures:
+    with open_workers(count, journal, model) as workers:
         seconds = trio.run(_time_until_done, journal, workers)
         for worker in workers:
             worker.stop()
-        least = min(int(worker.says()) for worker in workers)
-    return {"calls_per_s": calls / seconds, "least_share": 100 * least / calls}
+        made = [int(worker.says()) for worker in workers]
+    if sum(made) != calls:
+        raise BenchFailed(f"the workers made {sum(made)} calls, but the backlog is {calls}")
+    return {"calls_per_s": calls / seconds, "least_share": 100 * min(made) / calls}
 
 
 def take_over(journal: str, *, killed: bool) -> Figures:

@@ -21,3 +21,9 @@ def test_two_workers_clear_a_backlog_with_exactly_the_expected_calls(url, tmp_pa
     perform = functools.partial(fleet.clear_backlog, url, 2)
     figures = run_trial("wakeline_trio", Workload.MANY_SESSIONS, 0.5, tmp_path, perform)
     assert figures["least_share"] > 0
+
+
+def test_slow_calls_are_bound_by_each_workers_places(url):
+    figures = fleet.clear_slow_backlog(url, 2, 30)
+    assert figures["calls_per_s"] <= 2 * 10 / 0.5
+    assert figures["least_share"] > 0
