@@ -49,3 +49,23 @@ async def test_a_redacted_call_never_runs(open_with, agent, refunds, caplog):
         await imported(runtime.journal, data, wake=True)
         assert (await runtime.session("s").run("And now?")).text == "Done."
     assert refunds == [] and "its open calls will not run" in caplog.text
+
+
+@pytest.mark.parametrize("namesake", [False, True])
+async def test_a_session_that_is_deleted_as_it_is_forked_leaves_no_fork(
+    open_with, monkeypatch, namesake
+):
+    async def read_then_delete(*arguments):
+        monkeypatch.undo()
+        page = await runtime.journal.read(*arguments)
+        await runtime.delete("s")
+        if namesake:
+            await runtime.session("s").run("Another")
+        return page[:-2]
+
+    async with open_with(clerk("Hi.", instructions="Help.")) as runtime:
+        await runtime.session("s").run("Hi")
+        monkeypatch.setattr(runtime.journal, "read", read_then_delete)
+        with pytest.raises(wakeline.UnknownSession):
+            await runtime.session("s").fork(id="branch")
+        assert [info.id for info in await runtime.sessions()] == ["s"] * namesake

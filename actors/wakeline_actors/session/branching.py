@@ -1,13 +1,14 @@
 """Two ways out of a bad history, neither of which needs a model: fork it, or hide one item."""
 
+import contextlib
 import secrets
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 
 from wakeline_actors.session.blueprint import NONCE_CHARS
 from wakeline_actors.session.loading import load
 from wakeline_actors.session.scribe import Delivered, Scribe, open_new_session
 from wakeline_actors.session.state import Stage
-from wakeline_journal.errors import InvalidInput, OwnershipLost
+from wakeline_journal.errors import InvalidInput, JournalDamaged, OwnershipLost, UnknownSession
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.calls import ToolReturned
@@ -46,20 +47,43 @@ async def fork(
     if not 1 <= at <= parent.seq:
         raise InvalidInput(f"session {parent.id!r} has records 1 to {parent.seq}, and no {at}")
     async with open_new_session(journal, session, Draft(agent, parent.context, now)) as scribe:
-        state, kept, delivered = scribe.state, set[Digest](), Delivered()
-        while state.seq < at:
-            for entry in await journal.read(parent.id, state.seq, at - state.seq):
-                scribe.copy(entry)
-                delivered.take(entry.record)
-                for digest in set(entry.record.blobs()) - kept:
-                    scribe.keep({digest: await journal.blob(digest)})
-                    kept.add(digest)
-                    await scribe.pace()
-            await scribe.pace()
-            progress(state.seq)
+        async with _unless_deleted(journal, parent):
+            delivered = await _copy(journal, parent.id, at, scribe, progress)
         branch_off(scribe, parent.id, agent, now, LOST if replacing else NOT_RUN)
         for record in delivered if replacing else ():
             scribe.remember(record)
+
+
+async def _copy(
+    journal: Journal, parent: str, at: int, scribe: Scribe, progress: Callable[[int], None]
+) -> Delivered:
+    state, kept, delivered = scribe.state, set[Digest](), Delivered()
+    while state.seq < at and (page := await journal.read(parent, state.seq, at - state.seq)):
+        for entry in page:
+            scribe.copy(entry)
+            delivered.take(entry.record)
+            for digest in set(entry.record.blobs()) - kept:
+                scribe.keep({digest: await journal.blob(digest)})
+                kept.add(digest)
+                await scribe.pace()
+        await scribe.pace()
+        progress(state.seq)
+    return delivered
+
+
+@contextlib.asynccontextmanager
+async def _unless_deleted(journal: Journal, session: SessionInfo) -> AsyncIterator[None]:
+    """A session that is deleted as it is read would seem damaged, or go on as its namesake."""
+    damage = None
+    try:
+        yield
+    except JournalDamaged as error:
+        damage = error
+    info = await journal.info(session.id)
+    if info is None or info.number != session.number:
+        raise UnknownSession(session.id)
+    if damage:
+        raise damage
 
 
 def branch_off(scribe: Scribe, parent: str, agent: str, now: float, why: str = NOT_RUN) -> None:
