@@ -7,7 +7,7 @@ from typing import Protocol
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.relay import Relay
-from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.standing import Head, SessionInfo, Status
 from wakeline_journal.writing import (
     Appended,
     Batch,
@@ -133,8 +133,8 @@ class Journal(Protocol):
         A subagent with work to do is its parent's to resume, and is given only if it is `among`.
         """
 
-    async def heads(self, sessions: Collection[str]) -> dict[str, int]:
-        """The last seq of each of these sessions that exists."""
+    async def heads(self, sessions: Collection[str]) -> dict[str, Head]:
+        """Of each of these sessions that exists."""
 
     async def overtaken(self, sessions: Collection[str]) -> dict[str, int]:
         """The present epoch of each of these sessions of which we are not the last owner."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from enum import StrEnum
+from typing import NamedTuple
 
 import attrs
 
@@ -41,6 +42,12 @@ class Overview(Value, frozen=True):
     forked_at: int = 0
     cursors: dict[str, int] | None = None
     """How far each subscriber has read. This alone cannot be rebuilt from the records."""
+
+
+class Head(NamedTuple):
+    number: int
+    """Tells a session from a deleted one that had the same id."""
+    seq: int
 
 
 @attrs.frozen

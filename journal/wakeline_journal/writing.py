@@ -83,6 +83,7 @@ class Claim:
 
 @attrs.define
 class Receipt:
+    number: int
     agent: str
     duplicate: bool
     after: int

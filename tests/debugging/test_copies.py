@@ -1,9 +1,11 @@
 """No copy of a session runs a call that was meant for another."""
 
 import pytest
+import trio
 
 import wakeline
 from tests.debugging.scenes import clerk, exported, imported
+from tests.rig import until
 from wakeline.testing import call
 
 
@@ -69,3 +71,25 @@ async def test_a_session_that_is_deleted_as_it_is_forked_leaves_no_fork(
         with pytest.raises(wakeline.UnknownSession):
             await runtime.session("s").fork(id="branch")
         assert [info.id for info in await runtime.sessions()] == ["s"] * namesake
+
+
+async def test_a_caller_does_not_wait_on_the_namesake_of_a_deleted_session(open_with, monkeypatch):
+    async def wait():
+        with pytest.raises(wakeline.UnknownSession):
+            await caller.session("s", "clerk").run("Hi")
+
+    async def heads(sessions):
+        await replaced.wait()
+        return await worker.journal.heads(sessions)
+
+    replaced = trio.Event()
+    async with open_with() as caller, open_with(clerk("Hi.")) as worker:
+        monkeypatch.setattr(caller.journal, "heads", heads)
+        with trio.fail_after(20):
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(wait)
+                await until(worker.session("s"), "session_opened")
+                await trio.sleep(0.1)
+                await worker.delete("s")
+                await worker.session("s").run("Another")
+                replaced.set()

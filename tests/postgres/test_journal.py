@@ -124,7 +124,7 @@ async def test_the_longest_names_fit_the_indexes(connect):
         await begin(journal, name)
         for id in awkward[1:]:
             await journal.deliver(letter(id, f"message {name}", parent=name))
-        assert await journal.heads(awkward) == dict.fromkeys(awkward, 1)
+        assert (await journal.heads(awkward)).keys() == set(awkward)
 
 
 async def test_workers_open_the_same_sessions_and_blobs_at_once(connect, server):

@@ -58,6 +58,8 @@ class Draft:
 class Channel:
     def __init__(self, session: str) -> None:
         self.session = session
+        self.number = 0
+        """The session's, once it is known."""
         self.head = 0
         """The highest seq known to be durable."""
         self.owned = False

@@ -131,14 +131,16 @@ class Lookout:
         await self._follow(list(moved))
 
     async def _follow(self, channels: list[Channel]) -> None:
-        followed = [(channel, channel.head) for channel in channels]
+        followed = [(channel, channel.number, channel.head) for channel in channels]
         if not followed:
             return
         heads = await self._journal.heads([channel.session for channel in channels])
-        for channel, known in followed:
-            if heads.get(channel.session, 0) < known:
+        for channel, known_number, known_seq in followed:
+            number, seq = heads.get(channel.session, (0, 0))
+            channel.number = channel.number or number
+            if seq < known_seq or known_number not in (0, number):
                 self._supervisor.retire(channel)
-            elif not channel.owned:
+            elif not channel.owned and channel.number == number:
                 if channel.is_awaited and self._journal.relay:
                     self._journal.relay.follow(channel.session, live=channel.is_awaited_live)
-                channel.advance(heads.get(channel.session, 0))
+                channel.advance(seq)

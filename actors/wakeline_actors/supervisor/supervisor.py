@@ -74,10 +74,13 @@ class Supervisor:
         self._hosts: dict[str, _Host] = {}
         self._all_done = trio.Event()
 
-    def channel(self, session: str) -> Channel:
-        channel = self.channels.get(session)
-        if channel is None:
+    def channel(self, session: str, number: int = 0) -> Channel:
+        """A later `number` than the channel's shows that its session has been deleted."""
+        if (channel := self.channels.get(session)) and 0 < channel.number < number:
+            self.retire(channel)
+        if (channel := self.channels.get(session)) is None:
             channel = self.channels[session] = Channel(session)
+        channel.number = channel.number or number
         return channel
 
     def retire(self, channel: Channel) -> None:
@@ -190,6 +193,9 @@ class Supervisor:
         if host.claim is None or host.claim.tenure < claim.tenure:
             host.claim, host.tenure = None, claim.tenure
         self._take_channel(claim)
+        if host.channel is not channel:  # the claim is to a namesake of the session that we knew
+            host.claim, host.wanted = host.claim or claim, True
+            return
         try:
             memory = await self.shelf.take(claim)
             blueprint = self.blueprints[claim.agent]
@@ -207,7 +213,7 @@ class Supervisor:
             host.actor, channel.owned = None, host.claim is not None
 
     def _take_channel(self, claim: Claim) -> None:
-        channel = self._hosts[claim.session].channel = self.channel(claim.session)
+        channel = self._hosts[claim.session].channel = self.channel(claim.session, claim.number)
         channel.owned = True
         channel.advance(claim.seq)
 

@@ -12,7 +12,7 @@ from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.relay import Relay
 from wakeline_journal.scopes import open_service_nursery
-from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.standing import Head, SessionInfo, Status
 from wakeline_journal.storage import reads, removal
 from wakeline_journal.storage.database import Database
 from wakeline_journal.storage.writer import Offload, Writer
@@ -126,7 +126,7 @@ class SqlJournal:
     ) -> list[str]:
         return await self._query(reads.claimable, self._database, agents, now, limit, among)
 
-    async def heads(self, sessions: Collection[str]) -> dict[str, int]:
+    async def heads(self, sessions: Collection[str]) -> dict[str, Head]:
         return await self._query(reads.heads, list(sessions))
 
     async def overtaken(self, sessions: Collection[str]) -> dict[str, int]:

@@ -10,7 +10,7 @@ from wakeline_journal.errors import JournalDamaged, UnknownSession, UnsupportedF
 from wakeline_journal.records import codec
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest, Json
-from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.standing import Head, SessionInfo, Status
 from wakeline_journal.storage import rows
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.rows import Row
@@ -179,8 +179,9 @@ def _living(sql: Sql, database: Database, found: list[Any]) -> list[str]:
     return [owner for owner in holders if database.is_alive(sql, owner)]
 
 
-def heads(sql: Sql, ids: list[str]) -> dict[str, int]:
-    return dict(_for_ids(sql, "SELECT id, seq FROM sessions WHERE", (), ids))
+def heads(sql: Sql, ids: list[str]) -> dict[str, Head]:
+    found = _for_ids(sql, "SELECT id, number, seq FROM sessions WHERE", (), ids)
+    return {id: Head(number, seq) for id, number, seq in found}
 
 
 def overtaken(sql: Sql, owner: str, ids: list[str]) -> dict[str, int]:

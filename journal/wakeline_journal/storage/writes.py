@@ -83,7 +83,8 @@ class Transaction:
         claiming = row.agent in delivery.claim_for and not self._is_held(row)
         mail = self._lookups.inbox(row) if claiming else []
         after = None if opened else self._delivered_after(row, delivery)
-        receipt = Receipt(row.agent, after is not None, row.seq if after is None else after)
+        seq = row.seq if after is None else after
+        receipt = Receipt(row.number, row.agent, after is not None, seq)
         if not receipt.duplicate:
             self._check_room(row, delivery)
             mail.append(self._post(row, delivery))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import attrs
 
 from wakeline.api.mail import Letter
+from wakeline_actors.live.channel import Channel
 from wakeline_actors.session.blueprint import NONCE_CHARS
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_journal.errors import StorageFailed, UnknownSession
@@ -59,6 +60,13 @@ class Address:
         except UnknownSession as error:
             error.add_note("To begin one, name its agent: runtime.session(id, agent=...)")
             raise
+
+    def channel(self, receipt: Receipt) -> Channel:
+        """Of the session that took a delivery, and of no namesake."""
+        channel = self._supervisor.channel(self.session, receipt.number)
+        if channel.number != receipt.number:
+            raise UnknownSession(self.session)
+        return channel
 
     def _agents(self, runnable: bool) -> Sequence[str]:
         """A runtime with agents does not wait on a session that is for none of them."""

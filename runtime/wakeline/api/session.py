@@ -192,7 +192,7 @@ class Session(Generic[Output]):
             )
         asked = CompactionRequested(Trigger.MANUAL, id=_new_id())
         receipt = await self._address.deliver(mail.Letter(asked), runnable=True)
-        listener = Listener(self._journal, self._supervisor.channel(self.id), receipt.after)
+        listener = Listener(self._journal, self._address.channel(receipt), receipt.after)
         return await compacted(listener, asked.id)
 
     @crossing
@@ -309,7 +309,7 @@ class Session(Generic[Output]):
     async def _start(self, letter: mail.Letter, id: str) -> tuple[RunWatch, LiveListener]:
         now = self._clock()
         receipt = await self._address.deliver(letter, id, runnable=True)
-        listener = LiveListener(self._journal, self._supervisor.channel(self.id), receipt.after, 0)
+        listener = LiveListener(self._journal, self._address.channel(receipt), receipt.after, 0)
         return RunWatch(self._results(receipt.agent), id, now), listener
 
     async def _decide(

@@ -74,7 +74,7 @@ class JournalConformance:
             assert await journal.read("s", after=1) == written.entries
             assert [e.record.seq for e in await journal.read("s", after=1, limit=1)] == [2]
             assert await journal.read("s", after=3) == []
-            assert await journal.heads(["s", "other"]) == {"s": 3}
+            assert await journal.heads(["s", "other"]) == {"s": (written.claim.number, 3)}
 
     async def test_a_missing_session_is_named(self, connect: Connect) -> None:
         async with connect() as journal:
