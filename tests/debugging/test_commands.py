@@ -39,6 +39,9 @@ def test_a_session_is_read_replayed_forked_and_moved(cli, model):
     cli.write("fixed.py", AGENT.format(price=3))
     diverged = cli("replay", "s", "--agent", "fixed.py:agent", "--real", "price", code=1)
     assert "step 1" in diverged.out and "-2 euros\n+3 euros" in diverged.out
+    replay = "replay", "s", "--agent", "shop.py:agent", "--until"
+    assert "nothing was compared" in cli(*replay, 1, code=1).out
+    assert "never ran" in cli(*replay, result - 1, "--real", "price", code=1).out
     estimate = cli("whatif", "s", "--model", "openai:gpt-5").out
     assert "This is an estimate" in estimate and "USD" in estimate
 

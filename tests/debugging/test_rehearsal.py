@@ -164,16 +164,46 @@ async def test_retries_fallbacks_and_compactions_are_no_divergence(open_with):
     )
 
 
-async def test_a_change_in_a_subagent_is_found_through_its_parent(open_with):
-    def boss(told):
-        helper = clerk("Hello.", "helper", instructions=told)
-        return clerk([call("helper", task="Greet."), "Done."], "boss", tools=[helper])
+def boss(told):
+    helper = clerk("Hello.", "helper", instructions=told)
+    return clerk([call("helper", task="Greet."), "Done."], "boss", tools=[helper])
 
+
+async def test_a_change_in_a_subagent_is_found_through_its_parent(open_with):
     async with open_with(boss("Be warm.")) as runtime:
         await runtime.session("s").run("Go")
         [child] = await runtime.sessions(parent="s")
+        await runtime.session("s").fork(id="f")
+    assert (await rehearse(open_with, boss("Be cold."), "f")).divergence.session == child.id
     assert await rehearse(open_with, boss("Be warm.")) == debugging.Rehearsal(3, 0, None)
     assert (await rehearse(open_with, boss("Be cold."))).divergence.session == child.id
+
+
+async def test_a_subagent_that_is_not_in_the_export_fails_the_test(open_with, tmp_path):
+    async with open_with(boss("Be warm.")) as runtime:
+        await runtime.session("s").run("Go")
+        [child] = await runtime.sessions(parent="s")
+        (file := tmp_path / "s.jsonl").write_bytes(await exported(runtime.journal, "s"))
+    with pytest.raises(AssertionError, match=f"not replayed: '{child.id}'"):
+        assert_replays(boss("Be cold."), file)
+    assert_replays(boss("Be cold."), file, ignore="subagents")
+
+
+async def test_steps_that_a_fork_has_from_another_agent_do_not_count(open_with, db):
+    other = clerk("Hi.", "other")
+    async with open_with(clerk("Hello."), other) as runtime:
+        await runtime.session("s", "clerk").run("Go")
+        await runtime.session("s").fork(id="f", agent="other")
+    assert (await rehearse(open_with, other, "f")).steps == 0
+    with pytest.raises(AssertionError, match="no step"):
+        assert_replays(other, "f", journal=db)
+
+
+async def test_a_real_tool_that_never_ran_fails_the_test(open_with, db):
+    async with open_with(shop([], [call("price", item="tea"), "One."])) as runtime:
+        await runtime.session("s").run("Tea?")
+    with pytest.raises(AssertionError, match="`real` names 'refund', but"):
+        assert_replays(shop([]), "s", journal=db, real=["price", "refund"])
 
 
 def test_an_export_is_a_regression_test(open_with, db, tmp_path):

@@ -61,7 +61,9 @@ class Comparison:
     """Takes one session's records in order. The state is as it was before the one at hand."""
 
     def __init__(self, today: Understudy, real: Collection[str], ignore: Collection[str]) -> None:
-        self.steps = self.real_calls = 0
+        self.steps = 0
+        self.ran: list[str] = []
+        """The tool of each call that was run again."""
         self._real = real
         self._ignore = ignore
         self._today = today
@@ -70,9 +72,11 @@ class Comparison:
         self._is_foreign = False
         self._recorded: tuple[object, Preamble] = None, Preamble()
 
-    def count(self, record: Record) -> None:
-        if isinstance(record, ModelReturned) and record.purpose == "reply":
-            self.steps += 1
+    def count(self, record: Record) -> bool:
+        """Whether it is a step's reply."""
+        is_step = isinstance(record, ModelReturned) and record.purpose == "reply"
+        self.steps += is_step
+        return is_step
 
     async def compare(self, record: Record) -> Divergence | None:
         run = self._state.run
@@ -153,7 +157,7 @@ class Comparison:
         if call.stage is Stage.NEW:
             kind, part, now = "checks", f"call of {name}", await today.check(call)
         elif call.stage is Stage.STARTED and name in self._real and not call.child:
-            self.real_calls += 1
+            self.ran.append(name)
             kind, part, now = "results", f"result of {name}", await today.run_for_real(call)
         elif isinstance(record, ToolReturned) and _is_hooked(call):
             kind, part, now = "results", f"result of {name}", await today.pass_on(call, record)

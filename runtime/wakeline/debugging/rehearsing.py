@@ -22,18 +22,22 @@ from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_actors.tools.subagent import Subagent
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.calls import (
-    ChildStarted,
-)
+from wakeline_journal.records.calls import ChildStarted
 from wakeline_journal.records.record import Record
+
+_IGNORABLE = (*IGNORABLE, "subagents")
 
 
 @attrs.frozen
 class Rehearsal:
     steps: int
-    """How many were gone through, the subagents' included."""
+    """How many were compared, the subagents' included."""
     real_calls: int
     divergence: Divergence | None
+    unreplayed: tuple[str, ...] = ()
+    """The sessions of subagents that the journal lacks, or that today's agent does."""
+    never_ran: tuple[str, ...] = ()
+    """The tools that were to run again, and had no call to run."""
 
 
 async def replay_agent(
@@ -51,7 +55,8 @@ async def replay_agent(
 
     Args:
         real: The tools to run again, with their effects. The others give their recorded results.
-        ignore: Kinds of divergence to pass over, from `IGNORABLE`.
+        ignore: Kinds of divergence to pass over, from `IGNORABLE`, or "subagents" to leave
+            those out.
         options: `deps`, `secrets` and `prices`, as for `open_runtime`.
     """
     with tempfile.TemporaryDirectory() as folder:
@@ -73,11 +78,12 @@ async def rehearse(
     company = _Company(journal, runtime.supervisor, names_in(real), names_in(ignore))
     await company.check_names()
     found = await company.play(session, runtime.only_agent, until, progress)
-    steps = sum(each.steps for each in company.comparisons)
-    return Rehearsal(steps, sum(each.real_calls for each in company.comparisons), found)
+    ran = [tool for each in company.comparisons for tool in each.ran]
+    never_ran = () if found else tuple(sorted(company.real.difference(ran)))
+    return Rehearsal(company.steps, len(ran), found, tuple(company.unreplayed), never_ran)
 
 
-@attrs.frozen
+@attrs.define
 class _Company:
     """What the rehearsals of a session and of its subagents share."""
 
@@ -86,6 +92,8 @@ class _Company:
     real: frozenset[str]
     ignore: frozenset[str]
     comparisons: list[Comparison] = attrs.field(factory=list)
+    unreplayed: list[str] = attrs.field(factory=list)
+    steps: int = 0
 
     async def play(
         self, session: str, role: str, until: int | None = None, progress: Progress = unwatched
@@ -96,22 +104,37 @@ class _Company:
         today = Understudy(self.journal, session, walk.state, services, blueprint)
         self.comparisons.append(comparison := Comparison(today, self.real, self.ignore))
         async for record in walk:
-            comparison.count(record)
+            is_step = comparison.count(record)
             if walk.state.agent != info.agent:
                 continue  # a fork inherited it from another agent
+            self.steps += is_step
             if found := await comparison.compare(record) or await self._child(session, record):
                 return found
         return None
 
     async def _child(self, parent: str, record: Record) -> Divergence | None:
-        if not (isinstance(record, ChildStarted) and record.agent in self.supervisor.blueprints):
+        if not isinstance(record, ChildStarted) or "subagents" in self.ignore:
             return None
-        child = await self.journal.info(record.session)
-        return await self.play(child.id, record.agent) if child and child.parent == parent else None
+        if record.agent in self.supervisor.blueprints and await self._has_child(parent, record):
+            return await self.play(record.session, record.agent)
+        self.unreplayed.append(record.session)
+        return None
+
+    async def _has_child(self, parent: str, started: ChildStarted) -> bool:
+        """One that a fork inherited belongs to the session in which the same record stands."""
+        child = await self.journal.info(started.session)
+        if not (child and child.parent):
+            return False
+        if child.parent == parent:
+            return True
+        if not await self.journal.info(child.parent):
+            return False
+        there = await self.journal.read(child.parent, started.seq - 1, 1)
+        return [entry.record for entry in there] == [started]
 
     async def check_names(self) -> None:
-        if unknown := self.ignore - set(IGNORABLE):
-            raise InvalidInput(f"ignore takes {', '.join(IGNORABLE)}; got {min(unknown)!r}")
+        if unknown := self.ignore - set(_IGNORABLE):
+            raise InvalidInput(f"ignore takes {', '.join(_IGNORABLE)}; got {min(unknown)!r}")
         tools = set[str]()
         for blueprint in self.supervisor.blueprints.values():
             for toolset in blueprint.toolsets if self.real else ():

@@ -35,12 +35,13 @@ def assert_replays(
 ) -> None:
     """Raise AssertionError, with a diff, where today's agent first parts from a recording.
 
+    It also fails if no step, or a subagent, or a tool in `real` was left untried.
     It needs no key and is not awaited: it runs on a thread of its own, in any kind of test.
 
     Args:
         recording: A file that `wakeline import` reads or, with `journal`, a session's id.
         real: The tools to run again, with their effects. The others give their recorded results.
-        ignore: Kinds of divergence to pass over, such as "prompt".
+        ignore: Kinds of divergence to pass over, such as "prompt", or "subagents".
         loop: What the agent's async tools and hooks are written for.
         options: `deps`, `secrets` and `prices`, as for `open_runtime`.
     """
@@ -60,7 +61,15 @@ def assert_replays(
     if diverged := [str(each.divergence) for each in rehearsals if each.divergence]:
         raise AssertionError("\n\n".join(diverged))
     if not any(each.steps for each in rehearsals):
-        raise AssertionError(f"{recording} has no step to replay")
+        raise AssertionError(f"{recording} has no step of its own agent to replay")
+    if unreplayed := [session for each in rehearsals for session in each.unreplayed]:
+        raise AssertionError(
+            f"these subagents were not replayed: {', '.join(map(repr, unreplayed))}. Export the"
+            ' session that started them with --tree, or pass ignore="subagents"'
+        )
+    if never_ran := set.intersection(*(set(each.never_ran) for each in rehearsals)):
+        names = ", ".join(map(repr, sorted(never_ran)))
+        raise AssertionError(f"`real` names {names}, but {recording} has no such call to run again")
 
 
 def _run(main: Any, loop: str) -> "list[Rehearsal]":

@@ -91,7 +91,8 @@ async def replay(
     """Rebuild every request of a session and check it against its hash, with no model and no tool.
 
     With `--agent`, run today's agent code against the recorded replies and results instead, and
-    show the first divergence. The exit code is 1 if a request is not exact, or on a divergence.
+    show the first divergence. The exit code is 1 if a request is not exact, on a divergence,
+    if no step was compared, or if a `--real` tool never ran.
 
     Args:
         session: The session's id.
@@ -99,7 +100,7 @@ async def replay(
         agent: `module:name`, `file.py:name`, a TOML file, or `workspace` for the default one.
         real: A tool to run again, with its effects. May be given more than once.
         ignore: A kind of divergence to pass over: prompt, tools, input, checks, results, limits or
-            output. May be given more than once.
+            output; or subagents, to leave them out. May be given more than once.
         workspace: The folder of the agent's workspace tools.
         loop: The event loop that the agent's async tools and hooks need.
     """
@@ -125,17 +126,27 @@ async def replay(
 
 def _report_rehearsal(rehearsal: debugging.Rehearsal, json: bool) -> Exit:
     found = rehearsal.divergence
+    ok = bool(rehearsal.steps) and not (found or rehearsal.never_ran)
     if json:
-        terminal.out_json({"ok": found is None, **attrs.asdict(rehearsal)})
+        terminal.out_json({"ok": ok, **attrs.asdict(rehearsal)})
     elif found:
         terminal.out((found.place, "bold red"), end="\n\n")
         _print_changes(found.changes)
     else:
-        real = f"{terminal.count(rehearsal.real_calls, 'call')} run again"
-        terminal.out(
-            f"{terminal.count(rehearsal.steps, 'step')}, {real}: ", ("no divergence", "green")
-        )
-    return Exit.ERROR if found else Exit.OK
+        _print_coverage(rehearsal)
+    return Exit.OK if ok else Exit.ERROR
+
+
+def _print_coverage(rehearsal: debugging.Rehearsal) -> None:
+    if not rehearsal.steps:
+        return terminal.out(("nothing was compared: ", "red"), "no step is of the session's agent")
+    for session in rehearsal.unreplayed:
+        terminal.out(("not replayed: ", "yellow"), f"the subagent {session!r} is missing")
+    for tool in rehearsal.never_ran:
+        terminal.out(("never ran: ", "red"), f"the session has no call of {tool!r} to run again")
+    real = f"{terminal.count(rehearsal.real_calls, 'call')} run again"
+    style = "green" * (not rehearsal.unreplayed and not rehearsal.never_ran)
+    terminal.out(f"{terminal.count(rehearsal.steps, 'step')}, {real}: ", ("no divergence", style))
 
 
 def _report_replay(replayed: debugging.Replay, with_state: bool, json: bool) -> Exit:
