@@ -332,6 +332,15 @@ def test_the_keyboard_alone_finds_a_session_and_approves(visit, ui, db):
     assert decision(db, "keys") == ("approved", None, "inspector")
 
 
+def test_a_request_with_no_count_is_not_said_to_be_no_miss(visit, tmp_path):
+    talk = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    on_journal(db := tmp_path / "talk.db", lambda runtime: runtime.import_messages(talk, id="t"))
+    [called] = records(db, "t", "model_called")
+    with open_ui(db) as ui:
+        page = visit(ui.at(session="t", request=called.seq))
+        expect(page.locator(".verdict h3")).to_have_text("Unknown")
+
+
 def test_the_keyboard_alone_works_the_chart_the_timeline_and_the_tabs(visit, ui, db):
     missed = next(shape.attempt for shape in records(db, "book", "shape") if shape.miss)
     page = visit(ui.at(session="book"))

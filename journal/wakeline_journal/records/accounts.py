@@ -52,6 +52,8 @@ class Cause(StrEnum):
     BELOW_MINIMUM = "below_minimum"
     PREFIX_UNCHANGED = "prefix_unchanged"
     """Nothing on our side explains it."""
+    NOT_RECORDED = "not_recorded"
+    """Another program sent the request, so there is no telling whether its prefix changed."""
 
 
 class Miss(Value, frozen=True):

@@ -35,6 +35,7 @@ from wakeline_actors.tracer.tracer import Tracer
 from wakeline_journal.errors import SessionExists
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
+from wakeline_journal.records.accounts import Cause
 from wakeline_journal.records.attempts import (
     Measure,
     ModelCalled,
@@ -218,6 +219,8 @@ class _Recorder:
         rent, shape = Meter(pricing).react(self, ended), Tracer(pricing).react(self, ended)
         assert rent and shape
         self._write(replace(rent, cost=spent.cost, source=IMPORTED) if spent.cost else rent)
+        if shape.miss and shape.miss.cause is Cause.PREFIX_UNCHANGED:
+            shape = replace(shape, miss=replace(shape.miss, cause=Cause.NOT_RECORDED))
         self._write(shape)
 
     def _fail(self, spent: Spent, fault: Fault, reason: str, time: float | None) -> None:

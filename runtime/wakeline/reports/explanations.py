@@ -19,6 +19,10 @@ from wakeline_journal.records.definition import Caching
 from wakeline_journal.records.session import AgentDefined
 from wakeline_journal.standing import SessionInfo
 
+_NOT_RECORDED = (
+    "another program sent it and the request was not recorded, so what changed is unknown"
+)
+
 
 class Explanation(msgspec.Struct, frozen=True):
     request: int
@@ -31,7 +35,7 @@ class Explanation(msgspec.Struct, frozen=True):
     against: int | None
     """The request that it was compared with."""
     cause: Cause | None
-    """None if it was no miss."""
+    """None if it was no miss, or is not `judged`."""
     tokens: int
     """Sent before, and not read from the cache."""
     cost: Money | None
@@ -39,6 +43,8 @@ class Explanation(msgspec.Struct, frozen=True):
     text: str
     changes: tuple[Change, ...]
     """All that moved. If a change is the cause, it is the first."""
+    judged: bool
+    """Whether there are the counts to tell a miss by."""
 
 
 @attrs.define
@@ -57,10 +63,13 @@ class Explainer:
             before = await record_at(self.journal, self.info.id, shape.against, ModelCalled)
             was = await self._setup(before)
         changes = tuple(describe(moved, was, now) for moved in shape.moved)
+        judged = True
         if miss := shape.miss:
             told = f"{_loss(miss)}: {self._cause(shape, miss, changes, was)}"
         else:
-            outcome = await self._outcome(shape) + ", and cannot be judged" * shape.unjudged
+            end = await self._end(shape)
+            judged = isinstance(end, ModelReturned) and bool(end.usage) and not shape.unjudged
+            outcome = _outcome(end) + ", and cannot be judged" * shape.unjudged
             told = f"{outcome}: {_comparison(shape, called, changes)}"
         return Explanation(
             called.seq,
@@ -74,6 +83,7 @@ class Explainer:
             miss.cost if miss else None,
             f"request {called.seq}{' (a summary)' * (called.purpose == 'summary')} {told}",
             changes,
+            judged,
         )
 
     async def _setup(self, called: ModelCalled) -> Setup:
@@ -99,20 +109,26 @@ class Explainer:
                 if is_fork and was.target.settings.cache_key:
                     return "the prefix was unchanged, but a fork has a cache key of its own"
                 return f"the prefix was unchanged since {before}; the journal shows no cause"
+            case Cause.NOT_RECORDED:
+                return _NOT_RECORDED
         assert_never(miss.cause)
 
-    async def _outcome(self, shape: Shape) -> str:
+    async def _end(self, shape: Shape) -> ModelReturned | ModelFailed | None:
         after, ends = shape.attempt, ("model_returned", "model_failed")
         while found := await self.journal.select(self.info.id, ends, after, 1):
-            match end := found[0].record:
-                case ModelFailed(attempt=shape.attempt):
-                    return f"failed ({end.fault})"
-                case ModelReturned(attempt=shape.attempt) if usage := end.usage:
-                    return f"read {usage.cache_read:,} of its {usage.input:,} tokens from the cache"
-                case ModelReturned(attempt=shape.attempt):
-                    break
+            end = found[0].record
+            if isinstance(end, ModelReturned | ModelFailed) and end.attempt == shape.attempt:
+                return end
             after = end.seq
-        return "got no count of what it read from the cache"
+        return None
+
+
+def _outcome(end: ModelReturned | ModelFailed | None) -> str:
+    if isinstance(end, ModelFailed):
+        return f"failed ({end.fault})"
+    if end and (usage := end.usage):
+        return f"read {usage.cache_read:,} of its {usage.input:,} tokens from the cache"
+    return "got no count of what it read from the cache"
 
 
 def _loss(miss: Miss) -> str:
@@ -123,6 +139,8 @@ def _loss(miss: Miss) -> str:
 def _comparison(shape: Shape, called: ModelCalled, changes: tuple[Change, ...]) -> str:
     if changes:
         return changes[0].text
+    if shape.against and called.encoder == "imported":
+        return _NOT_RECORDED
     if shape.against:
         return f"it only extended request {shape.against}"
     return "it stood alone" if called.alone else "no earlier request had got a reply"

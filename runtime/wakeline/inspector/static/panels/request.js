@@ -95,10 +95,11 @@ function about({ model, purpose, time, size }) {
 
 function cache({ cache }) {
   if (!cache) return h("p.verdict", "The attempt has not ended, or the tracer is behind.");
+  const otherwise = cache.judged ? "No miss" : "Unknown";
   return h(
     "section.verdict",
     { class: cache.cause && "missed" },
-    h("h3", cache.cause ? `Why the cache missed: ${words(cache.cause)}` : "No miss"),
+    h("h3", cache.cause ? `Why the cache missed: ${words(cache.cause)}` : otherwise),
     h("p", `${cache.text[0].toUpperCase()}${cache.text.slice(1)}.`),
     cache.changes.map(({ text, diff }) => [
       !cache.text.endsWith(text) && h("p", `Also, ${text}.`),
