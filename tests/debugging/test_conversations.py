@@ -107,6 +107,17 @@ async def test_a_list_that_ends_with_a_question_is_answered_by_retry(open_with):
         assert (result.text, result.tally.attempts) == ("You asked: Why?", 1)
 
 
+async def test_keys_that_are_not_imported_are_named_once(open_with, caplog):
+    asked = user("Hi") | {"name": "ada", "images": ["AAAA"]}
+    said = assistant("Hello") | {"reasoning": "Hm.", "annotations": []}
+    async with open_with() as runtime:
+        await runtime.import_messages(AWKWARD)
+        await runtime.import_messages([asked, said, asked, said])
+    assert caplog.messages == [
+        "these keys held something, and were not imported: 'images', 'name', 'reasoning'"
+    ]
+
+
 async def test_secrets_are_masked_and_a_long_result_is_capped_and_kept(open_with, db):
     long = "hunter2-hunter2" + "x" * 100_000
     messages = [
@@ -133,6 +144,7 @@ async def test_secrets_are_masked_and_a_long_result_is_capped_and_kept(open_with
         (user([{"type": "image_url", "image_url": {"url": "data:image/png;base64,!"}}]), "Base64"),
         (user([{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]), "PNG"),
         ({"role": "assistant", "tool_calls": [{"id": "a"}]}, "function"),
+        (assistant(None) | {"toolCalls": [{"id": "a"}], "audio": None}, "known: 'toolCalls'\\."),
     ],
 )
 async def test_a_bad_message_is_named_and_nothing_is_stored(open_with, bad, cause):

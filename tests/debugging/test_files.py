@@ -10,7 +10,7 @@ import wakeline
 from tests.debugging.scenes import DIALECTS, clerk, imported
 from tests.rig import kinds_in
 from tests.shared_data import DATA, needs_data
-from wakeline import keeping
+from wakeline import debugging, keeping, reports
 
 TALK = [{"role": "user", "content": "Héllo\u2028"}, {"role": "assistant", "content": "Hi"}]
 
@@ -58,6 +58,15 @@ async def test_a_bad_file_is_explained_and_imports_nothing(open_with, data, caus
         with pytest.raises(wakeline.InvalidInput, match=cause):
             await imported(runtime.journal, data)
         assert await runtime.sessions() == []
+
+
+async def test_flat_tools_and_legacy_functions_are_kept(open_with):
+    offers = {"functions": [{"name": "old"}], "tools": [{"type": "function", "name": "flat"}]}
+    async with open_with() as runtime:
+        [id] = await imported(runtime.journal, lines({"messages": TALK} | offers))
+        [called] = await kinds_in(runtime.session(id), "model_called")
+        body = (await debugging.rebuild_request(runtime.journal, id, called.seq)).body
+    assert [tool["function"]["name"] for tool in json.loads(body)["tools"]] == ["flat", "old"]
 
 
 def pi_file(*entries):
@@ -125,6 +134,31 @@ async def test_a_pi_tree_gives_its_last_branch_and_the_cost_of_all(open_with, di
     body = agent.model.requests[0].body
     assert b"So far." in body and b"Half a" in body
     assert b"old result" not in body and b"Hm." not in body
+
+
+async def test_a_pi_shell_command_keeps_how_it_ended(open_with):
+    ran = {"role": "bashExecution", "command": "make", "output": "cc", "exitCode": 0}
+    failed = ran | {"exitCode": 2, "cancelled": True, "truncated": True}
+    async with open_with() as runtime:
+        await imported(runtime.journal, pi_file({"message": ran}, {"message": failed}))
+        assert await texts(runtime, "pi") == [
+            "$ make\ncc",
+            "$ make\ncc\n[the output was cut]\n[cancelled]\n[exit code 2]",
+        ]
+
+
+async def test_nothing_is_claimed_of_a_request_that_pi_did_not_record(open_with):
+    def reply(**counts):
+        return {"message": says("Yes")["message"] | {"usage": {"input": 0, "output": 0} | counts}}
+
+    replies = reply(input=9000), reply(input=9100), reply(cacheRead=9100), reply()
+    async with open_with() as runtime:
+        await imported(runtime.journal, pi_file(*(e for r in replies for e in (asks("So?"), r))))
+        requests = await kinds_in(runtime.session("pi"), "model_called")
+        told = [await reports.explain(runtime.journal, "pi", each.seq) for each in requests]
+    assert [each.cause for each in told] == [None, "not_recorded", None, None]
+    assert [each.judged for each in told] == [True, True, True, False]
+    assert all("the request was not recorded" in each.text for each in told[1:])
 
 
 async def test_what_a_pi_tool_spent_is_counted_and_parts_no_call_from_its_result(open_with):

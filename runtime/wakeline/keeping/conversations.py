@@ -3,7 +3,8 @@
 import base64
 import binascii
 import itertools
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Collection, Mapping, Sequence
 from typing import Literal, TypeAlias
 
 import msgspec
@@ -28,7 +29,15 @@ from wakeline_journal.records import codec
 from wakeline_journal.records.content import Json, Opaque, Part, Text, ToolCall
 from wakeline_journal.records.definition import ToolSpec
 
+log = logging.getLogger("wakeline")
+
 _INSTRUCTING = ("system", "developer")
+_READ_BY_ROLE = {
+    "assistant": ("refusal", "reasoning_content", "tool_calls", "function_call"),
+    "tool": ("name", "tool_call_id"),
+    "function": ("name", "tool_call_id"),
+}
+_MOST_NAMED = 20
 
 
 class _Text(msgspec.Struct, tag="text"):
@@ -98,13 +107,24 @@ class _Offer(msgspec.Struct):
 
 
 class _Tool(msgspec.Struct):
+    """A function is either nested, or lies flat in the tool."""
+
     function: _Offer | None = None
+    name: str | None = None
+    description: str | None = None
+    parameters: dict[str, Json] | None = None
+
+    @property
+    def offer(self) -> _Offer | None:
+        flat = _Offer(self.name, self.description, self.parameters) if self.name else None
+        return self.function or flat
 
 
 class _Request(msgspec.Struct):
     model: str | None = None
     system: str | None = None
     tools: list[_Tool] | None = None
+    functions: list[_Offer] | None = None
 
 
 async def record_messages(
@@ -122,6 +142,17 @@ async def record_messages(
     """
     history = read_request({"messages": messages})
     await record_history(journal, history, session_id, agent_name, context, secrets, now)
+    warn_of_ignored(history.ignored)
+
+
+def warn_of_ignored(keys: Collection[str]) -> None:
+    if keys:
+        log.warning("these keys held something, and were not imported: %s", _listed(keys))
+
+
+def _listed(keys: Collection[str]) -> str:
+    more = f" and {len(keys) - _MOST_NAMED:,} more" * (len(keys) > _MOST_NAMED)
+    return ", ".join(repr(key[:80]) for key in sorted(keys)[:_MOST_NAMED]) + more
 
 
 def read_request(body: Mapping[str, Json]) -> History:
@@ -143,9 +174,24 @@ def read_request(body: Mapping[str, Json]) -> History:
     if not any(isinstance(turn, Replied) for turn in turns):
         opening = []  # only an attempt records a prompt
     prompt = "\n\n".join(filter(None, [request.system, *(said.text for said in opening)]))
-    offers = [tool.function for tool in request.tools or () if tool.function]
-    tools = {o.name: ToolSpec(o.name, o.description or "", o.parameters or {}) for o in offers}
-    return History(turns[len(opening) :], prompt, tuple(tools.values()))
+    ignored = _unread(body, ("messages", *beside)).union(*map(_unread_in_message, messages))
+    if not all(tool.offer for tool in request.tools or ()):
+        ignored |= {"tools that are not functions"}
+    return History(turns[len(opening) :], prompt, _tools(request), ignored=ignored)
+
+
+def _tools(request: _Request) -> tuple[ToolSpec, ...]:
+    offers = [*(request.functions or ()), *(tool.offer for tool in request.tools or ())]
+    tools = {o.name: ToolSpec(o.name, o.description or "", o.parameters or {}) for o in offers if o}
+    return tuple(tools.values())
+
+
+def _unread(given: Mapping[str, Json], read: Collection[str]) -> frozenset[str]:
+    return frozenset(key for key, value in given.items() if value and key not in read)
+
+
+def _unread_in_message(message: Mapping[str, Json]) -> frozenset[str]:
+    return _unread(message, ("role", "content", *_READ_BY_ROLE.get(message["role"], ())))
 
 
 def _instructs(turn: Turn) -> bool:
@@ -154,7 +200,15 @@ def _instructs(turn: Turn) -> bool:
 
 def _numbered(number: int, message: object, spent: Spent) -> Turn:
     try:
-        return _turn(msgspec.convert(NO_SECRETS.clean_json(message), _Message), spent)
+        given = NO_SECRETS.clean_json(message)
+        turn = _turn(msgspec.convert(given, _Message), spent)
+        is_empty = isinstance(turn, Replied) and not turn.parts
+        if is_empty and (unknown := _unread(given, _Message.__struct_fields__)):
+            raise InvalidInput(
+                f"the reply is empty but for keys that are not known: {_listed(unknown)}. Put its"
+                " text in `content`, and its calls in `tool_calls`"
+            )
+        return turn
     except (InvalidInput, msgspec.ValidationError) as error:
         kind = InputTooLarge if isinstance(error, InputTooLarge) else InvalidInput
         raise kind(f"message {number}: {error}") from None

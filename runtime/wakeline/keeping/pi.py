@@ -103,6 +103,9 @@ class _Result(_Shape, tag_field="role", tag="toolResult"):
 class _Shell(_Shape, tag_field="role", tag="bashExecution"):
     command: str
     output: str
+    exit_code: int | None = None
+    cancelled: bool = False
+    truncated: bool = False
     exclude_from_context: bool = False
 
 
@@ -216,7 +219,7 @@ class _Reader:
                 output = ToolOutput(*_content(result.content), error=result.is_error)
                 return Returned(result.tool_call_id, result.tool_name, output, time)
             case _Shell(exclude_from_context=False) as ran:
-                return Said(f"$ {ran.command}\n{ran.output}", (), "the user's shell", time)
+                return Said(_transcript(ran), (), "the user's shell", time)
             case _Custom(content=content):
                 return Said(*_content(content), "an extension", time)
             case "custom_message":
@@ -233,6 +236,12 @@ class _Reader:
             return kept[0] if kept else len(self.turns)
         key = entry.first_kept_entry_id or entry.first_kept_entry_index
         return self._positions.get(key, len(self.turns)) if key else len(self.turns)
+
+
+def _transcript(ran: _Shell) -> str:
+    notes = ["[the output was cut]"] * ran.truncated + ["[cancelled]"] * ran.cancelled
+    notes += [f"[exit code {ran.exit_code}]"] * bool(ran.exit_code)
+    return "\n".join(filter(None, [f"$ {ran.command}", ran.output, *notes]))
 
 
 def _target(message: _Assistant) -> Target:

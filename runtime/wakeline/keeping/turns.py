@@ -81,6 +81,8 @@ class History:
     prompt: str = ""
     tools: tuple[ToolSpec, ...] = ()
     began: float | None = None
+    ignored: frozenset[str] = frozenset()
+    """The keys that held something, and were not read."""
 
 
 def foreign_target(provider: str, model: str, dialect: str = "chat") -> Target:
