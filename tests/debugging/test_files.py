@@ -69,6 +69,13 @@ async def test_flat_tools_and_legacy_functions_are_kept(open_with):
     assert [tool["function"]["name"] for tool in json.loads(body)["tools"]] == ["flat", "old"]
 
 
+async def test_one_warning_names_what_a_whole_file_loses(open_with, caplog):
+    data = lines({"messages": TALK, "reward": 1}, [TALK[0] | {"name": "ada"}])
+    async with open_with() as runtime:
+        await imported(runtime.journal, data)
+    assert caplog.messages == ["these keys held something, and were not imported: 'name', 'reward'"]
+
+
 def pi_file(*entries):
     """Entries are a second apart. Each follows the one before, unless it names its parent."""
     rows = [{"type": "session", "version": 3, "id": "pi", "timestamp": "2026-01-01T00:00:00Z"}]

@@ -89,7 +89,8 @@ class Appender:
         except JournalDamaged:
             info = await self._journal.info(self._claim.session)
             if info is None or info.number != self._claim.number:
-                raise OwnershipLost(f"session {self._claim.session!r} has been deleted") from None
+                self._closed = OwnershipLost(f"session {self._claim.session!r} has been deleted")
+                raise self._closed from None
             raise
 
     async def commit(self) -> None:

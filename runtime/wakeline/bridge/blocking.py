@@ -106,6 +106,7 @@ class BlockingSession(_Blocking[Session[Any]]):
     run = _waits(Session.run)
     retry = _waits(Session.retry)
     wait = _waits(Session.wait)
+    result = _waits(Session.result)
     cancel = _waits(Session.cancel)
     compact = _waits(Session.compact)
     hide = _waits(Session.hide)

@@ -19,7 +19,7 @@ import trio
 from wakeline.api.names import checked_name
 from wakeline.debugging.walking import Progress, unwatched
 from wakeline.keeping import pi, restoring
-from wakeline.keeping.conversations import read_request
+from wakeline.keeping.conversations import read_request, warn_of_ignored
 from wakeline.keeping.recorder import record_history
 from wakeline.keeping.turns import IMPORTED, History
 from wakeline_actors.cleaning import NO_SECRETS, Secrets
@@ -79,9 +79,12 @@ async def _import_foreign(
     ids = [f"{name}-{number}" for number in range(1, len(own_ids) + 1)] if own_ids[1:] else [name]
 
     async def write() -> AsyncIterator[str]:
+        ignored = set[str]()
         for session, (_, history) in zip(ids, source.histories(), strict=True):
+            ignored |= history.ignored
             await record_history(journal, history, session, agent, {}, secrets, now)
             yield session
+        warn_of_ignored(ignored)
 
     return await _all_or_none(journal, ids, write())
 

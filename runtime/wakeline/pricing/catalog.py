@@ -27,6 +27,8 @@ class Catalog:
         self._own = own or {}
         self._listed: dict[tuple[str, str, str, str | None], tuple[float, Price | None]] = {}
         self._targets: dict[int, Target] = {}
+        self._models: dict[int, Model] = {}
+        """Held, so that no other model can come to have the same id."""
         self._turns: dict[str, trio.Lock] = {}
         self._asked: dict[int, int] = {}
         self._reticent: set[str] = set()
@@ -47,6 +49,7 @@ class Catalog:
         """The target with its window: as configured, else as its server says, else as listed."""
         if known := self._targets.get(id(model)):
             return known
+        self._models[id(model)] = model
         async with self._turns.setdefault(model.target.endpoint, trio.Lock()):
             return self._targets.get(id(model)) or await self._look_up(model)
 
