@@ -16,7 +16,7 @@ from wakeline_journal.errors import InvalidInput
 ANTHROPIC_VERSION = "2023-06-01"
 """The version that compatible servers speak, and the last that takes sampling settings."""
 
-_PORTS = {"http": 80, "https": 443}
+PORTS = {"http": 80, "https": 443}
 _URL_PUNCTUATION = "/%:@!$&'()*+,;=?"
 _HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 _SECRET_NAME = r"(?i)auth|key|token|secret|passw|cookie|sig|^code$"
@@ -39,7 +39,7 @@ class Endpoint:
     @property
     def authority(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return host if self.port == _PORTS[self.scheme] else f"{host}:{self.port}"
+        return host if self.port == PORTS[self.scheme] else f"{host}:{self.port}"
 
     @property
     def url(self) -> str:
@@ -108,7 +108,7 @@ def _parse_url(text: str, source: str) -> SplitResult:
 
 
 def _origin(url: SplitResult) -> tuple[str, str, int]:
-    usual_port = _PORTS[url.scheme]
+    usual_port = PORTS[url.scheme]
     return url.scheme, (url.hostname or "").encode("idna").decode(), url.port or usual_port
 
 

@@ -1,14 +1,14 @@
 """One HTTP exchange, under deadlines. Every way in which it can fail becomes a ModelError."""
 
-import ssl
-from collections.abc import AsyncGenerator, AsyncIterable, Callable
-from contextlib import aclosing, suppress
-from typing import TypeAlias, cast
+import functools
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeAlias
 
-import httpcore2
 import trio
 
-from wakeline.providers.http.connections import Connection, Connections
+from wakeline.providers.http import idle, network
+from wakeline.providers.http.connection import Broken, Connection, Response, head
 from wakeline.providers.http.endpoint import Endpoint
 from wakeline.providers.wire.failures import MAX_ERROR_BYTES, http_failure
 from wakeline_actors.model.protocol import ModelError
@@ -22,17 +22,9 @@ MAX_RESPONSE_BYTES = 256_000_000
 
 _LONGEST_REPLY = 7200.0
 """Seconds. Without it, a server that only sends keep-alives would hold a session for ever."""
-_CONNECT_TIMEOUT = 15.0
 _ERROR_TIMEOUT = 5.0
 _LINGER = 0.5
 """Seconds to wait, after the last event, for the end that lets a connection be used again."""
-
-_BROKEN = (
-    httpcore2.NetworkError,
-    httpcore2.ProtocolError,
-    httpcore2.ProxyError,
-    httpcore2.TimeoutException,
-)
 
 
 class Transport:
@@ -40,21 +32,20 @@ class Transport:
         self._endpoint = endpoint
         self._first_byte_timeout = first_byte_timeout
         self._idle_timeout = idle_timeout
-        self._connections = Connections(endpoint)
-        self._urls: dict[str, httpcore2.URL] = {}
-        headers = {"host": endpoint.authority, **endpoint.headers}
-        self._headers = [(name.encode(), value.encode()) for name, value in headers.items()]
+        self._heads: dict[tuple[str, str], bytes] = {}
 
     async def exchange(self, path: str, body: bytes | None, receive: Receiver) -> None:
         """POST the body, or GET without one. A redirect is a failure, so that keys stay here."""
         request = self._request(path, body)
         with trio.move_on_after(self._first_byte_timeout) as scope:
             reader = _Reader(scope, self._idle_timeout, self._first_byte_timeout)
-            connection, response = await self._send(request)
+            kept = await idle.take(self._endpoint)
+            connection = kept or await network.connect(self._endpoint, self._proxy)
             try:
-                await reader.read(response, receive)
+                response = await _ask(connection, request, kept_alive=kept is not None)
+                await reader.read(connection, response, receive)
             finally:
-                await self._connections.release(connection)
+                await idle.release(self._endpoint, connection)
         if reader.done:
             return
         if reader.size:
@@ -64,36 +55,36 @@ class Transport:
         raise ModelError(Fault.RETRYABLE, silence)
 
     async def aclose(self) -> None:
-        await self._connections.aclose()
+        await idle.close(self._endpoint)
 
-    def _request(self, path: str, body: bytes | None) -> httpcore2.Request:
-        if path not in self._urls:
-            at = self._endpoint
-            self._urls[path] = httpcore2.URL(
-                scheme=at.scheme, host=at.host, port=at.port, target=at.locate(path)
-            )
-        length = [] if body is None else [(b"content-length", b"%d" % len(body))]
-        return httpcore2.Request(
-            b"GET" if body is None else b"POST",
-            self._urls[path],
-            headers=self._headers + length,
-            content=body,
-            extensions={"timeout": {"connect": _CONNECT_TIMEOUT}},
-        )
+    @functools.cached_property
+    def _proxy(self) -> network.Proxy | None:
+        return network.proxy_for(self._endpoint)
 
-    async def _send(self, request: httpcore2.Request) -> tuple[Connection, httpcore2.Response]:
-        while True:
-            kept = await self._connections.reuse()
-            connection = kept or self._connections.new()
-            try:
-                return connection, await connection.handle_async_request(request)
-            except BaseException as error:
-                await self._connections.release(connection)
-                if isinstance(error, _BROKEN):
-                    raise _unanswered(error, kept_alive=kept is not None) from None
-                if not isinstance(error, httpcore2.ConnectionNotAvailable):
-                    raise
-                # The server had closed it, and nothing was sent.
+    def _request(self, path: str, body: bytes | None) -> bytes:
+        key = "GET" if body is None else "POST", path
+        if key not in self._heads:
+            self._heads[key] = self._head(*key)
+        if body is None:
+            return self._heads[key] + b"\r\n"
+        return b"%bcontent-length: %d\r\n\r\n%b" % (self._heads[key], len(body), body)
+
+    def _head(self, method: str, path: str) -> bytes:
+        at = self._endpoint
+        target, headers = at.locate(path), {"host": at.authority, **at.headers}
+        if self._proxy and at.scheme == "http":  # there is no tunnel: the proxy passes it on
+            target, headers = f"http://{at.authority}{target}", self._proxy.headers | headers
+        return head(method, target, headers)
+
+
+async def _ask(connection: Connection, request: bytes, *, kept_alive: bool) -> Response:
+    try:
+        return await connection.ask(request)
+    except Broken as error:
+        if not kept_alive:
+            raise ModelError(Fault.RETRYABLE, f"gave no answer: {error}") from None
+        message = "closed a kept-alive connection without answering"
+        raise ModelError(Fault.RETRYABLE, message, retry_after=0, usage=Usage()) from None
 
 
 class _Reader:
@@ -107,78 +98,38 @@ class _Reader:
         self.size = 0
         self.done = False
 
-    async def read(self, response: httpcore2.Response, receive: Receiver) -> None:
+    async def read(self, connection: Connection, response: Response, receive: Receiver) -> None:
         if response.status != 200:
-            raise await self._read_failure(response)
+            raise http_failure(response.status, response.headers, await self._excuse(connection))
         try:
-            await self._pass_on(response, receive)
-        except _BROKEN as error:
+            await self._pass_on(connection, receive)
+        except Broken as error:
             if not self.done:
-                raise ModelError(Fault.RETRYABLE, f"broke off its reply: {_why(error)}") from None
+                raise ModelError(Fault.RETRYABLE, f"broke off its reply: {error}") from None
 
-    async def _pass_on(self, response: httpcore2.Response, receive: Receiver) -> None:
+    async def _pass_on(self, connection: Connection, receive: Receiver) -> None:
         # Moving a deadline costs more than decoding an event, so it moves in steps.
         step, next_move = min(self._idle_timeout / 100, 1), -float("inf")
-        async with _chunks(response) as chunks:
-            async for data in chunks:
-                self.size += len(data)
-                if self.size > MAX_RESPONSE_BYTES:
-                    raise ModelError(Fault.FATAL, f"sent more than {MAX_RESPONSE_BYTES:,} bytes")
-                if self.done or not data:
-                    continue
-                if receive(data):
-                    self.done = True
-                    self._scope.deadline = trio.current_time() + _LINGER
-                elif (now := trio.current_time()) >= next_move:
-                    if now > self._end:
-                        raise ModelError(Fault.RETRYABLE, f"was not done in {self._longest:g} s")
-                    next_move = now + step
-                    self._scope.deadline = next_move + self._idle_timeout
+        while data := await connection.read():
+            self.size += len(data)
+            if self.size > MAX_RESPONSE_BYTES:
+                raise ModelError(Fault.FATAL, f"sent more than {MAX_RESPONSE_BYTES:,} bytes")
+            if self.done:
+                continue
+            if receive(data):
+                self.done = True
+                self._scope.deadline = trio.current_time() + _LINGER
+            elif (now := trio.current_time()) >= next_move:
+                if now > self._end:
+                    raise ModelError(Fault.RETRYABLE, f"was not done in {self._longest:g} s")
+                next_move = now + step
+                self._scope.deadline = next_move + self._idle_timeout
         self.done = True
-        await response.aclose()
 
-    async def _read_failure(self, response: httpcore2.Response) -> ModelError:
+    async def _excuse(self, connection: Connection) -> bytes:
         """The status is enough to go on, so a body that stalls or breaks changes nothing."""
         body = bytearray()
-        with trio.move_on_after(min(_ERROR_TIMEOUT, self._idle_timeout)), suppress(*_BROKEN):
-            async with _chunks(response) as chunks:
-                async for data in chunks:
-                    body += data
-                    if len(body) > MAX_ERROR_BYTES:
-                        break
-            await response.aclose()
-        headers = {name.decode().lower(): text.decode("latin-1") for name, text in response.headers}
-        return http_failure(response.status, headers, bytes(body))
-
-
-def _chunks(response: httpcore2.Response) -> aclosing[AsyncGenerator[bytes]]:
-    """The response's own generator: `aiter_stream` would put another around it."""
-    stream = cast("AsyncIterable[bytes]", response.stream)
-    return aclosing(cast("AsyncGenerator[bytes]", aiter(stream)))
-
-
-def _unanswered(error: Exception, *, kept_alive: bool) -> ModelError:
-    why = _why(error)
-    if isinstance(_root(error), ssl.SSLCertVerificationError):
-        message = f"is not trusted: {why}; SSL_CERT_FILE can name a private CA"
-        return ModelError(Fault.FATAL, message, usage=Usage())
-    if isinstance(error, httpcore2.ProxyError):
-        fault = Fault.RETRYABLE if why.startswith("5") else Fault.FATAL
-        return ModelError(fault, f"cannot be reached: the proxy answered {why}", usage=Usage())
-    if isinstance(error, httpcore2.ConnectError | httpcore2.ConnectTimeout):
-        return ModelError(Fault.RETRYABLE, f"cannot be reached: {why}", usage=Usage())
-    if kept_alive:
-        message = "closed a kept-alive connection without answering"
-        return ModelError(Fault.RETRYABLE, message, retry_after=0, usage=Usage())
-    return ModelError(Fault.RETRYABLE, f"gave no answer: {why}")
-
-
-def _root(error: BaseException) -> BaseException:
-    inner = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
-    return _root(inner) if inner else error
-
-
-def _why(error: Exception) -> str:
-    if isinstance(error, httpcore2.ConnectTimeout):
-        return f"no connection within {_CONNECT_TIMEOUT:g} s"
-    return str(_root(error)) or "the connection was closed"
+        with trio.move_on_after(min(_ERROR_TIMEOUT, self._idle_timeout)), suppress(Broken):
+            while len(body) <= MAX_ERROR_BYTES and (data := await connection.read()):
+                body += data
+        return bytes(body)
