@@ -124,6 +124,8 @@ async def main(journal):
 
 
 if __name__ == "__main__":
+    if (FOLDER / f"format-{FORMAT}.sqlite").exists():
+        raise SystemExit(f"format {FORMAT} has its files; delete them only if it is unreleased")
     with tempfile.TemporaryDirectory() as scratch:
         bodies = trio.run(main, Path(scratch, "db"), clock=MockClock(autojump_threshold=0))
         shutil.copyfile(Path(scratch, "db"), FOLDER / f"format-{FORMAT}.sqlite")

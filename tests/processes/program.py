@@ -75,6 +75,16 @@ async def lead(runtime):
     )
 
 
+async def settle(session):
+    while (result := await session.wait()).pending:
+        await session.resolve(result.pending[0].id, "unknown")
+
+
+async def drain(runtime):
+    for info in await runtime.sessions():
+        await settle(runtime.session(info.id))
+
+
 async def flood(runtime, prefix):
     """Acknowledge on stdout, from many sessions at once, until killed."""
 
@@ -82,8 +92,7 @@ async def flood(runtime, prefix):
         for number in range(10**6):
             await session.send(bill := f"{prefix}-{number}", id=bill)
             os.write(1, f"{session.id} {bill}\n".encode())
-            while (result := await session.wait()).pending:
-                await session.resolve(result.pending[0].id, "unknown")
+            await settle(session)
 
     async with trio.open_nursery() as nursery:
         for name in "abcd":

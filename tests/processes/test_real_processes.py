@@ -102,15 +102,16 @@ def test_random_kills_lose_no_acknowledged_message_and_repeat_no_effect(effects,
             victim.kill()
             acknowledged += victim.stdout.read().splitlines()
         assert victim.returncode == -signal.SIGKILL
+    finish("drain")
     received = collections.Counter()
     for info in reader.sessions():
         records = reader.session(info.id).records()
-        received.update(f"{info.id} {each.id}" for each in of_kind(records, "input_received"))
-    last_round = [each for each in acknowledged if f" {KILLS - 1}-" in each]
-    unread = sum(info.unread for info in reader.sessions())
-    assert set(acknowledged) - received.keys() <= set(last_round)
-    assert len(set(acknowledged) - received.keys()) <= unread
+        said = of_kind(records, "input_received")
+        received.update(f"{info.id} {each.id}" for each in said)
+        assert [end.outcome for end in of_kind(records, "run_ended")] == ["completed"] * len(said)
+    assert set(acknowledged) <= received.keys()
     assert max(received.values()) == max(collections.Counter(effects()).values()) == 1
+    subprocess.run([sys.executable, "-m", "wakeline", "verify"], check=True)
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")

@@ -101,6 +101,10 @@ async def screen(said):
         raise Refuse("forbidden")
 
 
+async def dawdle(*_):
+    await trio.sleep(0.1)
+
+
 def make_agent(world):
     """Each machine runs another deploy of it."""
     rng = world.rng
@@ -110,7 +114,9 @@ def make_agent(world):
         "approval_ttl": rng.choice([None, None, 6]),
         "unattended": rng.random() < 0.2,
     }
-    strategy = rng.choice([wakeline.Summarize()] * 4 + [wakeline.SlidingWindow(2)])
+    strategy = rng.choice(
+        [wakeline.Summarize()] * 6 + [wakeline.SlidingWindow(2), wakeline.TokenBudget(1200)]
+    )
     helper = Agent("helper", model=Model(world, "small"), tools=make_tools(world), **shared)
     return Agent(
         "agent",
@@ -118,7 +124,7 @@ def make_agent(world):
         fallbacks=[Model(world, "second")],
         instructions=rng.choice(["Be brief.", "Be brief.", "Be thorough."]),
         tools=[*make_tools(world), helper],
-        hooks=[Hook(input=screen)],
+        hooks=[Hook(input=screen), *[Hook(call=dawdle, result=dawdle)] * (rng.random() < 0.3)],
         compaction=Compaction(strategy),
         **shared,
     )

@@ -42,6 +42,7 @@ async def check(world, runtime):
 def no_message_is_lost_or_doubled(records, acknowledged):
     arrived = collections.Counter(r.id for r in of_kind(records, "input_received", "input_refused"))
     assert all(arrived[id] == 1 for id in [*acknowledged, *arrived]), "a message: lost or doubled"
+    assert all(acknowledged.get(r.id, r.text) == r.text for r in of_kind(records, "input_received"))
     admitted = [record.input for record in of_kind(records, "run_started", "steered")]
     assert sorted(admitted) == [
         r.seq for r in of_kind(records, "input_received", "retry_requested")

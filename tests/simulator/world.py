@@ -14,11 +14,9 @@ from tests.rig import virtual_now
 from tests.simulator.cast import Auditor, make_agent
 from tests.simulator.machine import Machine
 from wakeline_actors.meter.prices import Price, Rates
-from wakeline_journal.errors import OwnershipLost
 
 ONE = Decimal(1)
 EXPECTED = (
-    OwnershipLost,  # of a fork whose machine froze
     wakeline.StorageFailed,
     wakeline.RuntimeClosed,
     wakeline.RunFailed,
@@ -72,7 +70,7 @@ class World:
         self.guarded_runs = set()
         self.followed = []
         self.violations = []
-        self._unsure_until = 0.0
+        self._unsure_until = self._deleting_until = 0.0
         self._count = 0
         self._callers = []
         self._witness = None
@@ -100,7 +98,12 @@ class World:
             " WHERE id = coalesce(?, id) AND instr(body, ?) LIMIT 1",
             (session, text.encode()),
         )
-        return bool(found.fetchall() or self.deleted)
+        is_near_a_deletion = trio.current_time() < self._deleting_until
+        return bool(found.fetchall()) or (is_near_a_deletion and session not in self._spared)
+
+    @property
+    def _spared(self):
+        return set(self.names) - self.deleted
 
     # The story
 
@@ -118,6 +121,9 @@ class World:
                     machine.nursery.start_soon(self._try, getattr(self, name), machine, session)
             self.is_stormy = False
             runtime = next(m.runtime for m in self.machines if m.runtime)
+            await self._settle(runtime)
+            for info in await runtime.sessions(roots=True):
+                await self._go_on(runtime.session(info.id))
             await self._settle(runtime)
             await trio.sleep(10)  # for followers on other machines
             await check(self, runtime)
@@ -156,6 +162,17 @@ class World:
                 waits = any(info.overview.pending for info in infos)
                 await trio.sleep(1 if waits else max(1, min(dues, default=0) - virtual_now()))
 
+    async def _go_on(self, session):
+        """No session is stuck. A breaker that is still open is the one excuse, for a while."""
+        for _ in range(4):
+            try:
+                assert (await session.run("And now?")).outcome == "completed"
+                return
+            except wakeline.RunFailed as failure:
+                cause = failure
+            await trio.sleep(40)
+        self.broken(f"a session is stuck: {cause}")
+
     # Faults
 
     async def crash(self, machine):
@@ -180,7 +197,10 @@ class World:
         text = f"{word} {id} " + "w" * self.rng.choice([0, 0, 0, 300, 12_000])
         for _ in range(3):
             with contextlib.suppress(wakeline.StorageFailed):
-                await session.send(text, lane, id)
+                try:
+                    await session.send(text, lane, id)
+                except (wakeline.DeliveryConflict, wakeline.InvalidInput) as refusal:
+                    self.broken(f"a sound message was refused: {refusal}")
                 self.acknowledged[session.id][id] = text
                 return text, id
         raise wakeline.StorageFailed("the caller gives up")
@@ -250,6 +270,7 @@ class World:
     async def delete(self, runtime, session):
         await session.info()
         self.deleted.add(session.id)
+        self._deleting_until = trio.current_time() + 20
         await runtime.delete(session.id)
 
     async def follow(self, runtime, session):

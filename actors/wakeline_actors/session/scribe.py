@@ -11,7 +11,7 @@ from wakeline_actors.meter.meter import Meter
 from wakeline_actors.session.loading import EVERYONE, apply_stored, overview, take_snapshot
 from wakeline_actors.session.state import SessionState
 from wakeline_actors.tracer.tracer import Tracer
-from wakeline_journal.errors import WakelineError
+from wakeline_journal.errors import OwnershipLost, StorageFailed, WakelineError
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec, mail
 from wakeline_journal.records.codec import Entry
@@ -111,9 +111,11 @@ async def open_new_session(
         scribe = Scribe(journal, claim, SessionState(), session)
         yield scribe
         await scribe.finish(_cursors(scribe.state) if cursors is None else cursors, due, new=True)
-    except BaseException:
+    except BaseException as error:
         with trio.CancelScope(shield=True), contextlib.suppress(WakelineError):
             await journal.delete([claim.session])
+        if isinstance(error, OwnershipLost):
+            raise StorageFailed(f"this runtime stalled while it wrote {session!r}") from error
         raise
 
 
