@@ -60,6 +60,8 @@ class StorageFailed(WakelineError):
 
 
 class SessionExists(WakelineError):
+    """The id for a new session is already taken."""
+
     def __str__(self) -> str:
         return f"this journal already has a session {self.args[0]!r}; choose another id"
 
@@ -69,5 +71,7 @@ class SessionCrashed(WakelineError):
 
 
 class RuntimeClosed(WakelineError):
+    """The runtime was closed before or during the call."""
+
     def __str__(self) -> str:
         return "the runtime has been closed; its open runs can be resumed by another"

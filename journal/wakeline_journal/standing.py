@@ -23,6 +23,9 @@ class Status(StrEnum):
     LIMIT = "limit"
 
 
+STOPPED = (Status.FAILED, Status.LIMIT, Status.CANCELLED)
+
+
 class Overview(Value, frozen=True):
     """What an owner last said about its session, so that others need not fold it."""
 
@@ -52,6 +55,8 @@ class Head(NamedTuple):
 
 @attrs.frozen
 class SessionInfo:
+    """Where a session stands, known without reading its records."""
+
     id: str
     number: int
     """Rises with each new session, and is never reused. Listings are paged by it."""

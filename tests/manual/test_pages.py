@@ -67,6 +67,11 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
+def test_every_export_has_a_docstring():
+    exports = {name: getattr(wakeline, name) for name in wakeline.__all__}
+    assert [name for name, export in exports.items() if not export.__doc__] == []
+
+
 def test_the_reference_names_every_export_and_every_kind():
     words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text()))
     assert set(wakeline.__all__) <= words

@@ -59,6 +59,8 @@ class Strategy(Protocol):
 
 @attrs.frozen
 class Compaction:
+    """When and how an agent's context is shortened, and how much of its end is kept."""
+
     strategy: Summarize | SlidingWindow | TokenBudget | Strategy = attrs.field(factory=Summarize)
     when: Literal["needed", "cheapest"] = attrs.field(default="needed", kw_only=True)
     """`cheapest` also compacts once that costs less than carrying the history has."""

@@ -26,6 +26,8 @@ class DraftVoided:
 
 @attrs.frozen
 class Progress:
+    """What a running tool says of its work. It is not journalled."""
+
     kind: ClassVar[str] = "progress"
     call: int
     text: str

@@ -11,6 +11,8 @@ RUNTIME = "wakeline"
 
 
 class UserMessage(Value, frozen=True, tag="user"):
+    """An input in the conversation, from the user or from the `source` that it names."""
+
     role: ClassVar[str] = "user"
 
     seq: int

@@ -11,6 +11,8 @@ Emitted: TypeAlias = Record | Iterable[Record] | None
 
 
 class SessionView(Protocol):
+    """What a subscriber may know of the session whose record it is given."""
+
     @property
     def id(self) -> str: ...
 

@@ -16,6 +16,8 @@ BreakerState = Literal["closed", "open", "half_open"]
 
 @attrs.frozen
 class Health:
+    """A runtime's load, circuit breakers and counts at one moment."""
+
     active: int
     max_active: int | None
     targets: Mapping[str, BreakerState]

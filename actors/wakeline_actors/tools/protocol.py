@@ -50,6 +50,8 @@ class ToolContext:
 
 @attrs.frozen
 class ToolOutput:
+    """A tool's result, for when it has attachments or is an error."""
+
     text: str
     attachments: tuple[Attachment, ...] = ()
     error: bool = False

@@ -9,7 +9,7 @@ import msgspec
 from wakeline_journal.records.content import Digest
 
 
-def _snake_case(name: str) -> str:
+def snake_case(name: str) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
 
 
@@ -20,7 +20,7 @@ class Record(
     omit_defaults=True,
     gc=False,
     tag_field="kind",
-    tag=_snake_case,
+    tag=snake_case,
 ):
     """One fact about a session. The session's appender fills in `seq` and `time`."""
 

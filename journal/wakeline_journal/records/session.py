@@ -45,6 +45,8 @@ class AgentDefined(Record, frozen=True):
 
 
 class Lane(StrEnum):
+    """When a message reaches the model."""
+
     NEXT_TURN = "next_turn"
     """Starts a run after the present one."""
     NEXT_STEP = "next_step"
@@ -106,6 +108,8 @@ class RunWaiting(Record, frozen=True):
 
 
 class Outcome(StrEnum):
+    """How a run ended, or that it waits."""
+
     COMPLETED = "completed"
     WAITING = "waiting"
     """Only ever in a result: a run that waits has not ended."""

@@ -1,6 +1,5 @@
 """An agent: a model, a prompt, tools and the rules that they run under."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 
@@ -11,6 +10,7 @@ from wakeline.api.names import checked_name
 from wakeline.api.prompt import OUTPUT, Extension, Instructions, prompt_writer
 from wakeline.pricing import Catalog
 from wakeline.tools import output_type, tool
+from wakeline.tools.definition import TOOL_NAME
 from wakeline_actors.cleaning import Secrets, clean_text
 from wakeline_actors.compactor.strategies import Compaction, Summarize
 from wakeline_actors.meter.meter import ledger
@@ -36,6 +36,7 @@ else:
     Output = TypeVar("Output")
 
 AnyTool: TypeAlias = "Tool | Toolset | Agent[Any] | Callable[..., Any]"
+RESULT_CAP = 30_000
 _MIN_RESULT_CAP = 200
 _COMPACTION = Compaction()
 
@@ -79,7 +80,7 @@ class Agent(Generic[Output]):
         description: str = "",
         recall: bool = True,
         unattended: bool = False,
-        result_cap: int = 30_000,
+        result_cap: int = RESULT_CAP,
         approval_ttl: float | None = None,
     ) -> None:
         self.name = checked_name("an agent's name", name)
@@ -138,7 +139,7 @@ class Agent(Generic[Output]):
     ) -> Tool:
         """For another agent's `tools`. Each call is a durable session of this agent."""
         name = name or self.name
-        if not re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name):
+        if not TOOL_NAME.fullmatch(name):
             raise InvalidInput(f"{name!r} cannot name a tool; use as_tool(name=...)")
         told = description or self.description or f"Give the agent {self.name} a task."
         return _AgentTool(
@@ -149,7 +150,7 @@ class Agent(Generic[Output]):
         """What each request will pay whatever the turn says, as `rent` will record it."""
         if self.toolsets:
             raise InvalidInput(f"agent {self.name!r} has toolsets, whose tools only a run lists")
-        blueprint = attrs.evolve(self.blueprint(Secrets(), Catalog(), {}), resolve=_as_configured)
+        blueprint = attrs.evolve(self.blueprint(Secrets(), Catalog(), {}), resolve=as_configured)
         return ledger((await blueprint.define(context or {})).definition)
 
     def blueprint(
@@ -207,7 +208,7 @@ class _AgentTool(Subagent):
     child: Agent[Any] = attrs.field(kw_only=True)
 
 
-async def _as_configured(model: Model) -> Target:
+async def as_configured(model: Model) -> Target:
     return model.target
 
 

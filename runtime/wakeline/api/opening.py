@@ -16,6 +16,7 @@ from wakeline import providers
 from wakeline.api.agent import Agent
 from wakeline.api.runtime import Runtime
 from wakeline.pricing import Catalog, read_price_file
+from wakeline.providers.client import SHORTEST_SECRET
 from wakeline_actors.callbacks import call_user
 from wakeline_actors.cleaning import Secrets
 from wakeline_actors.compactor.compactor import Compactor
@@ -39,8 +40,6 @@ Location: TypeAlias = str | os.PathLike[str]
 P = ParamSpec("P")
 _GRACE_AFTER_CTRL_C = 2.0
 _NOT_A_PATH = re.compile(r"://|^postgres(ql)?:/|(^| )(host|dbname|password)=")
-_MIN_KEY_CHARS = 16
-"""Shorter keys are placeholders, such as "ollama", and masking them would spoil ordinary text."""
 
 
 @contextlib.asynccontextmanager
@@ -137,6 +136,7 @@ def _subscriptions(catalog: Catalog, subscribers: Iterable[Subscriber]) -> list[
 def open_journal(
     location: Location | None = None, *, readonly: bool = False
 ) -> contextlib.AbstractAsyncContextManager[Journal]:
+    """Opens a SQLite or PostgreSQL journal with no runtime, for `async with` under Trio."""
     location = os.fspath(default_journal() if location is None else location)
     if location.startswith(SCHEMES):
         usual = os.environ.get("WAKELINE_JOURNAL", "")
@@ -174,7 +174,7 @@ def _secrets(
     keys += [key for model in models for key in model.secrets]
     named = [named] if isinstance(named, str) else list(named)
     named += [secret for holder in holders for secret in holder.secrets]
-    return Secrets([*(key for key in keys if len(key) >= _MIN_KEY_CHARS), *named])
+    return Secrets([*(key for key in keys if len(key) >= SHORTEST_SECRET), *named])
 
 
 def _check_discreet(model: Model, secrets: Secrets) -> None:

@@ -46,6 +46,8 @@ class Pending:
 
 @attrs.frozen
 class Result(Generic[Output]):
+    """How a run ended, or what it waits for, with its answer and what it used."""
+
     session: str
     outcome: Outcome
     text: str

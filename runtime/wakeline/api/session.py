@@ -37,7 +37,7 @@ from wakeline_journal.records.session import (
     RetryRequested,
     RunEnded,
 )
-from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.standing import STOPPED, SessionInfo, Status
 
 if TYPE_CHECKING:
     from wakeline.api.runtime import Runtime
@@ -127,7 +127,7 @@ class Session(Generic[Output]):
             mail.Letter(RetryRequested(checked_name("a delivery id", id))),
             (await self.info()).status,
         )
-        stopped = status in (Status.FAILED, Status.LIMIT, Status.CANCELLED)
+        stopped = status in STOPPED
         if not (stopped or await self._address.has_had(letter)):
             raise InvalidInput(f"session {self.id!r} has nothing to retry: it is {status}")
         watch, listener = await self._start(letter, id)

@@ -98,6 +98,8 @@ def _session(portal: Portal[Runtime], inner: Session[Any]) -> "BlockingSession":
 
 
 class BlockingSession(_Blocking[Session[Any]]):
+    """A `Session` whose methods block instead of being awaited."""
+
     @property
     def id(self) -> str:
         return self._inner.id
@@ -124,6 +126,8 @@ class BlockingSession(_Blocking[Session[Any]]):
 
 
 class BlockingRuntime(_Blocking[Runtime]):
+    """A `Runtime` for code with no event loop. Any number of threads may share it."""
+
     sessions = _waits(Runtime.sessions)
     pending = _waits(Runtime.pending)
     delete = _waits(Runtime.delete)

@@ -13,8 +13,8 @@ from wakeline.reports.diffs import diff
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.content import Json
 
-_CONVERSATIONS = ("messages", "input")
-_MARK = "cache_control"
+CONVERSATIONS = ("messages", "input")
+CACHE_MARK = "cache_control"
 
 
 @attrs.frozen
@@ -97,7 +97,7 @@ class _Parts:
     @classmethod
     def of(cls, body: bytes) -> "_Parts":
         fields, marks = json.loads(body), list[str]()
-        talk: list[Json] = next((fields.pop(name) for name in _CONVERSATIONS if name in fields), [])
+        talk: list[Json] = next((fields.pop(name) for name in CONVERSATIONS if name in fields), [])
         named = {f"tool {_name_of(tool)}": tool for tool in fields.pop("tools", ())} | fields
         roles = [item.get("role") or item.get("type", "") for item in talk]
         for name, part in [*named.items(), *((f"message {n}", m) for n, m in enumerate(talk, 1))]:
@@ -117,7 +117,7 @@ def _unmark(part: Json) -> bool:
     """Takes off the part's cache mark, which is on it or on its last block. True if it had one."""
     blocks = part.get("content") if isinstance(part, dict) else part
     ends = [part, *(blocks[-1:] if isinstance(blocks, list) else ())]
-    return any(isinstance(end, dict) and end.pop(_MARK, None) for end in ends)
+    return any(isinstance(end, dict) and end.pop(CACHE_MARK, None) for end in ends)
 
 
 def _message_changes(was: _Parts, now: _Parts, kept: int) -> Iterator[Change]:

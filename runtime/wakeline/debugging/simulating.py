@@ -9,7 +9,7 @@ from wakeline.debugging.cache_model import CacheModel, Prefix
 from wakeline_actors.compactor import summary
 from wakeline_actors.compactor.budget import ASSUMED_WINDOW, budget_of, policy_of, window_of
 from wakeline_actors.compactor.landing import land
-from wakeline_actors.compactor.planner import plan
+from wakeline_actors.compactor.planner import URGENT, plan
 from wakeline_actors.compactor.triggers import due_trigger
 from wakeline_actors.meter.meter import Meter
 from wakeline_actors.meter.prices import Pricing
@@ -55,7 +55,6 @@ _MADE_AFRESH = (
     compaction.Dropped,
     compaction.Summarized,
 )
-_URGENT = (Trigger.LIMIT, Trigger.OVERFLOW)
 
 
 @attrs.frozen
@@ -208,7 +207,7 @@ class Simulation:
         self._write(CompactionRequested(trigger))
         summarizes = policy_of(state).strategy not in ("sliding_window", "token_budget")
         cut = plan(state, trigger, summary=summarizes)
-        if summarizes and isinstance(cut, CompactionDeclined) and trigger in _URGENT:
+        if summarizes and isinstance(cut, CompactionDeclined) and trigger in URGENT:
             cut, summarizes = plan(state, trigger, summary=False), False
         if isinstance(cut, CompactionDeclined):
             return self._write(cut)

@@ -7,8 +7,9 @@ from collections.abc import Awaitable, Callable, Mapping
 
 import attrs
 
+from wakeline.api.agent import as_configured
 from wakeline_actors.live.channel import Channel
-from wakeline_actors.model.protocol import Model, Preamble
+from wakeline_actors.model.protocol import Preamble
 from wakeline_actors.session.activation import Activation, Memory, Services
 from wakeline_actors.session.appender import Appender, R
 from wakeline_actors.session.blueprint import Blueprint
@@ -23,7 +24,6 @@ from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.calls import ToolReturned
 from wakeline_journal.records.content import Digest
-from wakeline_journal.records.definition import Target
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import InputReceived, InputRefused
 from wakeline_journal.standing import Overview
@@ -53,7 +53,7 @@ class Understudy(Activation):
     ) -> None:
         claim = Claim(id, 0, 0, role.name, state.seq, b"", Overview(), [], 0)
         services = attrs.evolve(services, journal=journal)
-        blueprint = attrs.evolve(role, resolve=_as_configured)  # no server is asked for its window
+        blueprint = attrs.evolve(role, resolve=as_configured)  # no server is asked for its window
         super().__init__(services, blueprint, claim, Memory(state), Channel(id), self)  # type: ignore[arg-type]
         self.log = _Pad(journal, claim, state, self.clock, self)  # type: ignore[arg-type]
         self._preamble = Preamble()
@@ -104,10 +104,6 @@ class Understudy(Activation):
         finally:
             step.calls = calls
         return self.log.last
-
-
-async def _as_configured(model: Model) -> Target:
-    return model.target
 
 
 async def _before(hooked: Callable[[str], Awaitable[str]], text: str) -> str:

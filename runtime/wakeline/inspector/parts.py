@@ -5,13 +5,12 @@ from typing import Literal
 
 import msgspec
 
+from wakeline.debugging.comparing import CACHE_MARK, CONVERSATIONS
 from wakeline_journal.records.content import Json
 
 _PROMPTS = "system", "instructions"
-_CONVERSATIONS = "messages", "input"
 _MEDIA = "image", "image_url", "input_image", "document", "document_url", "file", "input_file"
-_MARK = "cache_control"
-_PLUMBING = "role", "content", "tool_calls", "tool_call_id", "type", "id", "status", _MARK
+_PLUMBING = "role", "content", "tool_calls", "tool_call_id", "type", "id", "status", CACHE_MARK
 
 
 class BodyPart(msgspec.Struct):
@@ -30,7 +29,7 @@ def parts_of(body: bytes) -> list[BodyPart]:
     fields = json.loads(body)
     tools = fields.pop("tools", ())
     prompts = [fields.pop(name) for name in _PROMPTS if name in fields]
-    messages = [item for name in _CONVERSATIONS for item in fields.pop(name, ())]
+    messages = [item for name in CONVERSATIONS for item in fields.pop(name, ())]
     return [
         BodyPart("settings", "settings", _pretty(fields), _size(fields), False),
         *(BodyPart("tool", *_tool(each), _size(each), _is_marked(each)) for each in tools),
@@ -86,7 +85,7 @@ def _is_marked(part: Json) -> bool:
         case [*_, last]:
             return _is_marked(last)
         case dict():
-            return _MARK in part or _is_marked(part.get("content"))
+            return CACHE_MARK in part or _is_marked(part.get("content"))
     return False
 
 

@@ -7,6 +7,7 @@ from typing import TypeVar, assert_never, cast
 import msgspec
 import trio
 
+from wakeline.api.agent import RESULT_CAP
 from wakeline.keeping.turns import (
     IMPORTED,
     Condensed,
@@ -64,7 +65,6 @@ from wakeline_journal.writing import Draft
 R = TypeVar("R", bound=Record)
 replace = msgspec.structs.replace
 
-_RESULT_CAP = 30_000
 _NO_RESULT = ToolOutput("No result of this call was recorded." + MAY_HAVE_RUN, error=True)
 
 
@@ -289,7 +289,7 @@ class _Recorder:
         self._advance(time)
         blobs: dict[Digest, bytes] = {}
         whole = self._secrets.clean(output.text)
-        text = cap(whole, _RESULT_CAP, self.state.seq + 1, recall=True)
+        text = cap(whole, RESULT_CAP, self.state.seq + 1, recall=True)
         kept = None if text is whole else keep_whole(whole, blobs)
         media = keep_media(output.attachments, blobs, self._secrets)
         seconds = round(self._time - began, 3)

@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import attrs
 
+from wakeline.providers.http.endpoint import HEADER_NAME
 from wakeline_journal.errors import InvalidInput
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 _CREDENTIAL = re.compile("key|token|secret|pass|auth|credential|cookie|webhook", re.IGNORECASE)
 _LOCATION = re.compile(r"[/~]|[A-Za-z]:\\|[\w+.-]+://")
@@ -57,7 +57,7 @@ class Endpoint:
         if not _is_http(self.url):
             raise InvalidInput("url must be of the form http(s)://host[:port]/path")
         for name, value in self.headers.items():
-            if not (isinstance(name, str) and _HEADER_NAME.fullmatch(name)):
+            if not (isinstance(name, str) and re.fullmatch(HEADER_NAME, name)):
                 raise InvalidInput("headers has a name that HTTP does not allow")
             if not (isinstance(value, str) and _HEADER_VALUE.fullmatch(value)):
                 raise InvalidInput(f"headers[{name!r}] must be one line of ASCII text")

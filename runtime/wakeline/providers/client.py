@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from wakeline.providers.http.transport import Transport
 
 _LONGEST_MESSAGE = 2000
-_SHORTEST_SECRET = 16
+SHORTEST_SECRET = 16
 """Local servers take words such as `EMPTY` for a key. Masking those would damage users' text."""
 
 
@@ -47,7 +47,7 @@ class HttpModel:
 
     @property
     def secrets(self) -> Sequence[str]:
-        return [secret for secret in self._endpoint.secrets if len(secret) >= _SHORTEST_SECRET]
+        return [secret for secret in self._endpoint.secrets if len(secret) >= SHORTEST_SECRET]
 
     @property
     def problem(self) -> str | None:

@@ -1,7 +1,6 @@
 """Gives every error its status and its one JSON shape, which OpenAI's clients can read too."""
 
 import logging
-import re
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ import wakeline
 from wakeline.debugging.requests import NotExact
 from wakeline.server.views import RunResult
 from wakeline_actors.cleaning import clean_text
+from wakeline_journal.records.record import snake_case
 
 log = logging.getLogger("wakeline")
 
@@ -140,7 +140,7 @@ def _describe(error: Exception) -> tuple[int, Problem]:
     match error:
         case wakeline.WakelineError():
             kind = next(each for each in type(error).__mro__ if each in _STATUSES)
-            problem = Problem(_snake_case(kind.__name__), str(error))
+            problem = Problem(snake_case(kind.__name__), str(error))
             if isinstance(error, wakeline.RunFailed | Unanswered):
                 problem.result = RunResult.of(error.result)
             if isinstance(error, wakeline.UnknownSession) and hasattr(error, "__notes__"):
@@ -168,7 +168,3 @@ def _advice(status: int) -> Mapping[str, str]:
     if status == 401:
         return {"www-authenticate": "Bearer"}
     return {"retry-after": "1"} if status in (429, 503) else {"x-should-retry": "false"}
-
-
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()

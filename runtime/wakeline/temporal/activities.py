@@ -15,13 +15,12 @@ import wakeline
 from wakeline.api.names import checked_name
 from wakeline.temporal.turns import CANCEL_TURN, RUN_TURN, Decision, Pending, Turn, TurnResult
 from wakeline_journal.records.session import RetryRequested
-from wakeline_journal.standing import Status
+from wakeline_journal.standing import STOPPED
 from wakeline_journal.writing import Delivery
 
 _PENDING_BYTES = 200_000
 """For all of a result's pending calls. Temporal takes no payload over 2 MB."""
 _HEARTBEAT_SECONDS = 1.0
-_STOPPED = (Status.FAILED, Status.LIMIT, Status.CANCELLED)
 _PASSING = (
     wakeline.StorageFailed,
     wakeline.QueueFull,
@@ -76,7 +75,7 @@ class Activities:
         with contextlib.suppress(wakeline.UnknownSession):
             if turn.text is not None:
                 await session.send(turn.text, id=id)
-            elif turn.retry and (await session.info()).status in _STOPPED:
+            elif turn.retry and (await session.info()).status in STOPPED:
                 await self._send_retry(session.id, id)
             await session.cancel(id)
 

@@ -20,7 +20,7 @@ from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records.content import Json
 from wakeline_journal.records.definition import ToolSpec
 
-_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
 
 class Flags(TypedDict, total=False):
@@ -136,7 +136,7 @@ def _target(function: Any) -> Callable[..., Any]:
 
 
 def _check_words(name: object, description: object) -> None:
-    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+    if not (isinstance(name, str) and TOOL_NAME.fullmatch(name)):
         raise Unsupported(
             f"providers refuse the name {name!r}; "
             "give a name= of 1 to 64 ASCII letters, digits, '_' and '-'"

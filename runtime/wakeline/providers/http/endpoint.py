@@ -18,7 +18,7 @@ ANTHROPIC_VERSION = "2023-06-01"
 
 PORTS = {"http": 80, "https": 443}
 _URL_PUNCTUATION = "/%:@!$&'()*+,;=?"
-_HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
+HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 _SECRET_NAME = r"(?i)auth|key|token|secret|passw|cookie|sig|^code$"
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")
 
@@ -162,7 +162,7 @@ def _checked_headers(headers: object) -> dict[str, str]:
     if not isinstance(headers, Mapping):
         raise InvalidInput("extra_headers must be a mapping of names to strings")
     for name, value in headers.items():
-        if not (isinstance(name, str) and re.fullmatch(_HEADER_NAME, name)):
+        if not (isinstance(name, str) and re.fullmatch(HEADER_NAME, name)):
             raise InvalidInput("a name in extra_headers is not a valid HTTP header name")
         if name.lower() in _FRAMING_HEADERS:
             raise InvalidInput(f"extra_headers cannot set {name}, which Wakeline decides")
