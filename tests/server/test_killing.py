@@ -84,6 +84,8 @@ async def test_every_accepted_message_is_answered_once_and_every_stream_is_the_j
             turns = [[f"look {n}", "Let me look.", "seen", f"{n}: seen"] for n in range(MESSAGES)]
             assert said == [text for turn in turns for text in turn]
             records = await session.records()
+            while records[-1].kind in ("rent", "shape"):  # caught up after the client had left
+                records.pop()
             assert each.heard == [
                 (record.seq, record.kind, msgspec.json.decode(msgspec.json.encode(record)))
                 for record in records
