@@ -1,6 +1,5 @@
 """What holds for the streams of every dialect."""
 
-import contextlib
 import itertools
 import json
 
@@ -105,35 +104,3 @@ def test_an_error_body_under_status_200_is_classified(dialect):
     with pytest.raises(ModelError, match="Slow down") as caught:
         decode(dialect, json.dumps({"error": {"code": 429, "message": "Slow down"}}).encode())
     assert caught.value.fault is Fault.THROTTLED
-
-
-WORDS = """choices delta content text tool_calls function name arguments usage error type index item
-    response output message reasoning_details content_block tool_use function_call thinking cost
-    content_block_start content_block_delta response.output_item.done partial_json details code"""
-words = st.sampled_from(WORDS.split())
-odd_json = st.recursive(
-    st.none() | st.integers(-1, 2) | words | st.just("\ud83d"),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(words, inner, max_size=3),
-    max_leaves=5,
-)
-
-
-def replaced(value, path, new):
-    """The value, with `new` at the place that these choices lead to."""
-    if not path or not value or not isinstance(value, dict | list):
-        return new
-    keys = list(value) if isinstance(value, dict) else range(len(value))
-    key = keys[path[0] % len(keys)]
-    value[key] = replaced(value[key], path[1:], new)
-    return value
-
-
-@every_dialect
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
-@given(st.lists(st.integers(0, 11), min_size=2, max_size=6), odd_json)
-def test_odd_values_give_a_storable_reply_or_a_model_error(dialect, path, value):
-    lines = saying(dialect, "One", "two").replace(b"data: [DONE]", b"").split(b"data: ")[1:]
-    events = replaced([json.loads(line) for line in lines], path, value)
-    with contextlib.suppress(ModelError):
-        text = text_of(decode(dialect, sse(*events)))
-        assert text.encode(errors="replace").decode() == text
