@@ -7,6 +7,7 @@ import trio
 
 import wakeline
 from tests.rig import virtual_now
+from tests.simulator.plot import SECRET
 from wakeline_journal.errors import StorageFailed
 from wakeline_journal.sqlite.database import SqliteDatabase
 from wakeline_journal.storage.journal import open_sql_journal
@@ -34,11 +35,14 @@ class Disk(SqliteDatabase):
         world, heads = self.machine.world, "SELECT number, seq, owner FROM sessions"
         fault = world.commit_fault()
         with super().writing(*args) as sql:
-            before = {number: seq for number, seq, _ in sql.execute(heads)}
+            before = {number: (seq, owner) for number, seq, owner in sql.execute(heads)}
             yield sql
             for number, seq, owner in sql.execute(heads):
-                if seq > before.get(number, seq) and owner not in (self.owner, None):
+                old_seq, old_owner = before.get(number, (seq, owner))
+                if seq > old_seq and owner not in (self.owner, None):
                     world.broken("a stale owner appended to a session that another holds")
+                if owner != old_owner:
+                    world.taken_from(old_owner)
             if fault == "failed":
                 raise StorageFailed("simulated: the commit failed")
         if fault == "lost":
@@ -55,6 +59,7 @@ class Machine:
         self._agents = agents
         self._subscribers = subscribers
         self._thaw = 0.0
+        self._naps = []
         self._scope = trio.CancelScope()
         self._leave = trio.Event()
 
@@ -74,6 +79,7 @@ class Machine:
                     subscribers=self._subscribers,
                     clock=virtual_now,
                     deps=self,
+                    secrets=[SECRET],
                     **options,
                 ) as runtime,
                 trio.open_nursery() as self.nursery,
@@ -97,22 +103,51 @@ class Machine:
     def freeze(self, seconds):
         self._thaw = trio.current_time() + seconds
 
+    def thaw(self):
+        self._thaw = trio.current_time()
+        for nap in self._naps:
+            nap.cancel()
+
     async def _work(self):
         await self.runtime.work()
 
     async def _offload(self, work, *args, limiter):
-        is_closing = getattr(work, "__name__", "") == "close"
-        with trio.CancelScope(shield=True):
-            async with limiter:
-                await self._delay()
-                if self.is_dead and not is_closing:
-                    raise StorageFailed("simulated: the process is dead")
-                result = work(*args)
-                await self._delay()
-        return result
+        """Like a thread, it lets other tasks run and cannot be cancelled. The checks go at once."""
+        if self.world.is_over and not self.is_dead:
+            return work(*args)
+        await take_turn(limiter)
+        try:
+            if until := self._delay():
+                await self._nap(until)
+            if self.is_dead and getattr(work, "__name__", "") != "close":
+                raise StorageFailed("simulated: the process is dead")
+            result = work(*args)
+            if until := self._delay():
+                await self._nap(until)
+            return result
+        finally:
+            limiter.release()
 
-    async def _delay(self):
+    def _delay(self):
+        """When the disk will go on, if not at once."""
         if self.is_frozen and not self.is_dead:
-            await trio.sleep_until(self._thaw)
-        elif self.world.rng.random() < 0.15:
-            await trio.sleep(self.world.rng.random() * 0.3)
+            return self._thaw
+        if self.world.rng.random() < 0.15:
+            return trio.current_time() + self.world.rng.random() * 0.3
+
+    async def _nap(self, until):
+        with trio.CancelScope(deadline=until, shield=True) as nap:
+            self._naps.append(nap)
+            await trio.sleep_forever()
+        self._naps.remove(nap)
+
+
+async def take_turn(limiter):
+    """A cancel scope costs as much as a query, so only a wait gets one."""
+    try:
+        limiter.acquire_nowait()
+    except trio.WouldBlock:
+        with trio.CancelScope(shield=True):
+            await limiter.acquire()
+    else:
+        await trio.lowlevel.cancel_shielded_checkpoint()

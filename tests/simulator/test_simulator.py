@@ -1,24 +1,91 @@
+import functools
 import os
 from unittest import mock
 
+import attrs
 import pytest
 
+from tests.simulator import stories
 from tests.simulator.stories import tell
+from wakeline_actors.compactor import inputs
 from wakeline_actors.session.appender import Appender
+from wakeline_actors.tools.recall import Recall
+from wakeline_journal.records.calls import Decision, Need
+from wakeline_journal.records.codec import KINDS
+from wakeline_journal.records.compaction import Trigger
+from wakeline_journal.records.content import Fault, Stop
+from wakeline_journal.records.session import Outcome
 from wakeline_journal.storage.writes import Transaction
 
-SEEDS = int(os.environ.get("WAKELINE_SEEDS", "200"))
+USUAL_SEEDS = 200
+SEEDS = int(os.environ.get("WAKELINE_SEEDS", USUAL_SEEDS))
+VARIETIES = {
+    "kind": set(KINDS),
+    "trigger": set(Trigger),
+    "fault": set(Fault),
+    "stop": set(Stop),
+    "need": set(Need),
+    "decision": set(Decision),
+    "outcome": set(Outcome) - {Outcome.WAITING},
+    "rejects_output": {True, False},
+}
+
+
+@functools.cache
+def varieties_in(seed):
+    """Two tests ask, and the story is told once."""
+    records = [record for journal in tell(seed).journals.values() for record in journal]
+    return {(name, getattr(r, name)) for name in VARIETIES for r in records if hasattr(r, name)}
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_the_promises_hold(seed):
-    tell(seed)
+    varieties_in(seed)  # it raises if a promise is broken
+
+
+def test_the_usual_seeds_write_every_kind_of_record_in_every_variety():
+    missing = {(name, value) for name, values in VARIETIES.items() for value in values}
+    for seed in range(USUAL_SEEDS):
+        if missing:
+            missing -= varieties_in(seed)
+    assert not missing
 
 
 def test_a_seed_tells_the_same_story_twice():
     one, two = tell(7), tell(7)
     assert one.effects
-    assert (one.effects, one.acknowledged) == (two.effects, two.acknowledged)
+    assert (one.effects, one.journals) == (two.effects, two.journals)
+
+
+def test_a_survey_goes_on_after_failures_and_gives_a_line_for_each(monkeypatch, capsys):
+    def fail_if_odd(seed):
+        if seed % 2:
+            try:
+                raise ValueError("two\nlines")
+            except ValueError as error:
+                raise ExceptionGroup("in a nursery", [error]) from None
+
+    monkeypatch.setattr(stories, "tell", fail_if_odd)
+    monkeypatch.setattr(stories, "PROGRESS_SECONDS", 0)
+    assert stories.main(["1", "4"]) == 1
+    out, err = capsys.readouterr()
+    first, second, total = out.splitlines()
+    assert first.startswith("seed 1: ValueError: two lines (test_simulator.py:")
+    assert second.startswith("seed 3: ")
+    assert total.startswith("2 of 4 failed")
+    assert "3 of 4, 2 failed" in err
+    assert stories.main(["2"]) == 0
+
+
+def test_a_survey_gives_up_on_a_story_that_hangs(monkeypatch, capsys):
+    def spin(*_):
+        while True:
+            pass
+
+    monkeypatch.setattr("wakeline_actors.session.actor.decide", spin)
+    monkeypatch.setattr(stories, "HUNG_SECONDS", 0.05)
+    assert stories.main(["1", "2"]) == 1
+    assert capsys.readouterr().out.count("still running") == 2
 
 
 def without_the_commit_before_a_tool():
@@ -47,12 +114,51 @@ def without_the_pairing_rule():
     return mock.patch("wakeline_actors.compactor.planner._may_begin_tail", lambda message: True)
 
 
+def without_the_users_words():
+    """The summary alone then stands for them."""
+    return mock.patch("wakeline_actors.compactor.rewrite.inputs_of", lambda messages: [])
+
+
+def without_the_room_for_inputs():
+    def in_a_corner(said, current, room):
+        return inputs.fit_inputs(said, current, attrs.evolve(room, share=room.share // 8))
+
+    return mock.patch("wakeline_actors.compactor.planner.fit_inputs", in_a_corner)
+
+
+def without_the_whole_of_a_long_result():
+    said = Recall._said
+
+    async def as_it_was_shown(self, record):
+        return (
+            ("tool result", record.text) if hasattr(record, "whole") else await said(self, record)
+        )
+
+    return mock.patch.object(Recall, "_said", as_it_was_shown)
+
+
+def without_the_limits_on_spending():
+    return mock.patch("wakeline_actors.session.limits.spending_limit", lambda state, run: None)
+
+
+def without_the_policies():
+    async def by_the_tool_alone(policies, approval, call):
+        return approval
+
+    return mock.patch("wakeline_actors.session.effects.checking.needs_approval", by_the_tool_alone)
+
+
 @pytest.mark.parametrize(
     ("mutation", "complaint"),
     [
         (without_the_commit_before_a_tool, "before its start was durable"),
         (without_the_epoch_check, "a stale owner appended"),
         (without_the_pairing_rule, "a provider refused"),
+        (without_the_users_words, "inputs that fit were cut"),
+        (without_the_room_for_inputs, "inputs that fit were cut"),
+        (without_the_whole_of_a_long_result, "recall does not read it"),
+        (without_the_limits_on_spending, "past the limit"),
+        (without_the_policies, "got past its guards"),
     ],
 )
 def test_it_notices_a_missing_safeguard(mutation, complaint):
