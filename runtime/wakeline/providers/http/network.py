@@ -62,6 +62,7 @@ async def _tunnel(connection: Connection, endpoint: Endpoint, proxy: Proxy) -> N
     if response.status >= 300:
         fault = Fault.RETRYABLE if response.status >= 500 else Fault.FATAL
         raise _unreached(f"the proxy answered {response.status}", fault)
+    connection.start_over()
 
 
 async def _start_tls(connection: Connection, host: str) -> None:

@@ -8,8 +8,9 @@ from typing import TypeAlias
 import trio
 
 from wakeline.providers.http import idle, network
-from wakeline.providers.http.connection import Broken, Connection, Response, head
+from wakeline.providers.http.connection import Broken, Connection, head
 from wakeline.providers.http.endpoint import Endpoint
+from wakeline.providers.http.response import Response
 from wakeline.providers.wire.failures import MAX_ERROR_BYTES, http_failure
 from wakeline_actors.model.protocol import ModelError
 from wakeline_journal.records.content import Fault, Usage

@@ -1,0 +1,48 @@
+"""Calls and connections are freed as they end, without the cycle collector."""
+
+import contextlib
+import gc
+
+import pytest
+
+from tests.providers.loopback import HANG_UP, STREAM_HEAD, ask, plain, streamed
+from tests.providers.streams import saying
+from wakeline.providers import model
+from wakeline_actors.model.protocol import ModelError
+
+REPLY = streamed(saying("chat", "Hi"))
+
+
+@contextlib.contextmanager
+def no_cycles():
+    gc.collect()
+    gc.disable()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        yield
+        gc.collect()
+        assert [type(it) for it in gc.garbage] == []
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+        gc.enable()
+
+
+@pytest.mark.parametrize(
+    "script",
+    [[REPLY], [REPLY + REPLY], [plain(429)], [STREAM_HEAD, HANG_UP]],
+    ids=["whole", "a second response", "refused", "broken"],
+)
+async def test_calls_and_closed_connections_leave_no_cycle(server, script):
+    made = model("openai-chat:m", base_url=server.url)
+
+    async def call_twice_and_close():
+        for _ in range(2):
+            server.will(*script)
+            with contextlib.suppress(ModelError):
+                await ask(made)
+        await made.aclose()
+
+    await call_twice_and_close()  # imports leave cycles
+    with no_cycles():
+        await call_twice_and_close()
