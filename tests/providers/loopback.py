@@ -5,6 +5,7 @@ import socket
 from collections import deque
 from typing import NamedTuple
 
+import attrs
 import pytest
 import trio
 
@@ -47,18 +48,25 @@ class Seen(NamedTuple):
 class Server:
     """Answers each request with the next script, or with "Hello" if there is none.
 
-    A script's steps are bytes to send, async functions to await, and HANG_UP.
+    A script's steps are bytes to send, async functions to await, and HANG_UP. Those in a
+    tuple arrive at once, though under TLS each in a record of its own.
     """
 
     def __init__(self, port):
         self.port = port
         self.url = f"http://127.0.0.1:{port}/v1"
         self.tls = None
+        self.is_hasty = False
+        """Whether it starts its next script at a request's first bytes."""
         self.requests = []
         self.streams = []
+        self.stream = None
+        """The one that is being answered, inside any TLS."""
         self.closed = trio.Event()
         """Set when a connection has ended."""
         self._scripts = deque()
+        self._layers = []
+        """Each is a cycle, which must not be taken for the client's garbage."""
 
     def will(self, *steps):
         self._scripts.append(steps)
@@ -69,21 +77,55 @@ class Server:
             await self._converse(stream)
         self.closed.set()
 
-    async def _converse(self, stream):
-        if self.tls and await stream.socket.recv(1, socket.MSG_PEEK) == b"C":
+    async def _converse(self, wire):
+        stream = wire = _Corked(wire)
+        if self.tls and await wire.stream.socket.recv(1, socket.MSG_PEEK) == b"C":
             self.requests.append(await _read_request(stream))
             await stream.send_all(b"HTTP/1.1 200 Connection established\r\n\r\n")
         if self.tls:
-            stream = trio.SSLStream(stream, self.tls, server_side=True, https_compatible=True)
-        while seen := await _read_request(stream):
+            stream = trio.SSLStream(stream, self.tls, server_side=True)
+            self._layers.append(stream)
+        while seen := await (stream.receive_some() if self.is_hasty else _read_request(stream)):
             self.requests.append(seen)
+            self.is_hasty, self.stream = False, stream
             script = (
                 self._scripts.popleft() if self._scripts else [streamed(saying("chat", "Hello"))]
             )
             for step in script:
                 if step is HANG_UP:
                     return
-                await (stream.send_all(step) if isinstance(step, bytes) else step())
+                async with wire.corked() if isinstance(step, tuple) else contextlib.nullcontext():
+                    for part in step if isinstance(step, tuple) else [step]:
+                        await (stream.send_all(part) if isinstance(part, bytes) else part())
+
+
+class _Corked(trio.abc.Stream):
+    """A socket whose writes can be held back, to go out as one."""
+
+    def __init__(self, stream):
+        self.stream, self._held = stream, None
+
+    @contextlib.asynccontextmanager
+    async def corked(self):
+        self._held = []
+        yield
+        data, self._held = b"".join(self._held), None
+        await self.send_all(data)
+
+    async def send_all(self, data):
+        if self._held is None:
+            await self.stream.send_all(data)
+        else:
+            self._held.append(data)
+
+    async def receive_some(self, max_bytes=None):
+        return await self.stream.receive_some(max_bytes)
+
+    async def wait_send_all_might_not_block(self):
+        raise NotImplementedError
+
+    async def aclose(self):
+        """The socket stays open until the conversation is over."""
 
 
 async def _read_request(stream):
@@ -125,12 +167,13 @@ async def open_server():
         nursery.cancel_scope.cancel()
 
 
-async def ask(model, on_text=len):
+async def ask(model, on_text=len, body=None):
     _ASKED.add(model)
-    return await model.complete(request(model.target), on_text)
+    asked = request(model.target)
+    return await model.complete(attrs.evolve(asked, body=body) if body else asked, on_text)
 
 
-async def failure(model, on_text=len):
+async def failure(model, on_text=len, body=None):
     with pytest.raises(ModelError) as caught:
-        await ask(model, on_text)
+        await ask(model, on_text, body)
     return caught.value

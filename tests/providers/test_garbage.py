@@ -15,8 +15,8 @@ REPLY = streamed(saying("chat", "Hi"))
 
 @contextlib.contextmanager
 def no_cycles():
-    gc.collect()
     gc.disable()
+    gc.freeze()  # what is there already is not looked at
     gc.set_debug(gc.DEBUG_SAVEALL)
     try:
         yield
@@ -25,22 +25,24 @@ def no_cycles():
     finally:
         gc.set_debug(0)
         gc.garbage.clear()
+        gc.unfreeze()
         gc.enable()
 
 
+@pytest.mark.parametrize("body", [None, b"x" * 100_000], ids=["small", "large"])
 @pytest.mark.parametrize(
     "script",
     [[REPLY], [REPLY + REPLY], [plain(429)], [STREAM_HEAD, HANG_UP]],
     ids=["whole", "a second response", "refused", "broken"],
 )
-async def test_calls_and_closed_connections_leave_no_cycle(server, script):
-    made = model("openai-chat:m", base_url=server.url)
+async def test_calls_and_closed_connections_leave_no_cycle(either, script, body):
+    made = model("openai-chat:m", base_url=either.url)
 
     async def call_twice_and_close():
         for _ in range(2):
-            server.will(*script)
+            either.will(*script)
             with contextlib.suppress(ModelError):
-                await ask(made)
+                await ask(made, body=body)
         await made.aclose()
 
     await call_twice_and_close()  # imports leave cycles

@@ -1,11 +1,11 @@
 """Proxies and certificate authorities."""
 
 import base64
-import shutil
-import ssl
 import subprocess
+import sys
 
 import pytest
+import trio
 
 from tests.providers.loopback import HOST, ask, failure, plain
 from tests.providers.streams import text_of
@@ -13,26 +13,6 @@ from wakeline.providers import model
 from wakeline_journal.records.content import Fault, Usage
 
 KEY = "sk-unit-0123456789abcdef"
-
-
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    if not shutil.which("openssl"):
-        pytest.skip("openssl is needed to make a certificate")
-    folder = tmp_path_factory.mktemp("tls")
-    command = f"""openssl req -x509 -newkey rsa:2048 -nodes -days 2 -keyout key.pem -out cert.pem
-        -subj /CN={HOST} -addext subjectAltName=DNS:{HOST}
-        -addext keyUsage=digitalSignature,keyCertSign"""
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    return folder / "cert.pem"
-
-
-@pytest.fixture
-async def secure(server, certificate, monkeypatch):
-    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-    server.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    server.tls.load_cert_chain(certificate, certificate.with_name("key.pem"))
-    return server
 
 
 def remote(server, scheme="https", host=HOST):
@@ -97,3 +77,22 @@ async def test_a_bad_proxy_setting_is_named_but_not_shown(server, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", f"gopher://me:hunter2@127.0.0.1:{server.port}")
     error = await failure(remote(server, "http"))
     assert "HTTP_PROXY" in str(error) and "hunter2" not in str(error)
+
+
+def test_the_systems_authorities_are_trusted_without_an_http_library(monkeypatch):
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    code = """import sys; from wakeline.providers.http import tls, transport
+context = tls.trusting_context()
+print(context.check_hostname, context.verify_mode.name, "httpx2" in sys.modules)"""
+    said = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert said.split() == ["True", "CERT_REQUIRED", "False"]
+
+
+async def test_a_folder_of_authorities_is_honoured(secure, certificate, monkeypatch, tmp_path):
+    command = ["openssl", "x509", "-noout", "-subject_hash", "-in", certificate]
+    name = (await trio.run_process(command, capture_stdout=True)).stdout.decode().strip()
+    (tmp_path / f"{name}.0").symlink_to(certificate)
+    monkeypatch.delenv("SSL_CERT_FILE")
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    assert text_of(await ask(remote(secure))) == "Hello"

@@ -1,5 +1,6 @@
 """Connections, deadlines and breakages, on real sockets."""
 
+import re
 import socket
 
 import pytest
@@ -10,6 +11,7 @@ from tests.providers.histories import request
 from tests.providers.loopback import (
     END,
     HANG_UP,
+    HOST,
     STREAM_HEAD,
     ask,
     chunk,
@@ -20,11 +22,13 @@ from tests.providers.loopback import (
 )
 from tests.providers.streams import SPECS, chat, delta, saying, split, sse, text_of
 from wakeline.providers import model
-from wakeline.providers.http import idle, transport
+from wakeline.providers.http import transport
 from wakeline_journal.records.content import Fault, Usage
 
 OPENING = STREAM_HEAD + chunk(sse(delta(content="One")))
 CLOSING = chunk(chat(delta(content=" two"))) + END
+HUGE = b"x" * 12_000_000
+"""More than the sockets' buffers hold."""
 
 
 def at(server, **settings):
@@ -83,11 +87,12 @@ async def test_a_connection_that_was_closed_while_idle_is_replaced_unnoticed(ser
     assert text_of(await ask(made)) == "Hello"
 
 
-async def test_a_connection_that_was_idle_too_long_is_closed(server, monkeypatch):
-    monkeypatch.setattr(idle, "_KEEP_ALIVE", -1)
+@pytest.mark.parametrize("is_same_model", [True, False])
+async def test_any_models_call_closes_connections_idle_too_long(server, mock_clock, is_same_model):
     made = at(server)
     await ask(made)
-    await ask(made)
+    mock_clock.jump(31)
+    await ask(made if is_same_model else at(server))
     await server.closed.wait()
     assert len(server.streams) == 2
 
@@ -251,3 +256,57 @@ async def test_a_connection_is_kept_only_after_one_well_framed_response(
 async def test_endless_headers_are_refused(server):
     server.will(b"HTTP/1.1 200 OK\r\nx: " + b"x" * 300_000)
     assert "headers are over" in str(await failure(at(server)))
+
+
+async def test_a_burst_of_events_is_passed_on_as_one(either):
+    heard = []
+    either.will((OPENING, *[chunk(sse(delta(content=".")))] * 20, CLOSING))
+    await ask(at(either), heard.append)
+    assert heard == [f"One{'.' * 20} two"]
+
+
+async def test_a_surplus_response_is_not_the_next_calls_answer(either):
+    made = at(either)
+    either.will((streamed(saying("chat", "Hi")), streamed(saying("chat", "Surplus"))))
+    assert [text_of(await ask(made)) for _ in range(2)] == ["Hi", "Hello"]
+
+
+async def test_a_connection_whose_tls_has_ended_is_not_kept(secure):
+    made = model("openai-chat:m", base_url=f"https://{HOST}:{secure.port}/v1")
+    secure.will(
+        (streamed(saying("chat", "Hi")), lambda: secure.stream.aclose()), trio.sleep_forever
+    )
+    assert [text_of(await ask(made)) for _ in range(2)] == ["Hi", "Hello"]
+
+
+async def test_a_large_request_arrives_whole_and_keeps_its_connection(either):
+    made, body = at(either), bytes(range(251)) * 4000
+    for _ in range(2):
+        await ask(made, body=body)
+    assert [seen.body == body for seen in either.requests] == [True, True]
+    assert len(either.streams) == 1
+
+
+@pytest.mark.parametrize("then", [HANG_UP, trio.sleep_forever], ids=["closes", "stops reading"])
+async def test_a_refusal_is_heard_while_a_large_request_is_being_sent(either, then):
+    made, either.is_hasty = at(either), True
+    either.will(plain(413, b"request_too_large"), then)
+    error = await failure(made, body=HUGE)
+    assert (error.fault, error.max_bytes) == (Fault.OVERFLOW, len(HUGE))
+    assert text_of(await ask(made)) == "Hello"
+
+
+async def test_a_server_that_accepts_a_large_request_early_is_sent_the_rest(either):
+    async def read_the_rest():
+        while not (await either.stream.receive_some()).endswith(b"!"):
+            pass
+
+    either.is_hasty = True
+    either.will(OPENING, read_the_rest, CLOSING)
+    assert text_of(await ask(at(either), body=HUGE + b"!")) == "One two"
+
+
+async def test_a_close_in_mid_request_is_given_a_cause(either):
+    either.is_hasty = True
+    either.will(HANG_UP)
+    assert re.search(r"gave no answer: .*(closed|reset)", str(await failure(at(either), body=HUGE)))

@@ -85,7 +85,7 @@ class HttpModel:
     async def aclose(self) -> None:
         """Close this Trio run's idle connections. The model stays usable."""
         if self._transport:
-            await self._transport.aclose()
+            self._transport.close()
 
     def _open(self) -> "Transport":
         if self._transport is None:

@@ -1,11 +1,15 @@
 """One HTTP/1.1 connection: a request goes out as it is given, and its response comes back."""
 
-import contextlib
+import ssl
 from collections.abc import Mapping
 
 import trio
 
 from wakeline.providers.http.response import Parser, Response
+from wakeline.providers.http.tls import TlsStream
+
+_BUFFERED_BYTES = 64_000
+"""A request of this size fits in the sockets' buffers, whether or not the server reads it."""
 
 
 class Broken(Exception):
@@ -18,13 +22,19 @@ def head(method: str, target: str, headers: Mapping[str, str]) -> bytes:
     return "\r\n".join([*lines, ""]).encode("ascii")
 
 
+def reason(error: BaseException) -> str:
+    """The words of the first cause, which Trio wraps in errors that may have none."""
+    inner = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
+    return reason(inner) if inner else str(error) or "the connection was closed"
+
+
 class Connection:
     def __init__(self, stream: trio.SocketStream) -> None:
-        self.stream: trio.abc.Stream = stream
-        """Replaced by each layer of TLS."""
         self.idle_since = 0.0
+        self._stream: trio.SocketStream | TlsStream = stream
         self._socket = stream.socket
         self._parser = Parser()
+        self._is_sent = False
 
     @property
     def response(self) -> Response:
@@ -32,44 +42,67 @@ class Connection:
 
     @property
     def can_be_kept(self) -> bool:
-        return self.response.is_whole and self.response.keeps_alive
+        has_ended = isinstance(self._stream, TlsStream) and self._stream.has_ended
+        response = self.response
+        return self._is_sent and response.is_whole and response.keeps_alive and not has_ended
 
     @property
     def is_stale(self) -> bool:
         """An idle connection has nothing to say, but that it is closed."""
         return self._socket.is_readable()
 
-    def start_over(self) -> None:
-        """A proxy's answer to CONNECT has no end that the parser would know."""
-        self._parser.close()
+    async def start_tls(self, context: ssl.SSLContext, host: str) -> None:
+        self._parser.close()  # a proxy's answer to CONNECT has no end that it would know
         self._parser = Parser()
+        self._stream = TlsStream(self._stream, context, host)
+        await self._stream.shake_hands()
 
     async def ask(self, request: bytes) -> Response:
         """Send a request, and wait for the head of its response."""
         response = self._parser.response = Response()
-        with contextlib.suppress(trio.BrokenResourceError):  # a server may refuse it half way
-            await self.stream.send_all(request)
-        while not response.status:
-            await self._receive()
+        self._is_sent = False
+        if len(request) <= _BUFFERED_BYTES:
+            await self._send(request)
+            await self._receive_head()
+        else:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._send, request)
+                await self._receive_head()
+                if response.status != 200:  # the server may never read the rest
+                    nursery.cancel_scope.cancel()
+        if not response.status:
+            raise Broken(response.flaw)
         return response
 
     async def read(self) -> bytes:
         """More of the response's body, or nothing at its end."""
         response = self.response
         while not (response.pieces or response.is_whole):
+            if response.flaw:
+                raise Broken(response.flaw)
             await self._receive()
         data = b"".join(response.pieces)
         response.pieces.clear()
         return data
 
-    async def aclose(self) -> None:
+    def close(self) -> None:
         self._parser.close()
-        await trio.aclose_forcefully(self.stream)
+        self._socket.close()
+
+    async def _send(self, request: bytes) -> None:
+        try:
+            await self._stream.send_all(request)
+        except (trio.BrokenResourceError, ssl.SSLError):
+            return  # the server may have said why, and reading will tell
+        self._is_sent = True
+
+    async def _receive_head(self) -> None:
+        response = self.response
+        while not (response.status or response.flaw):
+            await self._receive()
 
     async def _receive(self) -> None:
-        if self.response.flaw:
-            raise Broken(self.response.flaw)
         try:
-            self._parser.feed(bytes(await self.stream.receive_some()))
-        except trio.BrokenResourceError as error:
-            raise Broken(str(error.__cause__ or error)) from None
+            self._parser.feed(await self._stream.receive_some())
+        except (trio.BrokenResourceError, ssl.SSLError) as error:
+            self._parser.fail(reason(error))

@@ -1,6 +1,6 @@
 """Keeps connections for the next call. Unlike a pool's, a free list's cost does not grow."""
 
-from collections import deque
+from collections import defaultdict, deque
 
 import trio
 
@@ -9,36 +9,53 @@ from wakeline.providers.http.endpoint import Endpoint
 
 _KEEP_ALIVE = 30.0
 """Seconds. Middleboxes forget older connections without a word, and a call on one would hang."""
-
-_IDLE = trio.lowlevel.RunVar[dict[Endpoint, deque[Connection]]]("idle connections")
-
-
-async def take(endpoint: Endpoint) -> Connection | None:
-    idle, oldest = _idle(endpoint), trio.current_time() - _KEEP_ALIVE
-    while idle and idle[0].idle_since < oldest:
-        await idle.popleft().aclose()
-    while idle and idle[-1].is_stale:
-        await idle.pop().aclose()
-    return idle.pop() if idle else None
+_SWEEP_EVERY = 5.0
 
 
-async def release(endpoint: Endpoint, connection: Connection) -> None:
-    if connection.can_be_kept:
-        connection.idle_since = trio.current_time()
-        _idle(endpoint).append(connection)
-    else:
-        await connection.aclose()
+class Idle:
+    """The connections of one Trio run. Any model's call closes those that have grown old."""
+
+    def __init__(self) -> None:
+        self._lists = defaultdict[Endpoint, deque[Connection]](deque)
+        self._next_sweep = trio.current_time()
+
+    def take(self, endpoint: Endpoint) -> Connection | None:
+        if (now := trio.current_time()) >= self._next_sweep:
+            self._sweep(now)
+        connections = self._lists[endpoint]
+        while connections:
+            connection = connections.pop()
+            if now - connection.idle_since <= _KEEP_ALIVE and not connection.is_stale:
+                return connection
+            connection.close()
+        return None
+
+    def release(self, endpoint: Endpoint, connection: Connection) -> None:
+        if connection.can_be_kept:
+            connection.idle_since = trio.current_time()
+            self._lists[endpoint].append(connection)
+        else:
+            connection.close()
+
+    def close(self, endpoint: Endpoint) -> None:
+        for connection in self._lists.pop(endpoint, ()):
+            connection.close()
+
+    def _sweep(self, now: float) -> None:
+        self._next_sweep = now + _SWEEP_EVERY
+        for endpoint, connections in list(self._lists.items()):
+            while connections and now - connections[0].idle_since > _KEEP_ALIVE:
+                connections.popleft().close()
+            if not connections:
+                del self._lists[endpoint]
 
 
-async def close(endpoint: Endpoint) -> None:
-    with trio.CancelScope(shield=True):
-        for connection in _IDLE.get({}).pop(endpoint, ()):
-            await connection.aclose()
+_IDLE = trio.lowlevel.RunVar[Idle]("idle connections")
 
 
-def _idle(endpoint: Endpoint) -> deque[Connection]:
+def idle_connections() -> Idle:
     try:
-        return _IDLE.get()[endpoint]
+        return _IDLE.get()
     except LookupError:
-        _IDLE.set(lists := _IDLE.get({}))
-        return lists.setdefault(endpoint, deque())
+        _IDLE.set(idle := Idle())
+        return idle

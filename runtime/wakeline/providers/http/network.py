@@ -1,17 +1,16 @@
 """Opens a connection to an endpoint, as the proxy and CA settings say."""
 
 import base64
-import functools
 import ipaddress
-import os
 import ssl
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import trio
 
-from wakeline.providers.http.connection import Broken, Connection, head
+from wakeline.providers.http.connection import Broken, Connection, head, reason
 from wakeline.providers.http.endpoint import PORTS, Endpoint
+from wakeline.providers.http.tls import trusting_context
 from wakeline_actors.model.protocol import ModelError
 from wakeline_journal.records.content import Fault, Usage
 
@@ -31,11 +30,10 @@ async def connect(endpoint: Endpoint, proxy: Proxy | None) -> Connection:
         with trio.move_on_after(_CONNECT_TIMEOUT):
             return await _connect(endpoint, proxy)
     except (OSError, Broken, trio.BrokenResourceError) as error:
-        cause = _root(error)
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            message = f"is not trusted: {cause}; SSL_CERT_FILE can name a private CA"
+        if isinstance(error, ssl.SSLCertVerificationError):
+            message = f"is not trusted: {error}; SSL_CERT_FILE can name a private CA"
             raise ModelError(Fault.FATAL, message, usage=Usage()) from None
-        raise _unreached(str(cause) or "the connection was closed", Fault.RETRYABLE) from None
+        raise _unreached(reason(error), Fault.RETRYABLE) from None
     raise _unreached(f"no connection within {_CONNECT_TIMEOUT:g} s", Fault.RETRYABLE)
 
 
@@ -49,7 +47,7 @@ async def _connect(endpoint: Endpoint, proxy: Proxy | None) -> Connection:
             await _tunnel(connection, endpoint, proxy)
             await _start_tls(connection, endpoint.host)
     except BaseException:
-        await connection.aclose()
+        connection.close()
         raise
     return connection
 
@@ -62,26 +60,14 @@ async def _tunnel(connection: Connection, endpoint: Endpoint, proxy: Proxy) -> N
     if response.status >= 300:
         fault = Fault.RETRYABLE if response.status >= 500 else Fault.FATAL
         raise _unreached(f"the proxy answered {response.status}", fault)
-    connection.start_over()
 
 
 async def _start_tls(connection: Connection, host: str) -> None:
     try:
-        context = _tls_context(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
+        context = trusting_context()
     except OSError as error:
         raise _unreached(f"SSL_CERT_FILE or SSL_CERT_DIR cannot be used ({error})") from None
-    secure = connection.stream = trio.SSLStream(
-        connection.stream, context, server_hostname=host.removesuffix("."), https_compatible=True
-    )
-    await secure.do_handshake()
-
-
-@functools.lru_cache(maxsize=1)
-def _tls_context(*settings: str | None) -> ssl.SSLContext:
-    """httpx2 reads the settings itself. Here they only decide when to build anew."""
-    import httpx2
-
-    return httpx2.create_ssl_context()
+    await connection.start_tls(context, host)
 
 
 def proxy_for(endpoint: Endpoint) -> Proxy | None:
@@ -121,8 +107,3 @@ def _is_loopback(host: str) -> bool:
 
 def _unreached(reason: str, fault: Fault = Fault.FATAL) -> ModelError:
     return ModelError(fault, f"cannot be reached: {reason}", usage=Usage())
-
-
-def _root(error: BaseException) -> BaseException:
-    inner = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
-    return _root(inner) if inner else error

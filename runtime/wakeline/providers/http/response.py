@@ -32,7 +32,7 @@ class Parser:
     def close(self) -> None:
         del self._llhttp
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: bytes | bytearray) -> None:
         """No data is the end of the connection."""
         response = self.response
         if not data:

@@ -7,9 +7,10 @@ from typing import TypeAlias
 
 import trio
 
-from wakeline.providers.http import idle, network
+from wakeline.providers.http import network
 from wakeline.providers.http.connection import Broken, Connection, head
 from wakeline.providers.http.endpoint import Endpoint
+from wakeline.providers.http.idle import idle_connections
 from wakeline.providers.http.response import Response
 from wakeline.providers.wire.failures import MAX_ERROR_BYTES, http_failure
 from wakeline_actors.model.protocol import ModelError
@@ -37,16 +38,16 @@ class Transport:
 
     async def exchange(self, path: str, body: bytes | None, receive: Receiver) -> None:
         """POST the body, or GET without one. A redirect is a failure, so that keys stay here."""
-        request = self._request(path, body)
+        request, idle = self._request(path, body), idle_connections()
         with trio.move_on_after(self._first_byte_timeout) as scope:
             reader = _Reader(scope, self._idle_timeout, self._first_byte_timeout)
-            kept = await idle.take(self._endpoint)
+            kept = idle.take(self._endpoint)
             connection = kept or await network.connect(self._endpoint, self._proxy)
             try:
                 response = await _ask(connection, request, kept_alive=kept is not None)
                 await reader.read(connection, response, receive)
             finally:
-                await idle.release(self._endpoint, connection)
+                idle.release(self._endpoint, connection)
         if reader.done:
             return
         if reader.size:
@@ -55,8 +56,8 @@ class Transport:
             silence = f"sent no reply in {self._first_byte_timeout:g} s (first_byte_timeout)"
         raise ModelError(Fault.RETRYABLE, silence)
 
-    async def aclose(self) -> None:
-        await idle.close(self._endpoint)
+    def close(self) -> None:
+        idle_connections().close(self._endpoint)
 
     @functools.cached_property
     def _proxy(self) -> network.Proxy | None:
