@@ -71,10 +71,11 @@ async def test_without_a_needed_key_nothing_is_sent(server):
 
 async def test_a_redirect_is_not_followed(server):
     async with open_server() as other:
-        server.will(plain(307, location=f"{other.url}/chat/completions"))
+        login = other.url.replace("//", "//me:hunter@2@")
+        server.will(plain(307, location=f"{login}/chat/completions?key=hunter2"))
         error = await failure(model("openai-chat:m", base_url=server.url, api_key=KEY))
     assert (error.fault, other.streams) == (Fault.FATAL, [])
-    assert other.url in str(error)
+    assert other.url in str(error) and "hunter" not in str(error)
 
 
 @pytest.mark.parametrize("padding", [0, 1970])

@@ -102,6 +102,7 @@ BAD_URLS = [
         ("extra_headers", {f"Authorization: {KEY}": ""}),
         ("extra_headers", {"x-key": f"{KEY}\r\nx: y"}),
         ("extra_headers", {"Content-Length": "1"}),
+        ("extra_headers", {"Accept-Encoding": "gzip"}),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(name, value):

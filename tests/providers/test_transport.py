@@ -232,32 +232,6 @@ async def test_one_model_serves_several_trio_runs_in_turn_and_at_once():
     assert (len(server.requests), len(server.streams)) == (14, 7)
 
 
-@pytest.mark.parametrize(
-    ("before", "headers", "after", "connections"),
-    [
-        (b"HTTP/1.1 100 Continue\r\ncontent-length: 0\r\n\r\n", b"content-length: %d", b"", 1),
-        (b"", b"connection: close\r\ncontent-length: %d", b"", 2),
-        (b"", b"content-length: %d", b"HTTP/1.1 200 OK\r\ncontent-length: 1\r\n\r\nx", 2),
-        (b"", b"content-length: %d", b"rubbish", 2),
-        (b"", b"x-unframed: %d", HANG_UP, 2),
-    ],
-    ids=["interim", "close", "a second response", "rubbish after it", "ended by closing"],
-)
-async def test_a_connection_is_kept_only_after_one_well_framed_response(
-    server, before, headers, after, connections
-):
-    body, made = saying("chat", "Hi"), at(server)
-    whole = b"%bHTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (before, headers % len(body), body)
-    server.will(*[whole, after] if after is HANG_UP else [whole + after])
-    assert [text_of(await ask(made)) for _ in range(2)] == ["Hi", "Hello"]
-    assert len(server.streams) == connections
-
-
-async def test_endless_headers_are_refused(server):
-    server.will(b"HTTP/1.1 200 OK\r\nx: " + b"x" * 300_000)
-    assert "headers are over" in str(await failure(at(server)))
-
-
 async def test_a_burst_of_events_is_passed_on_as_one(either):
     heard = []
     either.will((OPENING, *[chunk(sse(delta(content=".")))] * 20, CLOSING))

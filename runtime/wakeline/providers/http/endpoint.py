@@ -20,7 +20,7 @@ PORTS = {"http": 80, "https": 443}
 _URL_PUNCTUATION = "/%:@!$&'()*+,;=?"
 HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 _SECRET_NAME = r"(?i)auth|key|token|secret|passw|cookie|sig|^code$"
-_FRAMING_HEADERS = ("content-length", "transfer-encoding")
+_FRAMING_HEADERS = ("accept-encoding", "content-length", "transfer-encoding")
 
 
 @attrs.frozen(eq=False, repr=False, kw_only=True)

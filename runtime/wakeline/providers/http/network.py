@@ -57,7 +57,7 @@ async def _tunnel(connection: Connection, endpoint: Endpoint, proxy: Proxy) -> N
     response = await connection.ask(
         head("CONNECT", place, {"host": place} | proxy.headers) + b"\r\n"
     )
-    if response.status >= 300:
+    if not 200 <= response.status < 300:
         fault = Fault.RETRYABLE if response.status >= 500 else Fault.FATAL
         raise _unreached(f"the proxy answered {response.status}", fault)
 

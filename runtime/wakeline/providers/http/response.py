@@ -6,7 +6,9 @@ more CPU on a streamed reply than the rest of the runtime does.
 
 import httptools
 
-_MAX_HEAD_BYTES = 100_000
+_MAX_FRAMING_BYTES = 100_000
+"""In a row, with nothing of the body among them: a head, or trailers."""
+_FRAMINGS = {"content-length", "transfer-encoding"}
 
 
 class Response:
@@ -17,6 +19,8 @@ class Response:
         """Of the body, and not yet taken."""
         self.size = 0
         """The bytes that have come, framing and all."""
+        self.framing = 0
+        """Those since the last read that held some of the body."""
         self.is_whole = self.keeps_alive = False
         self.flaw = ""
         """Why no more will come."""
@@ -28,6 +32,13 @@ class Parser:
     def __init__(self) -> None:
         self.response = Response()
         self._llhttp = httptools.HttpResponseParser(self)
+        # These endanger only what passes a message on, for another parser to read differently.
+        self._llhttp.set_dangerous_leniencies(
+            lenient_headers=True,
+            lenient_chunked_length=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_spaces_after_chunk_size=True,
+        )
 
     def close(self) -> None:
         del self._llhttp
@@ -36,8 +47,7 @@ class Parser:
         """No data is the end of the connection."""
         response = self.response
         if not data:
-            is_framed = response.headers.keys() & {"content-length", "transfer-encoding"}
-            response.is_whole = bool(response.status) and not is_framed
+            response.is_whole = bool(response.status) and _FRAMINGS.isdisjoint(response.headers)
             self.fail("the connection was closed")
             return
         response.size += len(data)
@@ -45,8 +55,9 @@ class Parser:
             self._llhttp.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self.fail(f"it is not valid HTTP ({error})")
-        if not response.status and response.size > _MAX_HEAD_BYTES:
-            self.fail(f"its headers are over {_MAX_HEAD_BYTES:,} bytes")
+        response.framing = 0 if response.pieces else response.framing + len(data)
+        if response.framing > _MAX_FRAMING_BYTES:
+            self.fail(f"its headers or trailers are over {_MAX_FRAMING_BYTES:,} bytes")
 
     def fail(self, flaw: str) -> None:
         self.response.keeps_alive, self.response.flaw = False, flaw
@@ -57,12 +68,16 @@ class Parser:
         self.response.headers.clear()  # those of an interim response
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        self.response.headers[name.decode().lower()] = value.decode("latin-1")
+        if not self.response.status:  # else it is a trailer
+            self.response.headers[name.lower().decode("latin-1")] = value.strip().decode("latin-1")
 
     def on_headers_complete(self) -> None:
-        response = self.response
-        if (status := self._llhttp.get_status_code()) >= 200:
-            response.status, response.keeps_alive = status, self._llhttp.should_keep_alive()
+        response, status = self.response, self._llhttp.get_status_code()
+        if status >= 200:
+            is_ambiguous = response.headers.keys() >= _FRAMINGS
+            response.keeps_alive = self._llhttp.should_keep_alive() and not is_ambiguous
+        if status >= 200 or status == 101:  # no other response follows a change of protocol
+            response.status = status
 
     def on_body(self, data: bytes) -> None:
         self.response.pieces.append(data)

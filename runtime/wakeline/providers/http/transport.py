@@ -12,7 +12,7 @@ from wakeline.providers.http.connection import Broken, Connection, head
 from wakeline.providers.http.endpoint import Endpoint
 from wakeline.providers.http.idle import idle_connections
 from wakeline.providers.http.response import Response
-from wakeline.providers.wire.failures import MAX_ERROR_BYTES, http_failure
+from wakeline.providers.wire.failures import MAX_ERROR_BYTES, http_failure, unasked_encoding
 from wakeline_actors.model.protocol import ModelError
 from wakeline_journal.records.content import Fault, Usage
 
@@ -103,6 +103,8 @@ class _Reader:
     async def read(self, connection: Connection, response: Response, receive: Receiver) -> None:
         if response.status != 200:
             raise http_failure(response.status, response.headers, await self._excuse(connection))
+        if complaint := unasked_encoding(response.headers):
+            raise ModelError(Fault.FATAL, f"sent {complaint}")
         try:
             await self._pass_on(connection, receive)
         except Broken as error:
@@ -114,7 +116,7 @@ class _Reader:
         step, next_move = min(self._idle_timeout / 100, 1), -float("inf")
         while data := await connection.read():
             self.size += len(data)
-            if self.size > MAX_RESPONSE_BYTES:
+            if connection.response.size > MAX_RESPONSE_BYTES:
                 raise ModelError(Fault.FATAL, f"sent more than {MAX_RESPONSE_BYTES:,} bytes")
             if self.done:
                 continue

@@ -107,19 +107,29 @@ class _Complaint:
 
 def http_failure(status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
     """For a response other than 200. Header names are in lower case."""
-    complaint = _read(_parse(body))
+    complaint = _read(unasked_encoding(headers) or _parse(body))
     fault = _fault(status, complaint)
     if headers.get("x-should-retry") == "false" and status in (408, 409, 429):
         fault = Fault.FATAL
     message = complaint.message or next((it.phrase for it in HTTPStatus if it == status), "")
-    if 300 <= status < 400:
-        location = headers.get("location", "").partition("?")[0]
+    if status == 101:
+        message = "a switch to another protocol, which was not asked for; check the base URL"
+    elif 300 <= status < 400:
+        location = re.sub(r"(?<=//)[^/]*@|[?#].*", "", headers.get("location", ""))  # no secrets
         message = f"a redirect to {location!r}, which is not followed; correct the base URL"
     error = _error(fault, f"answered {status}: {message or 'no reason given'}", status, complaint)
     error.usage = None if complaint.codes & _BOTCHED_CODES else Usage()
     if (delay := _retry_after(headers)) is not None:
         error.retry_after = delay
     return error
+
+
+def unasked_encoding(headers: Mapping[str, str]) -> str | None:
+    """Words for a body that cannot be read, as every request asks for a plain one."""
+    encoding = headers.get("content-encoding", "")
+    if encoding.lower() in ("", "identity"):
+        return None
+    return f"a body with Content-Encoding {encoding!r}, which was not asked for"
 
 
 def stream_failure(payload: Json, usage: Usage | None = None) -> ModelError:
