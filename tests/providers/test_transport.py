@@ -97,13 +97,28 @@ async def test_any_models_call_closes_connections_idle_too_long(server, mock_clo
     assert len(server.streams) == 2
 
 
-async def test_a_kept_connection_closed_before_any_response_may_be_retried_at_once(server):
+async def test_a_kept_connection_closed_before_any_response_may_be_retried_at_once(
+    server, mock_clock
+):
     made = at(server)
     await ask(made)
     server.will(HANG_UP)
     error = await failure(made)
     assert (error.fault, error.retry_after, error.usage) == (Fault.RETRYABLE, 0, Usage())
     assert text_of(await ask(made)) == "Hello"
+
+
+@pytest.mark.parametrize(
+    ("sent", "seconds"), [(b"HTTP/1.1 200 OK\r\ncontent-t", 0), (b"SSH-2.0\r\n", 0), (b"", 1)]
+)
+async def test_a_kept_connection_that_fails_later_may_have_been_billed(
+    server, mock_clock, sent, seconds
+):
+    made = at(server)
+    await ask(made)
+    server.will(sent, passing(mock_clock, seconds), HANG_UP)
+    error = await failure(made)
+    assert (error.fault, error.retry_after, error.usage) == (Fault.RETRYABLE, None, None)
 
 
 @pytest.mark.parametrize(
@@ -160,6 +175,40 @@ async def test_a_slow_stream_outlives_both_deadlines_while_it_keeps_coming(serve
     server.will(OPENING, *slowly, CLOSING)
     made = at(server, first_byte_timeout=5, idle_timeout=10)
     assert text_of(await ask(made, lambda text: heard.release())) == "One... two"
+
+
+@pytest.mark.parametrize(
+    "timeouts", [{"first_byte_timeout": None}, {"idle_timeout": None}, {"idle_timeout": 7000}]
+)
+async def test_no_reply_takes_over_two_hours(server, mock_clock, timeouts):
+    heard = trio.Semaphore(0)
+    server.will(OPENING, *[passing(mock_clock, 250, heard), chunk(sse(delta(content=".")))] * 29)
+    error = await failure(at(server, **timeouts), lambda text: heard.release())
+    assert "was not done in 7200 s" in str(error)
+
+
+async def test_a_reply_that_never_starts_is_given_up_after_two_hours(server, mock_clock):
+    server.will(passing(mock_clock, 7201))
+    assert "not done in 7200 s" in str(await failure(at(server, first_byte_timeout=None)))
+
+
+async def test_an_error_whose_body_stalls_keeps_its_delay(server, mock_clock):
+    async def stall():
+        await trio.testing.wait_all_tasks_blocked(0.02)
+        mock_clock.jump(6)
+
+    server.will(plain(429, b"Wait a little", retry_after=7)[:-3], stall)
+    error = await failure(at(server, first_byte_timeout=1))
+    assert (error.fault, error.retry_after, error.usage) == (Fault.THROTTLED, 7, Usage())
+
+
+async def test_a_handshake_that_stalls_is_free(server, mock_clock):
+    server.is_hasty = True
+    server.will(passing(mock_clock, 2))
+    url = server.url.replace("http", "https")
+    error = await failure(model("openai-chat:m", base_url=url, first_byte_timeout=1))
+    assert (error.fault, error.usage) == (Fault.RETRYABLE, Usage())
+    assert "no connection within 1 s" in str(error)
 
 
 async def test_an_error_whose_body_breaks_off_is_still_classified(server):

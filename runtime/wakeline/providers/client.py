@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from wakeline.providers.dialects import APIS
+from wakeline.providers.http.deadline import Timeouts
 from wakeline.providers.http.endpoint import Endpoint
 from wakeline.providers.presets import PRESETS
 from wakeline.providers.survey import Survey, ask_server
@@ -34,8 +35,7 @@ class HttpModel:
     _endpoint: Endpoint
     concurrency: int | None
     rpm: float | None
-    _first_byte_timeout: float
-    _idle_timeout: float
+    _timeouts: Timeouts
     _transport: "Transport | None" = attrs.field(default=None, init=False)
 
     def __repr__(self) -> str:
@@ -91,9 +91,7 @@ class HttpModel:
         if self._transport is None:
             from wakeline.providers.http.transport import Transport  # slow to import
 
-            self._transport = Transport(
-                self._endpoint, self._first_byte_timeout, self._idle_timeout
-            )
+            self._transport = Transport(self._endpoint, self._timeouts)
         return self._transport
 
     def _explain(self, error: ModelError) -> str:

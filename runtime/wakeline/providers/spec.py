@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from wakeline.providers.client import HttpModel
+from wakeline.providers.http.deadline import Timeouts
 from wakeline.providers.http.endpoint import find_endpoint
 from wakeline.providers.presets import PRESETS
 from wakeline.providers.targets import Cache, Choices
@@ -77,8 +78,8 @@ def model(
         cache_minimum=cache_minimum,
     )
     target = choices.target(window, PRESETS[provider].local)
-    timeouts = first_byte_timeout or math.inf, idle_timeout or math.inf
-    return HttpModel(target, choices, endpoint, concurrency, rpm, *timeouts)
+    timeouts = Timeouts.of(first_byte_timeout, idle_timeout)
+    return HttpModel(target, choices, endpoint, concurrency, rpm, timeouts)
 
 
 def _split(spec: object) -> tuple[str, str]:

@@ -14,8 +14,6 @@ from wakeline.providers.http.tls import trusting_context
 from wakeline_actors.model.protocol import ModelError
 from wakeline_journal.records.content import Fault, Usage
 
-_CONNECT_TIMEOUT = 15.0
-
 
 class Proxy(NamedTuple):
     scheme: str
@@ -24,17 +22,17 @@ class Proxy(NamedTuple):
     headers: dict[str, str]
 
 
-async def connect(endpoint: Endpoint, proxy: Proxy | None) -> Connection:
+async def connect(endpoint: Endpoint, proxy: Proxy | None, timeout: float) -> Connection:
     """Nothing of a request has been sent if this fails, so the failure is free."""
     try:
-        with trio.move_on_after(_CONNECT_TIMEOUT):
+        with trio.move_on_after(timeout):
             return await _connect(endpoint, proxy)
     except (OSError, Broken, trio.BrokenResourceError) as error:
         if isinstance(error, ssl.SSLCertVerificationError):
             message = f"is not trusted: {error}; SSL_CERT_FILE can name a private CA"
             raise ModelError(Fault.FATAL, message, usage=Usage()) from None
         raise _unreached(reason(error), Fault.RETRYABLE) from None
-    raise _unreached(f"no connection within {_CONNECT_TIMEOUT:g} s", Fault.RETRYABLE)
+    raise _unreached(f"no connection within {timeout:g} s", Fault.RETRYABLE)
 
 
 async def _connect(endpoint: Endpoint, proxy: Proxy | None) -> Connection:

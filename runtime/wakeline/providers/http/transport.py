@@ -9,6 +9,7 @@ import trio
 
 from wakeline.providers.http import network
 from wakeline.providers.http.connection import Broken, Connection, head
+from wakeline.providers.http.deadline import Deadline, Timeouts
 from wakeline.providers.http.endpoint import Endpoint
 from wakeline.providers.http.idle import idle_connections
 from wakeline.providers.http.response import Response
@@ -22,39 +23,32 @@ Receiver: TypeAlias = Callable[[bytes], bool]
 MAX_RESPONSE_BYTES = 256_000_000
 """Streams take about 300 bytes a token, so this is twice the longest reply of any model."""
 
-_LONGEST_REPLY = 7200.0
-"""Seconds. Without it, a server that only sends keep-alives would hold a session for ever."""
-_ERROR_TIMEOUT = 5.0
-_LINGER = 0.5
-"""Seconds to wait, after the last event, for the end that lets a connection be used again."""
+_AT_ONCE = 0.25
+"""Seconds. A close that crossed the request on the wire arrives within a round trip."""
 
 
 class Transport:
-    def __init__(self, endpoint: Endpoint, first_byte_timeout: float, idle_timeout: float) -> None:
+    def __init__(self, endpoint: Endpoint, timeouts: Timeouts) -> None:
         self._endpoint = endpoint
-        self._first_byte_timeout = first_byte_timeout
-        self._idle_timeout = idle_timeout
+        self._timeouts = timeouts
         self._heads: dict[tuple[str, str], bytes] = {}
 
     async def exchange(self, path: str, body: bytes | None, receive: Receiver) -> None:
         """POST the body, or GET without one. A redirect is a failure, so that keys stay here."""
-        request, idle = self._request(path, body), idle_connections()
-        with trio.move_on_after(self._first_byte_timeout) as scope:
-            reader = _Reader(scope, self._idle_timeout, self._first_byte_timeout)
-            kept = idle.take(self._endpoint)
-            connection = kept or await network.connect(self._endpoint, self._proxy)
-            try:
-                response = await _ask(connection, request, kept_alive=kept is not None)
-                await reader.read(connection, response, receive)
-            finally:
-                idle.release(self._endpoint, connection)
-        if reader.done:
-            return
-        if reader.size:
-            silence = f"was silent for {self._idle_timeout:g} s in mid-reply (idle_timeout)"
-        else:
-            silence = f"sent no reply in {self._first_byte_timeout:g} s (first_byte_timeout)"
-        raise ModelError(Fault.RETRYABLE, silence)
+        request, timeouts = self._request(path, body), self._timeouts
+        idle, deadline = idle_connections(), Deadline(timeouts)
+        kept = idle.take(self._endpoint)
+        connection = kept or await network.connect(self._endpoint, self._proxy, timeouts.connect)
+        try:
+            with deadline.scope:
+                response = await _ask(connection, request, was_kept=kept is not None)
+                if response.status == 200:
+                    await _pass_on(connection, receive, deadline)
+            deadline.check()
+            if response.status != 200:
+                raise await _refusal(connection, timeouts.error_body)
+        finally:
+            idle.release(self._endpoint, connection)
 
     def close(self) -> None:
         idle_connections().close(self._endpoint)
@@ -79,61 +73,40 @@ class Transport:
         return head(method, target, headers)
 
 
-async def _ask(connection: Connection, request: bytes, *, kept_alive: bool) -> Response:
+async def _ask(connection: Connection, request: bytes, *, was_kept: bool) -> Response:
+    start = trio.current_time()
     try:
         return await connection.ask(request)
     except Broken as error:
-        if not kept_alive:
-            raise ModelError(Fault.RETRYABLE, f"gave no answer: {error}") from None
-        message = "closed a kept-alive connection without answering"
-        raise ModelError(Fault.RETRYABLE, message, retry_after=0, usage=Usage()) from None
+        if was_kept and not connection.response.size and trio.current_time() - start < _AT_ONCE:
+            message = "closed a kept-alive connection without answering"
+            raise ModelError(Fault.RETRYABLE, message, retry_after=0, usage=Usage()) from None
+        raise ModelError(Fault.RETRYABLE, f"gave no answer: {error}") from None
 
 
-class _Reader:
-    """Reads one response, moving the deadline of its scope while bytes keep coming."""
-
-    def __init__(self, scope: trio.CancelScope, idle_timeout: float, first_byte: float) -> None:
-        self._scope = scope
-        self._longest = max(_LONGEST_REPLY, first_byte, idle_timeout)
-        self._end = trio.current_time() + self._longest
-        self._idle_timeout = idle_timeout
-        self.size = 0
-        self.done = False
-
-    async def read(self, connection: Connection, response: Response, receive: Receiver) -> None:
-        if response.status != 200:
-            raise http_failure(response.status, response.headers, await self._excuse(connection))
-        if complaint := unasked_encoding(response.headers):
-            raise ModelError(Fault.FATAL, f"sent {complaint}")
-        try:
-            await self._pass_on(connection, receive)
-        except Broken as error:
-            if not self.done:
-                raise ModelError(Fault.RETRYABLE, f"broke off its reply: {error}") from None
-
-    async def _pass_on(self, connection: Connection, receive: Receiver) -> None:
-        # Moving a deadline costs more than decoding an event, so it moves in steps.
-        step, next_move = min(self._idle_timeout / 100, 1), -float("inf")
+async def _pass_on(connection: Connection, receive: Receiver, deadline: Deadline) -> None:
+    response = connection.response
+    if complaint := unasked_encoding(response.headers):
+        raise ModelError(Fault.FATAL, f"sent {complaint}")
+    try:
         while data := await connection.read():
-            self.size += len(data)
-            if connection.response.size > MAX_RESPONSE_BYTES:
+            if response.size > MAX_RESPONSE_BYTES:
                 raise ModelError(Fault.FATAL, f"sent more than {MAX_RESPONSE_BYTES:,} bytes")
-            if self.done:
+            if deadline.is_met:
                 continue
             if receive(data):
-                self.done = True
-                self._scope.deadline = trio.current_time() + _LINGER
-            elif (now := trio.current_time()) >= next_move:
-                if now > self._end:
-                    raise ModelError(Fault.RETRYABLE, f"was not done in {self._longest:g} s")
-                next_move = now + step
-                self._scope.deadline = next_move + self._idle_timeout
-        self.done = True
+                deadline.meet()
+            else:
+                deadline.extend()
+    except Broken as error:
+        if not deadline.is_met:
+            raise ModelError(Fault.RETRYABLE, f"broke off its reply: {error}") from None
 
-    async def _excuse(self, connection: Connection) -> bytes:
-        """The status is enough to go on, so a body that stalls or breaks changes nothing."""
-        body = bytearray()
-        with trio.move_on_after(min(_ERROR_TIMEOUT, self._idle_timeout)), suppress(Broken):
-            while len(body) <= MAX_ERROR_BYTES and (data := await connection.read()):
-                body += data
-        return bytes(body)
+
+async def _refusal(connection: Connection, timeout: float) -> ModelError:
+    """The head is enough to go on, so a body that stalls or breaks changes nothing."""
+    body = bytearray()
+    with trio.move_on_after(timeout), suppress(Broken):
+        while len(body) <= MAX_ERROR_BYTES and (data := await connection.read()):
+            body += data
+    return http_failure(connection.response.status, connection.response.headers, bytes(body))
