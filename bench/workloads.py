@@ -44,6 +44,11 @@ class Job(NamedTuple):
         return f"http://127.0.0.1:{self.port}/v1"
 
     @property
+    def home(self) -> str:
+        """Shared by one runtime's trials, so that it keeps its caches as it would for a user."""
+        return f"{self.folder}/../home"
+
+    @property
     def store(self) -> str:
         """The folder in which the runtime keeps its sessions."""
         return f"{self.folder}/store"

@@ -28,7 +28,7 @@ def confine(job: Job) -> list[str]:
     An audit hook would too, but it would slow every other audited operation, and not evenly.
     """
     os.environ.clear()
-    os.environ.update(ENVIRONMENT, HOME=job.folder)
+    os.environ.update(ENVIRONMENT, HOME=job.home)
     refused: list[str] = []
 
     def guard(owner: object, name: str, address_of: Callable[..., Any]) -> None:

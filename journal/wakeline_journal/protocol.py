@@ -1,5 +1,6 @@
 """The Journal protocol."""
 
+import sys
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from pathlib import Path
 from typing import Protocol
@@ -7,7 +8,7 @@ from typing import Protocol
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.relay import Relay
-from wakeline_journal.standing import Head, SessionInfo, Status
+from wakeline_journal.standing import Head, SessionInfo, SessionRef, Status
 from wakeline_journal.writing import (
     Appended,
     Batch,
@@ -86,25 +87,31 @@ class Journal(Protocol):
 
     async def info(self, session: str) -> SessionInfo | None: ...
 
-    async def read(self, session: str, after: int = 0, limit: int = PAGE) -> list[Entry]:
+    async def read(
+        self, session: SessionRef, after: int = 0, limit: int = PAGE, skip: Collection[str] = ()
+    ) -> list[Entry]:
         """The next entries, with their chain checked; none only at the end of the stream.
 
         It stops short of a record that cannot be read, and raises if that one comes first.
+        Records of the kinds to `skip` must be there, but are neither checked nor given.
         """
 
     async def select(
-        self, session: str, kinds: Collection[str], after: int = 0, limit: int = PAGE
+        self, session: SessionRef, kinds: Collection[str], after: int = 0, limit: int = PAGE
     ) -> list[Entry]:
         """`read`, of some kinds only. Each entry is checked, but a gap between them is not seen."""
 
-    async def inbox(self, session: str) -> list[Mail]: ...
+    async def inbox(self, session: SessionRef) -> list[Mail]: ...
 
     async def delivered(self, session: str, key: str) -> bool: ...
 
-    async def blob(self, digest: Digest) -> bytes:
-        """Raises JournalDamaged unless the bytes are there and match."""
+    async def blob(self, digest: Digest, of: SessionRef | None = None) -> bytes:
+        """Raises JournalDamaged unless the bytes are there and match.
 
-    async def snapshot(self, session: str) -> Snapshot | None: ...
+        If they went with the session that they are `of`, it raises UnknownSession instead.
+        """
+
+    async def snapshot(self, session: SessionRef) -> Snapshot | None: ...
 
     async def sessions(
         self,
@@ -146,8 +153,14 @@ class Journal(Protocol):
         """Wait until someone else may have committed since this last returned."""
 
 
-async def read_all(journal: Journal, session: str, after: int = 0) -> AsyncIterator[list[Entry]]:
-    """The rest of a stream, a page at a time."""
-    while page := await journal.read(session, after):
+async def read_all(
+    journal: Journal,
+    session: SessionRef,
+    after: int = 0,
+    until: int = sys.maxsize,
+    skip: Collection[str] = (),
+) -> AsyncIterator[list[Entry]]:
+    """The rest of a stream, or that up to the seq `until`, a page at a time."""
+    while after < until and (page := await journal.read(session, after, until - after, skip)):
         yield page
         after = page[-1].record.seq

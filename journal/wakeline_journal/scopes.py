@@ -24,3 +24,10 @@ async def open_service_nursery() -> AsyncIterator[trio.Nursery]:
         # The cancel is raised again at the next checkpoint, so the errors can go on alone.
         error = errors.exceptions[0] if len(errors.exceptions) == 1 else errors
     raise error  # outside the handler, so that the group does not become its context
+
+
+def first_of(error: BaseException) -> BaseException:
+    """The first exception in any nest of groups. One failure is often raised in several tasks."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

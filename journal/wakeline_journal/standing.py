@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import attrs
 
-from wakeline_journal.errors import SessionMismatch
+from wakeline_journal.errors import InvalidInput, SessionMismatch
 from wakeline_journal.records.calls import DecisionRequested
 from wakeline_journal.records.content import Json, Tally, Value
 
@@ -47,9 +47,19 @@ class Overview(Value, frozen=True):
     """How far each subscriber has read. This alone cannot be rebuilt from the records."""
 
 
+class Incarnation(NamedTuple):
+    """One session, and no later one that takes its id once it has been deleted."""
+
+    id: str
+    number: int
+
+
+SessionRef: TypeAlias = str | Incarnation
+"""An id alone means whichever session has it at the moment of each read."""
+
+
 class Head(NamedTuple):
     number: int
-    """Tells a session from a deleted one that had the same id."""
     seq: int
 
 
@@ -78,6 +88,16 @@ class SessionInfo:
     @property
     def status(self) -> Status:
         return Status.RUNNING if self.unread else self.overview.status
+
+    @property
+    def incarnation(self) -> Incarnation:
+        return Incarnation(self.id, self.number)
+
+    def checked_seq(self, seq: int | None) -> int:
+        """The last, if none is given."""
+        if seq is not None and not 1 <= seq <= self.seq:
+            raise InvalidInput(f"session {self.id!r} has records 1 to {self.seq}, and no {seq}")
+        return self.seq if seq is None else seq
 
     def expect(self, agents: Collection[str], context: Mapping[str, Json] | None) -> None:
         """Refuse a caller who takes the session for another agent's, or another tenant's."""

@@ -10,7 +10,7 @@ from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import SessionOpened
-from wakeline_journal.standing import Overview
+from wakeline_journal.standing import Incarnation, Overview
 
 
 @attrs.frozen
@@ -74,6 +74,10 @@ class Claim:
     """The position of the latest mail."""
     opened: Record | None = None
     """The session's only record, if the same transaction made it."""
+
+    @property
+    def incarnation(self) -> Incarnation:
+        return Incarnation(self.session, self.number)
 
     @property
     def tenure(self) -> tuple[int, int]:

@@ -26,6 +26,7 @@ from wakeline_journal.records.session import (
     RunEnded,
     RunWaiting,
 )
+from wakeline_journal.standing import Incarnation, SessionRef
 
 _RECENT = 128
 _PROGRESS = 256
@@ -75,6 +76,10 @@ class Channel:
         self._recent: list[Record] = []
         self._eager = trio.lowlevel.ParkingLot()
         self._patient = trio.lowlevel.ParkingLot()
+
+    @property
+    def ref(self) -> SessionRef:
+        return Incarnation(self.session, self.number) if self.number else self.session
 
     @property
     def is_awaited(self) -> bool:

@@ -61,9 +61,9 @@ class Listener:
 
     async def _read(self) -> list[Record]:
         try:
-            page = await self._journal.read(self.channel.session, self.seq)
+            page = await self._journal.read(self.channel.ref, self.seq)
         except UnknownSession:
-            if self.seq:
+            if self.seq or self.channel.number:
                 raise
             page = []  # it may yet be opened
         self._has_looked = not page

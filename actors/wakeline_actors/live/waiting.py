@@ -3,10 +3,10 @@
 from typing import TYPE_CHECKING
 
 from wakeline_actors.live.listener import Listener
+from wakeline_actors.model.messages import AssistantMessage
 from wakeline_journal.errors import UnknownSession
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.attempts import ModelReturned
-from wakeline_journal.records.content import Stop, Text
 from wakeline_journal.records.record import Record
 from wakeline_journal.standing import SessionInfo, Status
 
@@ -47,5 +47,4 @@ async def reply_text(journal: Journal, session: str, seq: int, known: Record | N
     if known is None or known.seq != seq:
         [(known, _, _)] = await journal.read(session, seq - 1, 1)
     assert isinstance(known, ModelReturned)
-    parts = () if known.stop is Stop.REFUSAL else known.parts
-    return "".join([part.text for part in parts if type(part) is Text])
+    return AssistantMessage.of(known).text

@@ -1,9 +1,12 @@
 """The conversation as a model sees it, in no provider's dialect."""
 
 from collections.abc import Sequence
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Self, TypeAlias
 
-from wakeline_journal.records.content import Media, Part, Text, ToolCall, Value
+from wakeline_journal.records.attempts import ModelReturned
+from wakeline_journal.records.calls import ToolReturned
+from wakeline_journal.records.content import Media, Part, Stop, Text, ToolCall, Value
+from wakeline_journal.records.session import InputReceived, Prompted
 
 PERSON = "user"
 """The one source whose input is presented as the user's own words."""
@@ -23,6 +26,12 @@ class UserMessage(Value, frozen=True, tag="user"):
     omitted: int = 0
     """Characters that a compaction has cut from the middle of the text."""
 
+    @classmethod
+    def of(cls, said: InputReceived | Prompted) -> Self:
+        if isinstance(said, Prompted):
+            return cls(said.seq, said.text, RUNTIME)
+        return cls(said.seq, said.text, said.source, said.media, said.pinned)
+
     @property
     def presented(self) -> str:
         """The text to send. It is blank only if there is media."""
@@ -39,8 +48,12 @@ class AssistantMessage(Value, frozen=True, tag="assistant"):
     seq: int
     parts: tuple[Part, ...]
     origin: str = ""
-    """The identity of the target that wrote it."""
+    """In the model's context: the identity of the target that wrote it, and in which generation."""
     generation: int = 0
+
+    @classmethod
+    def of(cls, reply: ModelReturned, origin: str = "", generation: int = 0) -> Self:
+        return cls(reply.seq, () if reply.stop is Stop.REFUSAL else reply.parts, origin, generation)
 
     @property
     def text(self) -> str:
@@ -64,6 +77,12 @@ class ToolMessage(Value, frozen=True):
     media: tuple[Media, ...] = ()
     pinned: bool = False
     omitted: int = 0
+
+    @classmethod
+    def of(cls, result: ToolReturned, tool: str) -> Self:
+        return cls(
+            result.seq, result.call, tool, result.text, result.error, result.media, result.pinned
+        )
 
 
 class Results(Value, frozen=True, tag="results"):

@@ -18,7 +18,6 @@ from wakeline_actors.session.blueprint import Blueprint, read_preamble
 from wakeline_actors.session.state import SessionState
 from wakeline_actors.supervisor.gate import Gate
 from wakeline_actors.supervisor.health import Counters
-from wakeline_journal.errors import OwnershipLost
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.content import Json
 from wakeline_journal.records.definition import Definition
@@ -110,10 +109,9 @@ class Activation:
         """At least one record, given that one has been appended after `seq`."""
         if self.log.durable <= seq:
             await self.log.commit()
-        found = self.channel.after(seq) or [e.record for e in await self.journal.read(self.id, seq)]
-        if not found:
-            raise OwnershipLost(f"session {self.id!r} has been deleted")
-        return found
+        if found := self.channel.after(seq):
+            return found
+        return [entry.record for entry in await self.journal.read(self.claim.incarnation, seq)]
 
     def variables_of(self, delivery: str) -> contextvars.Context:
         """Its sender's context variables, if they are known here. Never another caller's."""

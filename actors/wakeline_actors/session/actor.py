@@ -3,6 +3,7 @@
 Recovery is this same loop, started on a longer journal.
 """
 
+import contextlib
 import functools
 from collections.abc import Awaitable, Callable, Sequence
 from typing import assert_never
@@ -58,8 +59,7 @@ class SessionActor:
     ) -> None:
         self.session = Activation(services, blueprint, claim, memory, channel, self)
         self._subscriptions = Subscriptions(self.session, subscriptions)
-        self._mailbox = Mailbox(self.session, self._interrupt)
-        self._work: trio.CancelScope | None = None
+        self._mailbox = Mailbox(self.session)
         self._route: Route | None = None
         self._defined_run = 0
         self._has_place = True
@@ -67,14 +67,15 @@ class SessionActor:
 
     async def run(self) -> None:
         """Work until there is nothing to do, or until told to stop."""
-        async with open_service_nursery() as self.session.nursery:
-            try:
-                self._subscriptions.resume()
-                await self._mailbox.take_first()
-                while self._listening:
-                    await self._turn()
-            finally:
-                self._listening = False
+        with contextlib.closing(self.session.log):
+            async with open_service_nursery() as self.session.nursery:
+                try:
+                    self._subscriptions.resume()
+                    await self._mailbox.take_first()
+                    while self._listening:
+                        await self._turn()
+                finally:
+                    self._listening = False
 
     def ring(self) -> bool:
         """There may be mail. False if this actor will not be the one to read it."""
@@ -135,13 +136,8 @@ class SessionActor:
 
     async def _interruptibly(self, work: Callable[[], Awaitable[None]]) -> None:
         """A cancel cuts the work off where it stands. `decide` then sees what it left."""
-        with trio.CancelScope() as self._work:
+        with trio.CancelScope() as self._mailbox.work:
             await work()
-        self._work = None
-
-    def _interrupt(self) -> None:
-        if self._work:
-            self._work.cancel()
 
     async def _define(self) -> None:
         run = self.session.state.run

@@ -9,7 +9,7 @@ import trio
 from wakeline_actors.session.fold import apply
 from wakeline_actors.session.loading import overview, take_snapshot
 from wakeline_actors.session.state import SessionState
-from wakeline_journal.errors import JournalDamaged, OwnershipLost
+from wakeline_journal.errors import OwnershipLost
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.codec import Entry
@@ -84,14 +84,7 @@ class Appender:
 
     async def blob(self, digest: Digest) -> bytes:
         await self.commit()
-        try:
-            return await self._journal.blob(digest)
-        except JournalDamaged:
-            info = await self._journal.info(self._claim.session)
-            if info is None or info.number != self._claim.number:
-                self._closed = OwnershipLost(f"session {self._claim.session!r} has been deleted")
-                raise self._closed from None
-            raise
+        return await self._journal.blob(digest, self._claim.incarnation)
 
     async def commit(self) -> None:
         """Return once everything appended so far is on disk."""
@@ -114,8 +107,16 @@ class Appender:
             await self._turn.park()
         appended = await self._write(release=True, due=due)
         if appended.released:
-            self._closed = OwnershipLost(f"session {self._claim.session!r} has been released")
+            self._closed = self._ended()
         return appended.released
+
+    def close(self) -> None:
+        """Without its watcher, a session is freed at once, and not left to the cycle collector."""
+        self._closed = self._closed or self._ended()
+        del self._watcher
+
+    def _ended(self) -> OwnershipLost:
+        return OwnershipLost(f"session {self._claim.session!r} has been released")
 
     async def _write(self, *, release: bool = False, due: float | None = None) -> Appended:
         if self._closed:

@@ -1,15 +1,14 @@
 """Two ways out of a bad history, neither of which needs a model: fork it, or hide one item."""
 
-import contextlib
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 
 from wakeline_actors.session.blueprint import NONCE_CHARS
 from wakeline_actors.session.loading import load
 from wakeline_actors.session.scribe import Delivered, Scribe, open_new_session
 from wakeline_actors.session.state import Stage
-from wakeline_journal.errors import InvalidInput, JournalDamaged, OwnershipLost, UnknownSession
-from wakeline_journal.protocol import Journal
+from wakeline_journal.errors import InvalidInput, OwnershipLost
+from wakeline_journal.protocol import Journal, read_all
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.calls import ToolReturned
 from wakeline_journal.records.compaction import Summarized
@@ -22,7 +21,7 @@ from wakeline_journal.records.session import (
     RunEnded,
     RunWaiting,
 )
-from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.standing import Incarnation, SessionInfo, Status
 from wakeline_journal.writing import Draft
 
 NOT_RUN = "This call was not run in this branch; the parent may have run it."
@@ -44,46 +43,29 @@ async def fork(
 
     One that is `replacing` its parent gets its senders' retries, and so keeps the delivery ids.
     """
-    if not 1 <= at <= parent.seq:
-        raise InvalidInput(f"session {parent.id!r} has records 1 to {parent.seq}, and no {at}")
+    parent.checked_seq(at)
     async with open_new_session(journal, session, Draft(agent, parent.context, now)) as scribe:
-        async with _unless_deleted(journal, parent):
-            delivered = await _copy(journal, parent.id, at, scribe, progress)
+        delivered = await _copy(journal, parent.incarnation, at, scribe, progress)
         branch_off(scribe, parent.id, agent, now, LOST if replacing else NOT_RUN)
         for record in delivered if replacing else ():
             scribe.remember(record)
 
 
 async def _copy(
-    journal: Journal, parent: str, at: int, scribe: Scribe, progress: Callable[[int], None]
+    journal: Journal, parent: Incarnation, at: int, scribe: Scribe, progress: Callable[[int], None]
 ) -> Delivered:
     state, kept, delivered = scribe.state, set[Digest](), Delivered()
-    while state.seq < at and (page := await journal.read(parent, state.seq, at - state.seq)):
+    async for page in read_all(journal, parent, until=at):
         for entry in page:
             scribe.copy(entry)
             delivered.take(entry.record)
             for digest in set(entry.record.blobs()) - kept:
-                scribe.keep({digest: await journal.blob(digest)})
+                scribe.keep({digest: await journal.blob(digest, parent)})
                 kept.add(digest)
                 await scribe.pace()
         await scribe.pace()
         progress(state.seq)
     return delivered
-
-
-@contextlib.asynccontextmanager
-async def _unless_deleted(journal: Journal, session: SessionInfo) -> AsyncIterator[None]:
-    """A session that is deleted as it is read would seem damaged, or go on as its namesake."""
-    damage = None
-    try:
-        yield
-    except JournalDamaged as error:
-        damage = error
-    info = await journal.info(session.id)
-    if info is None or info.number != session.number:
-        raise UnknownSession(session.id)
-    if damage:
-        raise damage
 
 
 def branch_off(scribe: Scribe, parent: str, agent: str, now: float, why: str = NOT_RUN) -> None:
@@ -98,7 +80,7 @@ def branch_off(scribe: Scribe, parent: str, agent: str, now: float, why: str = N
 
 
 async def check_hideable(journal: Journal, info: SessionInfo, seq: int) -> None:
-    found = await journal.read(info.id, seq - 1, 1) if 1 <= seq <= info.seq else []
+    found = await journal.read(info.incarnation, seq - 1, 1) if 1 <= seq <= info.seq else []
     match record := found[0].record if found else None:
         case InputReceived() | ToolReturned() | Summarized() | ModelReturned(purpose="reply"):
             return
@@ -116,7 +98,7 @@ async def hide_now(journal: Journal, info: SessionInfo, seq: int, now: float) ->
         return False
     released = False
     try:
-        scribe = Scribe(journal, claim, await load(journal, info.id), info.id)
+        scribe = Scribe(journal, claim, await load(journal, claim.incarnation), info.id)
         if seq not in scribe.state.hidden:
             scribe.write(Hidden(seq), now)
             if claim.overview.status is Status.WAITING:

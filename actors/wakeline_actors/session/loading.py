@@ -10,7 +10,7 @@ from wakeline_journal.protocol import Journal, read_all
 from wakeline_journal.records import codec
 from wakeline_journal.records.content import Tally
 from wakeline_journal.records.record import Record
-from wakeline_journal.standing import Overview, Status
+from wakeline_journal.standing import Incarnation, Overview, Status
 from wakeline_journal.writing import Snapshot
 
 EVERYONE = ""
@@ -18,12 +18,12 @@ EVERYONE = ""
 _NOTHING = Tally()
 
 
-async def load(journal: Journal, session: str) -> SessionState:
+async def load(journal: Journal, session: Incarnation) -> SessionState:
     """The state after the last record. It reads from the last snapshot on."""
     state = _restore(await journal.snapshot(session))
     async for page in read_all(journal, session, state.seq):
         for entry in page:
-            apply_stored(state, entry.record, session)
+            apply_stored(state, entry.record, session.id)
     return state
 
 

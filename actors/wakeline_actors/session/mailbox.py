@@ -1,8 +1,7 @@
 """Drains a session's inbox into its stream, in the order of delivery."""
 
-from collections.abc import Callable
-
 import msgspec
+import trio
 
 from wakeline_actors.callbacks import adopt
 from wakeline_actors.session.activation import Activation
@@ -14,10 +13,11 @@ from wakeline_journal.writing import Mail
 
 
 class Mailbox:
-    def __init__(self, session: Activation, on_cancel: Callable[[], None]) -> None:
+    def __init__(self, session: Activation) -> None:
         self.reading = True
         self._session = session
-        self._on_cancel = on_cancel
+        self.work: trio.CancelScope | None = None
+        """What the actor is doing, or last did. A cancel of its run cuts that off."""
         self.taken = session.claim.mailed
         self._rung = False
 
@@ -41,14 +41,18 @@ class Mailbox:
         for item in mail:
             session.log.append(await self._admit(item.record), mail=item.key)
             self.taken = max(self.taken, item.position)
-            if session.state.run and session.state.run.opener in session.state.cancels:
-                self._on_cancel()
+            if (
+                self.work
+                and session.state.run
+                and session.state.run.opener in session.state.cancels
+            ):
+                self.work.cancel()
 
     async def _read(self) -> None:
         session = self._session
         while self._rung:
             self._rung = False
-            inbox = await session.journal.inbox(session.id)
+            inbox = await session.journal.inbox(session.claim.incarnation)
             await self._take([item for item in inbox if item.position > self.taken])
         self.reading = False
         session.stir()

@@ -1,6 +1,7 @@
 """Binds a session's journalled calls to the tools of the agent as it is today."""
 
 import copy
+import functools
 
 from wakeline_actors.compactor.budget import ASSUMED_WINDOW, policy_of, window_of
 from wakeline_actors.session.activation import Activation
@@ -24,7 +25,12 @@ async def find_tool(session: Activation, name: str) -> Tool:
         await session.blueprint.list_toolset(spec.toolset)
     tool = session.blueprint.tools.get(name)
     if tool is None and name == RECALL.name and session.blueprint.recall:
-        tool = Recall(session.journal, result_cap(session), lambda r: _is_visible(session, r))
+        tool = Recall(
+            session.journal,
+            session.claim.incarnation,
+            result_cap(session),
+            functools.partial(_is_visible, session),
+        )
     if tool is None:
         raise ToolError(f"The tool {name!r} has been removed. The call was not run.")
     if tool.spec.schema is not spec.schema and tool.spec.schema != spec.schema:

@@ -30,7 +30,7 @@ class Shelf:
         if claim.opened:
             apply(state := SessionState(), claim.opened)
         else:
-            state = await load(self._journal, claim.session)
+            state = await load(self._journal, claim.incarnation)
         if state.seq != claim.seq:
             raise OwnershipLost(f"session {claim.session!r} was claimed again while it loaded")
         return Memory(state)

@@ -28,6 +28,7 @@ from wakeline_journal.errors import (
     WakelineError,
 )
 from wakeline_journal.records.attempts import Breaker
+from wakeline_journal.scopes import first_of
 from wakeline_journal.writing import Claim, Delivery, Receipt
 
 log = logging.getLogger("wakeline")
@@ -181,7 +182,7 @@ class Supervisor:
         try:
             await (self._activate(host, channel) if host.wanted else self._abandon(host, session))
         except Exception as error:
-            await self._recover(host, channel, _first(error))
+            await self._recover(host, channel, first_of(error))
 
     async def _activate(self, host: _Host, channel: Channel) -> None:
         await self.places.wait_for(channel.session)
@@ -226,7 +227,7 @@ class Supervisor:
             host.doubtful = True
             await trio.sleep(0.25)
 
-    async def _recover(self, host: _Host, channel: Channel, error: Exception) -> None:
+    async def _recover(self, host: _Host, channel: Channel, error: BaseException) -> None:
         session, host.doubtful = channel.session, True
         if isinstance(error, OwnershipLost | RuntimeClosed):
             return None
@@ -251,10 +252,3 @@ class Supervisor:
 
     def _not_before(self, session: str) -> float:
         return self.failing[session][1] if session in self.failing else float("-inf")
-
-
-def _first(error: Exception) -> Exception:
-    """One failed commit is raised in every task that waited for it."""
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
-    return error

@@ -16,6 +16,7 @@ from wakeline_journal.records.content import Json, Text, ToolCall
 from wakeline_journal.records.definition import ToolSpec
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import InputReceived
+from wakeline_journal.standing import Incarnation
 
 RECALL = ToolSpec(
     "recall",
@@ -49,8 +50,11 @@ class Recall:
     pinned = approval = False
     timeout = None
 
-    def __init__(self, journal: Journal, cap: int, visible: Callable[[Record], bool]) -> None:
+    def __init__(
+        self, journal: Journal, session: Incarnation, cap: int, visible: Callable[[Record], bool]
+    ) -> None:
         self._journal = journal
+        self._session = session
         self._page = max(cap - _FRAME, _FRAME)
         self._visible = visible
 
@@ -66,7 +70,7 @@ class Recall:
         raise ToolError("Give a query to search for, or a record to read.")
 
     async def _read(self, seq: int, offset: int, context: ToolContext) -> ToolOutput:
-        found = await self._journal.read(context.session, seq - 1, 1)
+        found = await self._journal.read(self._session, seq - 1, 1)
         who, text = await self._said(found[0].record) if found else ("", "")
         if not text:
             raise ToolError(f"Record {seq} holds no message or result. Search with a query.")
@@ -81,7 +85,7 @@ class Recall:
         hits: list[str] = []
         own_calls: set[int] = set()
         budget, room = _MAX_CHARS, self._page
-        async for page in read_all(self._journal, context.session, first - 1):
+        async for page in read_all(self._journal, self._session, first - 1):
             for record, _, _ in page:
                 if isinstance(record, ModelReturned):
                     own_calls |= {p.id for p in record.parts if _is_call(p, RECALL.name)}
@@ -105,7 +109,9 @@ class Recall:
             case InputReceived() if self._visible(record):
                 return f"message from {record.source}", record.text
             case ToolReturned() if self._visible(record):
-                whole = await self._journal.blob(record.whole) if record.whole else None
+                whole = (
+                    await self._journal.blob(record.whole, self._session) if record.whole else None
+                )
                 return "tool result", whole.decode() if whole else record.text
             case ModelReturned(purpose="reply") if self._visible(record):
                 lines = [

@@ -12,7 +12,7 @@ from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.relay import Relay
 from wakeline_journal.scopes import open_service_nursery
-from wakeline_journal.standing import Head, SessionInfo, Status
+from wakeline_journal.standing import Head, SessionInfo, SessionRef, Status
 from wakeline_journal.storage import reads, removal
 from wakeline_journal.storage.database import Database
 from wakeline_journal.storage.writer import Offload, Writer
@@ -86,24 +86,26 @@ class SqlJournal:
     async def info(self, session: str) -> SessionInfo | None:
         return await self._query(reads.info, self._database, session)
 
-    async def read(self, session: str, after: int = 0, limit: int = PAGE) -> list[Entry]:
-        return await self._query(reads.entries, session, after, min(limit, PAGE))
+    async def read(
+        self, session: SessionRef, after: int = 0, limit: int = PAGE, skip: Collection[str] = ()
+    ) -> list[Entry]:
+        return await self._query(reads.entries, session, after, min(limit, PAGE), skip)
 
     async def select(
-        self, session: str, kinds: Collection[str], after: int = 0, limit: int = PAGE
+        self, session: SessionRef, kinds: Collection[str], after: int = 0, limit: int = PAGE
     ) -> list[Entry]:
         return await self._query(reads.of_kinds, session, list(kinds), after, min(limit, PAGE))
 
-    async def inbox(self, session: str) -> list[Mail]:
+    async def inbox(self, session: SessionRef) -> list[Mail]:
         return await self._query(reads.inbox, session)
 
     async def delivered(self, session: str, key: str) -> bool:
         return await self._query(reads.delivered, session, key)
 
-    async def blob(self, digest: Digest) -> bytes:
-        return await self._query(reads.blob, digest)
+    async def blob(self, digest: Digest, of: SessionRef | None = None) -> bytes:
+        return await self._query(reads.blob, digest, of)
 
-    async def snapshot(self, session: str) -> Snapshot | None:
+    async def snapshot(self, session: SessionRef) -> Snapshot | None:
         return await self._query(reads.snapshot, session)
 
     async def sessions(

@@ -1,5 +1,6 @@
 """The queries of a journal, each inside one consistent view."""
 
+import itertools
 import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
@@ -10,7 +11,7 @@ from wakeline_journal.errors import JournalDamaged, UnknownSession, UnsupportedF
 from wakeline_journal.records import codec
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest, Json
-from wakeline_journal.standing import Head, SessionInfo, Status
+from wakeline_journal.standing import Head, SessionInfo, SessionRef, Status
 from wakeline_journal.storage import rows
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.rows import Row
@@ -21,10 +22,11 @@ _FETCH = 256
 _UNLED = "(parent IS NULL OR (unread = 0 AND status NOT IN ('running', 'waiting')))"
 
 
-def _row(sql: Sql, session: str) -> Row:
-    if row := rows.find(sql, session):
+def _row(sql: Sql, session: SessionRef) -> Row:
+    id, number = (session, None) if isinstance(session, str) else session
+    if (row := rows.find(sql, id)) and number in (None, row.number):
         return row
-    raise UnknownSession(session)
+    raise UnknownSession(id)
 
 
 def info(sql: Sql, database: Database, session: str) -> SessionInfo | None:
@@ -32,28 +34,32 @@ def info(sql: Sql, database: Database, session: str) -> SessionInfo | None:
     return row.info(owned=row.is_held(sql, database)) if row else None
 
 
-def entries(sql: Sql, session: str, after: int, limit: int) -> list[Entry]:
-    row = _row(sql, session)
+def entries(
+    sql: Sql, session: SessionRef, after: int, limit: int, skip: Collection[str]
+) -> list[Entry]:
+    row, size = _row(sql, session), 0
+    last = row.seq if skip else min(after + limit, row.seq)
     page: list[Entry] = []
     try:
-        _fill(page, sql, row, after, min(after + limit, row.seq))
+        for entry in itertools.islice(_chained(sql, row, after, last, _starts(skip)), limit):
+            page.append(entry)
+            if (size := size + len(entry.body)) > _PAGE_BYTES:
+                break
     except (JournalDamaged, UnsupportedFormat):
         if not page:
             raise
     return page
 
 
-def _fill(page: list[Entry], sql: Sql, row: Row, after: int, last: int) -> None:
-    previous, expected, size = codec.GENESIS, after + 1, 0
+def _chained(sql: Sql, row: Row, after: int, last: int, skip: tuple[bytes, ...]) -> Iterator[Entry]:
+    previous, expected = codec.GENESIS, after + 1
     for seq, stored_hash, body in _stored(sql, row, after, last):
         if seq == expected:
             if not isinstance(body, bytes):
                 raise codec.damaged(row.id, seq, "it is not stored as bytes")
-            page.append(codec.unseal(row.id, seq, body, stored_hash, previous))
+            if not body.startswith(skip):
+                yield codec.unseal(row.id, seq, body, stored_hash, previous)
             expected += 1
-            size += len(body)
-            if size > _PAGE_BYTES:
-                return
         elif seq != after:
             break
         previous = stored_hash
@@ -71,22 +77,29 @@ def _stored(sql: Sql, row: Row, first: int, last: int) -> Iterator[Any]:
         )
 
 
-def of_kinds(sql: Sql, session: str, kinds: list[str], after: int, limit: int) -> list[Entry]:
-    starts = [b'{"kind":"%s"' % kind.encode() for kind in kinds]
+def of_kinds(
+    sql: Sql, session: SessionRef, kinds: list[str], after: int, limit: int
+) -> list[Entry]:
+    row, starts = _row(sql, session), _starts(kinds)
     tests = " OR ".join(f"substr(body, 1, {len(start)}) = ?" for start in starts) or "1 = 0"
     found = sql.execute(
         "SELECT seq, hash, body,"
         " (SELECT hash FROM records WHERE session = this.session AND seq = this.seq - 1)"
         f" FROM records this WHERE session = ? AND seq > ? AND ({tests}) ORDER BY seq LIMIT ?",
-        (_row(sql, session).number, after, *starts, limit),
+        (row.number, after, *starts, limit),
     )
     return [
-        codec.unseal(session, seq, body, stored_hash, previous or codec.GENESIS)
+        codec.unseal(row.id, seq, body, stored_hash, previous or codec.GENESIS)
         for seq, stored_hash, body, previous in found
     ]
 
 
-def inbox(sql: Sql, session: str) -> list[Mail]:
+def _starts(kinds: Collection[str]) -> tuple[bytes, ...]:
+    """How the records of these kinds begin."""
+    return tuple(b'{"kind":"%s"' % kind.encode() for kind in kinds)
+
+
+def inbox(sql: Sql, session: SessionRef) -> list[Mail]:
     return rows.unread_mail(sql, _row(sql, session))
 
 
@@ -95,15 +108,17 @@ def delivered(sql: Sql, session: str, key: str) -> bool:
     return bool(list(sql.execute(statement, (_row(sql, session).number, key))))
 
 
-def blob(sql: Sql, digest: Digest) -> bytes:
+def blob(sql: Sql, digest: Digest, of: SessionRef | None) -> bytes:
     found = list(sql.execute("SELECT data FROM blobs WHERE digest = ?", (bytes.fromhex(digest),)))
     data = found[0][0] if found else None
+    if of and not found:
+        _row(sql, of)
     if not isinstance(data, bytes) or codec.digest(data) != digest:
         raise JournalDamaged(f"blob {digest} is {'damaged' if found else 'missing'}")
     return data
 
 
-def snapshot(sql: Sql, session: str) -> Snapshot | None:
+def snapshot(sql: Sql, session: SessionRef) -> Snapshot | None:
     number = _row(sql, session).number
     found = sql.execute("SELECT seq, hash, body FROM snapshots WHERE session = ?", (number,))
     for seq, stored_hash, body in list(found):

@@ -33,12 +33,11 @@ class Address:
         info.expect(self._agents(runnable), self.context)
         return info
 
-    async def exists(self) -> bool:
+    async def find(self) -> SessionInfo | None:
         try:
-            await self.info()
+            return await self.info()
         except UnknownSession:
-            return False
-        return True
+            return None
 
     async def has_had(self, letter: Letter) -> bool:
         return await self._supervisor.journal.delivered(self.session, key_of(letter.record) or "")

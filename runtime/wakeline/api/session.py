@@ -2,7 +2,6 @@
 
 import functools
 import secrets
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, Literal
 
@@ -25,6 +24,7 @@ from wakeline_journal.errors import (
     InvalidInput,
     SessionMismatch,
 )
+from wakeline_journal.protocol import read_all
 from wakeline_journal.records.calls import Decision, Need
 from wakeline_journal.records.compaction import CompactionRequested, Trigger
 from wakeline_journal.records.content import Json
@@ -156,7 +156,7 @@ class Session(Generic[Output]):
         """What `run` gives, for the message with this delivery id. It may be yet to be sent."""
         channel, now = self._supervisor.channel(self.id), self._clock()
         checked_name("a delivery id", id)
-        if not await self._address.exists():
+        if not await self._address.find():
             await opened(Listener(self._journal, channel, 0))
         info = await self._address.info(runnable=True)
         sent = await self._was_sent(id)
@@ -270,27 +270,27 @@ class Session(Generic[Output]):
     @crossing
     async def messages(self) -> list[Said]:
         """The whole conversation, with what has since left the model's context."""
-        return await read_history(self._journal, self.id) if await self._address.exists() else []
+        info = await self._address.find()
+        return await read_history(self._journal, info.incarnation) if info else []
 
     @crossing
     async def records(self, after: int = 0, limit: int | None = None) -> list[Record]:
-        records: list[Record] = []
         if after < 0 or (limit is not None and limit < 1):
             raise InvalidInput(f"after must be 0 or more, and limit above 0; got {after}, {limit}")
-        wanted = sys.maxsize if limit is None else limit
-        if await self._address.exists():
-            while page := await self._journal.read(self.id, after, wanted - len(records)):
-                records += [entry.record for entry in page]
-                after = records[-1].seq
-        return records
+        if (info := await self._address.find()) is None:
+            return []
+        until = info.seq if limit is None else min(after + limit, info.seq)
+        pages = read_all(self._journal, info.incarnation, after, until)
+        return [entry.record async for page in pages for entry in page]
 
     def follow(self, after: int = 0) -> Follower:
         """Every record after `after`, with live text and progress, for as long as it is read."""
         since = self._clock()
 
         async def listen() -> LiveListener:
-            await self._address.exists()
-            return LiveListener(self._journal, self._supervisor.channel(self.id), after, since)
+            info = await self._address.find()
+            channel = self._supervisor.channel(self.id, info.number if info else 0)
+            return LiveListener(self._journal, channel, after, since)
 
         if after < 0:
             raise InvalidInput(f"after must be 0 or more; got {after}")

@@ -122,7 +122,7 @@ async def opened(listener: Listener) -> None:
 async def before_delivery(journal: Journal, info: SessionInfo, id: str) -> int:
     """A seq below that of a delivery's record, which may still be in the inbox."""
     after = 0
-    while page := await journal.select(info.id, _DELIVERED, after):
+    while page := await journal.select(info.incarnation, _DELIVERED, after):
         for record, _, _ in page:
             if isinstance(record, _Delivered) and record.id == id:
                 return record.seq - 1

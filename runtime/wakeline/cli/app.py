@@ -9,6 +9,7 @@ from cyclopts import App, CycloptsError, Group, Parameter
 from wakeline.cli import terminal
 from wakeline.cli.exits import Exit
 from wakeline_journal.errors import StorageFailed, WakelineError
+from wakeline_journal.scopes import first_of
 
 # Each is a function in `wakeline.cli.commands`, imported only when it is the one to run.
 _COMMANDS = {
@@ -74,7 +75,7 @@ def _run(arguments: list[str]) -> int:
         terminal.complain(_masked(message, arguments))
         return Exit.USAGE
     except BaseException as raised:
-        terminal.complain(_masked(_explain(_first(raised)), arguments))
+        terminal.complain(_masked(_explain(first_of(raised)), arguments))
         return Exit.ERROR
 
 
@@ -103,12 +104,6 @@ def _masked(message: str, arguments: list[str]) -> str:
             for form in value, repr(value)[1:-1], os.path.normpath(value):
                 message = message.replace(form, masked)
     return message
-
-
-def _first(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error
 
 
 def _command_of(error: CycloptsError) -> str:

@@ -18,7 +18,7 @@ async def resume_command(
     root = info.context.get(workspace.CONTEXT_KEY)
     if info.agent != workspace.NAME or not isinstance(root, str):
         return None
-    definition = (await load(journal, info.id)).definition
+    definition = (await load(journal, info.incarnation)).definition
     if definition is None or (target := definition.targets[0]).provider not in PRESETS:
         return None
     flags: list[Flag] = [("--model", target.label)]

@@ -10,7 +10,7 @@ from wakeline import providers
 from wakeline.api.opening import Location
 from wakeline.debugging.simulating import Scenario, Simulation
 from wakeline.debugging.walking import Progress, Walk, unwatched
-from wakeline.pricing import Catalog, library, read_price_file
+from wakeline.pricing import Catalog, listing_of, read_price_file
 from wakeline.reports.reading import REPLY_PAGE, find, select
 from wakeline_actors.compactor.strategies import Compaction, SlidingWindow, TokenBudget
 from wakeline_actors.meter.costs import reckon
@@ -82,7 +82,7 @@ async def what_if(
     target = None if model is None else _target(model, window)
     policy = await _policy(journal, session, compaction, target, catalog)
     scenario = Scenario(target, window, policy, compaction is not None)
-    walk, books = Walk(journal, session, info.seq, progress), _Books(catalog)
+    walk, books = Walk(journal, info, info.seq, progress), _Books(catalog)
     simulations: list[Simulation] = []
     if scenario != Scenario():
         chars = await _summary_chars(journal, session)
@@ -124,7 +124,7 @@ def compaction_named(name: str) -> Compaction | None:
 
 def _target(model: str | Model, window: int | None) -> Target:
     target = (providers.model(model, window=window) if isinstance(model, str) else model).target
-    return msgspec.structs.replace(target, window=target.window or library.listed_window(target))
+    return msgspec.structs.replace(target, window=target.window or listing_of(target).window)
 
 
 async def _policy(
@@ -140,7 +140,9 @@ async def _policy(
         raise InvalidInput("an estimate cannot give the summaries a model of their own")
     if compaction.when != "cheapest":
         return compaction.policy(None)
-    if target is None and (definition := (await load(journal, session)).definition):
+    if target is None and (
+        definition := (await load(journal, (await find(journal, session)).incarnation)).definition
+    ):
         target = definition.targets[0]
     price = target and catalog.price(target, time.time())
     if not (price and (rates := price.tiers[0]).cache_read):

@@ -16,7 +16,7 @@ from wakeline.api.opening import open_on_trio
 from wakeline.api.runtime import Runtime
 from wakeline.debugging.diverging import IGNORABLE, Comparison, Divergence
 from wakeline.debugging.understudy import Understudy
-from wakeline.debugging.walking import Progress, Walk, checked_seq, unwatched
+from wakeline.debugging.walking import Progress, Walk, unwatched
 from wakeline.reports.reading import find
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_actors.tools.subagent import Subagent
@@ -99,7 +99,7 @@ class _Company:
         self, session: str, role: str, until: int | None = None, progress: Progress = unwatched
     ) -> Divergence | None:
         info = await find(self.journal, session)
-        walk = Walk(self.journal, session, checked_seq(info, until), progress)
+        walk = Walk(self.journal, info, until, progress)
         services, blueprint = self.supervisor.services, self.supervisor.blueprints[role]
         today = Understudy(self.journal, session, walk.state, services, blueprint)
         self.comparisons.append(comparison := Comparison(today, self.real, self.ignore))

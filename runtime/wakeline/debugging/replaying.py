@@ -5,7 +5,7 @@ import collections
 import attrs
 
 from wakeline.debugging.requests import Fidelity, Rebuilder, Rebuilt
-from wakeline.debugging.walking import Progress, Walk, checked_seq, unwatched
+from wakeline.debugging.walking import Progress, Walk, unwatched
 from wakeline.reports.reading import find
 from wakeline_actors.session.state import SessionState
 from wakeline_journal.protocol import Journal
@@ -31,7 +31,7 @@ async def replay(
     journal: Journal, session: str, until: int | None = None, *, progress: Progress = unwatched
 ) -> Replay:
     """It calls no model and no tool, and takes time in proportion to the session."""
-    walk = Walk(journal, session, checked_seq(await find(journal, session), until), progress)
+    walk = Walk(journal, await find(journal, session), until, progress)
     rebuilder, counts = Rebuilder(journal, session, bodies=False), collections.Counter[Fidelity]()
     firsts: dict[Fidelity, Rebuilt] = {}
     async for record in walk:

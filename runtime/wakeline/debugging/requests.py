@@ -6,21 +6,19 @@ from typing import assert_never
 
 import attrs
 
-from wakeline.debugging.walking import Walk, checked_seq
+from wakeline.debugging.walking import Walk
 from wakeline.providers import DIALECTS
-from wakeline.reports.reading import find
+from wakeline.reports.reading import attempt_at, find
 from wakeline_actors.model.protocol import Preamble
 from wakeline_actors.model.requests import Body, Transcript
 from wakeline_actors.session.blueprint import read_preamble
 from wakeline_actors.session.effects.attempts import Ask, encode_request
 from wakeline_actors.session.state import SessionState
-from wakeline_journal.errors import InvalidInput, WakelineError
+from wakeline_journal.errors import WakelineError
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
-from wakeline_journal.records.accounts import Rent, Shape
-from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
+from wakeline_journal.records.attempts import ModelCalled
 from wakeline_journal.records.content import Digest
-from wakeline_journal.standing import SessionInfo
 
 
 class Fidelity(StrEnum):
@@ -90,26 +88,12 @@ async def rebuild_request(journal: Journal, session: str, seq: int) -> Rebuilt:
 async def rebuild_requests(journal: Journal, session: str, seqs: Collection[int]) -> list[Rebuilt]:
     """In the order given, from one reading of the session."""
     info, found = await find(journal, session), {}
-    attempts = [await _attempt_of(journal, info, seq) for seq in seqs]
-    walk, rebuilder = Walk(journal, session, max(attempts, default=0)), Rebuilder(journal, session)
+    attempts = [await attempt_at(journal, info, seq) for seq in seqs]
+    walk, rebuilder = Walk(journal, info, max(attempts, default=1)), Rebuilder(journal, session)
     async for record in walk:
         if record.seq in attempts and isinstance(record, ModelCalled):
             found[record.seq] = await rebuilder.rebuild(walk.state, record)
     return [found[seq] for seq in attempts]
-
-
-async def _attempt_of(journal: Journal, info: SessionInfo, seq: int) -> int:
-    [(record, _, _)] = await journal.read(info.id, checked_seq(info, seq) - 1, 1)
-    match record:
-        case ModelCalled():
-            return seq
-        case ModelReturned() | ModelFailed() | Rent() | Shape():
-            return record.attempt
-    later = await journal.select(info.id, ["model_called"], seq, 1)
-    advice = f"the next is at {later[0].record.seq}" if later else "none follows it"
-    raise InvalidInput(
-        f"record {seq} of session {info.id!r} is a {record.kind}, not a request; {advice}"
-    )
 
 
 class Rebuilder:

@@ -5,7 +5,6 @@ import trio
 
 from wakeline import debugging, reports
 from wakeline.debugging.requests import rebuild_requests
-from wakeline.debugging.walking import checked_seq
 from wakeline.inspector.parts import BodyPart, parts_of
 from wakeline.reports.reading import find, record_at
 from wakeline_journal.errors import InvalidInput
@@ -44,7 +43,7 @@ class RequestView(msgspec.Struct):
 
 async def view_request(journal: Journal, session: str, seq: int) -> RequestView:
     named = await record_at(
-        journal, session, checked_seq(await find(journal, session), seq), Record
+        journal, session, (await find(journal, session)).checked_seq(seq), Record
     )
     seq = getattr(named, "attempt", seq)
     try:

@@ -12,7 +12,7 @@ from wakeline.reports import reading
 from wakeline_actors.cleaning import NO_SECRETS, Secrets
 from wakeline_actors.session.state import Stage
 from wakeline_journal.errors import UnknownSession
-from wakeline_journal.protocol import Journal
+from wakeline_journal.protocol import Journal, read_all
 from wakeline_journal.records import codec
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.records.mail import key_of
@@ -84,11 +84,9 @@ async def export(
 
 async def _records(journal: Journal, standings: list[_Standing]) -> AsyncIterator[Record]:
     for standing in standings:
-        info, seq = standing.info, 0
-        while seq < info.seq and (page := await journal.read(info.id, seq, info.seq - seq)):
+        async for page in read_all(journal, standing.info.incarnation, until=standing.info.seq):
             for entry in page:
                 yield entry.record
-            seq = page[-1].record.seq
         for mail in standing.inbox:
             yield mail.record
 
@@ -120,7 +118,7 @@ async def _open_children(journal: Journal, info: SessionInfo) -> set[str]:
     """Without one of these, a resumed parent would start it afresh, and repeat its effects."""
     if info.overview.status not in (Status.RUNNING, Status.WAITING):
         return set()
-    calls = (await state_at(journal, info.id, info.seq)).calls
+    calls = (await state_at(journal, info, info.seq)).calls
     return {call.child.session for call in calls if call.child and call.stage is not Stage.DONE}
 
 
@@ -146,10 +144,7 @@ class _Writer:
     async def lines(self, standing: _Standing, *, more: bool) -> AsyncIterator[bytes]:
         info, redactor, link, self.seq = standing.info, self._redactor, codec.GENESIS, 0
         yield hashed_line(codec.encode(self._heading(standing, more)))
-        while self.seq < info.seq:
-            page = await self._journal.read(info.id, self.seq, info.seq - self.seq)
-            if not page:
-                raise UnknownSession(info.id)
+        async for page in read_all(self._journal, info.incarnation, until=info.seq):
             for entry in page:
                 if redactor:
                     masked = await redactor.record(entry.record)

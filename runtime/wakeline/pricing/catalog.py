@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import msgspec
 import trio
 
-from wakeline.pricing import library
+from wakeline.pricing.excerpts import listing_of, may_be_listed
 from wakeline.providers import HttpModel
 from wakeline.providers.survey import Survey
 from wakeline_actors.compactor.budget import ASSUMED_WINDOW
@@ -16,8 +16,6 @@ from wakeline_journal.records.definition import Target
 
 log = logging.getLogger("wakeline")
 
-_PERIOD = 900
-"""Seconds. List prices change at midnight, or by the time of day, on a quarter of an hour."""
 _ASKS = 3
 """How often a server is asked while it is starting, or has yet to load the model."""
 
@@ -25,7 +23,6 @@ _ASKS = 3
 class Catalog:
     def __init__(self, own: Mapping[str, Price] | None = None) -> None:
         self._own = own or {}
-        self._listed: dict[tuple[str, str, str, str | None], tuple[float, Price | None]] = {}
         self._targets: dict[int, Target] = {}
         self._models: dict[int, Model] = {}
         """Held, so that no other model can come to have the same id."""
@@ -37,13 +34,7 @@ class Catalog:
     def price(self, target: Target, time: float, tier: str | None = None) -> Price | None:
         if self._own and (own := self._own.get(target.label) or self._own.get(target.model)):
             return own
-        if target.self_hosted:
-            return None
-        key, period = (target.provider, target.endpoint, target.model, tier), time // _PERIOD
-        known = self._listed.get(key)
-        if known is None or known[0] != period:
-            known = self._listed[key] = period, library.listed_price(target, time, tier)
-        return known[1]
+        return listing_of(target).price(time, tier)
 
     async def resolve(self, model: Model) -> Target:
         """The target with its window: as configured, else as its server says, else as listed."""
@@ -84,8 +75,8 @@ class Catalog:
 
 
 async def _window_of(target: Target) -> int | None:
-    if not library.may_be_listed(target):
+    if not may_be_listed(target):
         return target.window
-    # Also where the window is known, this loads the library off the loop, for `price`.
-    listed = await trio.to_thread.run_sync(library.listed_window, target)
-    return target.window or listed
+    # Also where the window is known, this reads the listing off the loop, for `price`.
+    listing = await trio.to_thread.run_sync(listing_of, target)
+    return target.window or listing.window

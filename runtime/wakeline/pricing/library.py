@@ -1,17 +1,17 @@
-"""Reads the data that comes with genai-prices. It is imported on first need, and stays offline."""
+"""Reads a model's listing from the data that comes with genai-prices. It never goes online."""
 
+import calendar
 import datetime
-import functools
+from collections.abc import Iterator
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import genai_prices
+from genai_prices import data, types
+
+from wakeline.pricing.listing import DAY, STANDARD, Listing
 from wakeline_actors.meter.prices import Price, Rates
-from wakeline_journal.records.definition import Target
 
-if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo
-
-_LOCAL = frozenset({"scripted", "ollama", "llamacpp", "vllm"})
 _VENDORS = {"gemini": "google", "xai": "x-ai"}
 _FEES = {
     "web_search": "web_searches_kcount",
@@ -19,24 +19,60 @@ _FEES = {
     "code_execution": "code_executions_kcount",
 }
 _KEYS = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+_TIER_KEYS = ("service_tier", "speed")
 
 
-def may_be_listed(target: Target) -> bool:
-    """What runs on the user's own machine is not, whatever the model is called."""
-    return not (target.self_hosted or target.provider in _LOCAL)
-
-
-def listed_window(target: Target) -> int | None:
-    found = _listing(target)
-    return found[0].context_window if found else None
-
-
-def listed_price(target: Target, time: float, tier: str | None) -> Price | None:
-    found = _listing(target)
+def read_listing(provider: str, endpoint: str, model: str) -> Listing:
+    found = _find(provider, endpoint, model)
     if found is None:
-        return None
-    model, source = found
-    context = {"service_tier": tier, "speed": tier} if tier else None
+        return Listing()
+    dates, times = {0}, {0}
+    for constraint in _constraints(found):
+        if isinstance(constraint, types.StartDateConstraint):
+            dates.add(calendar.timegm(constraint.start_date.timetuple()))
+        elif constraint:
+            times |= {_seconds(constraint.start_time), _seconds(constraint.end_time)}
+    variants = found.price_variants or ()
+    tiers = {STANDARD, *(each.when.get(key, STANDARD) for each in variants for key in _TIER_KEYS)}
+    prices = {
+        date + time: {tier: _price(found, date + time, tier) for tier in tiers}
+        for date in dates
+        for time in times
+    }
+    return Listing(found.context_window, tuple(sorted(dates)), tuple(sorted(times)), prices)
+
+
+def _find(provider: str, endpoint: str, model: str) -> types.ModelInfo | None:
+    snapshot = genai_prices.data_snapshot.DataSnapshot(data.providers, from_auto_update=False)
+    # A known host sets the price. Behind any other, such as a proxy, the vendor's list price holds.
+    vendor = _VENDORS.get(provider, provider.removesuffix("-chat"))
+    for provider_id, url in (None, endpoint), (vendor, None):
+        try:
+            seller = snapshot.find_provider(None, provider_id, url)
+        except LookupError:
+            continue
+        return seller.find_model(model.lower(), all_providers=snapshot.providers)
+    return None
+
+
+def _constraints(
+    model: types.ModelInfo,
+) -> Iterator[types.StartDateConstraint | types.TimeOfDateConstraint | None]:
+    if isinstance(model.prices, list):
+        yield from (each.constraint for each in model.prices)
+    yield from (each.constraint for each in model.price_variants or ())
+
+
+def _seconds(time: datetime.time) -> int:
+    """Since midnight UTC, which is also the zone of a time that names none."""
+    return (
+        calendar.timegm(datetime.datetime.combine(datetime.date(2000, 1, 1), time).utctimetuple())
+        % DAY
+    )
+
+
+def _price(model: types.ModelInfo, time: int, tier: str) -> Price | None:
+    context = dict.fromkeys(_TIER_KEYS, tier) if tier else None
     listed = model.get_prices(datetime.datetime.fromtimestamp(time, datetime.UTC), context)
     rates = {key: getattr(listed, f"{key}_mtok") for key in _KEYS}
     if rates["input"] is None or rates["output"] is None:
@@ -48,11 +84,8 @@ def listed_price(target: Target, time: float, tier: str | None) -> Price | None:
         for start in sorted({0, *starts})
     )
     fees = {name: _above(getattr(listed, key), 0) for name, key in _FEES.items()}
+    source = f"genai-prices {genai_prices.__version__}"
     return Price(tiers, "USD", source, {name: it for name, it in fees.items() if it is not None})
-
-
-def _listing(target: Target) -> "tuple[ModelInfo, str] | None":
-    return _find(target.provider, target.endpoint, target.model) if may_be_listed(target) else None
 
 
 def _above(rate: Any, start: int) -> Any:
@@ -60,20 +93,3 @@ def _above(rate: Any, start: int) -> Any:
     if not hasattr(rate, "tiers"):
         return rate
     return next((step.price for step in reversed(rate.tiers) if step.start <= start), rate.base)
-
-
-@functools.cache
-def _find(provider: str, endpoint: str, model: str) -> "tuple[ModelInfo, str] | None":
-    import genai_prices
-
-    snapshot = genai_prices.data_snapshot.get_snapshot()
-    # A known host sets the price. Behind any other, such as a proxy, the vendor's list price holds.
-    vendor = _VENDORS.get(provider, provider.removesuffix("-chat"))
-    for provider_id, url in (None, endpoint), (vendor, None):
-        try:
-            seller = snapshot.find_provider(None, provider_id, url)
-        except LookupError:
-            continue
-        found = seller.find_model(model.lower(), all_providers=snapshot.providers)
-        return (found, f"genai-prices {genai_prices.__version__}") if found else None
-    return None

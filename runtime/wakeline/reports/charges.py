@@ -43,7 +43,7 @@ class Charges:
     async def __aiter__(self) -> AsyncIterator[Charge]:
         unmetered: dict[int, Charge] = {}
         runs, run, forked_at = 0, None, self.info.overview.forked_at
-        async for record in select(self.journal, self.info.id, _KINDS):
+        async for record in select(self.journal, self.info.incarnation, _KINDS):
             match record:
                 case ModelCalled():
                     unmetered[record.seq] = Charge(record, run, record.seq < forked_at)
@@ -63,6 +63,8 @@ class Charges:
 
     async def _find_usage(self, unmetered: dict[int, Charge]) -> None:
         ends = "model_returned", "model_failed"
-        async for end in select(self.journal, self.info.id, ends, min(unmetered), REPLY_PAGE):
+        async for end in select(
+            self.journal, self.info.incarnation, ends, min(unmetered), REPLY_PAGE
+        ):
             if isinstance(end, ModelReturned | ModelFailed) and end.attempt in unmetered:
                 unmetered[end.attempt].usage = end.usage

@@ -6,15 +6,12 @@ from collections import defaultdict
 import msgspec
 
 from wakeline.reports.explanations import Explainer, Explanation
-from wakeline.reports.reading import find, record_at, select
+from wakeline.reports.reading import attempt_at, find, select
 from wakeline.reports.spending import Spend
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.accounts import Cause, Miss, Rent, Shape
-from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
+from wakeline_journal.records.accounts import Cause, Miss, Shape
 from wakeline_journal.records.content import Money, Tally, Usage
-from wakeline_journal.records.record import Record
-from wakeline_journal.standing import SessionInfo
 
 _KINDS = "agent_defined", "shape"
 _PAGE = 500
@@ -76,7 +73,7 @@ async def misses(journal: Journal, session: str, *, after: int = 0, limit: int =
 async def explain(journal: Journal, session: str, seq: int) -> Explanation:
     """One request, miss or not. `seq` is that of any record of its attempt, such as the reply."""
     info = await find(journal, session)
-    attempt, explainer = await _attempt_of(journal, info, seq), Explainer(journal, info)
+    attempt, explainer = await attempt_at(journal, info, seq), Explainer(journal, info)
     async for record in select(journal, session, _KINDS, page=_PAGE):
         if not isinstance(record, Shape):
             explainer.definitions.append(record.seq)
@@ -85,19 +82,6 @@ async def explain(journal: Journal, session: str, seq: int) -> Explanation:
     raise InvalidInput(
         f"request {attempt} of session {session!r} has not been traced: it had not ended, or the"
         " tracer is behind"
-    )
-
-
-async def _attempt_of(journal: Journal, info: SessionInfo, seq: int) -> int:
-    if not 1 <= seq <= info.seq:
-        raise InvalidInput(f"session {info.id!r} has records 1 to {info.seq}, and no {seq}")
-    match record := await record_at(journal, info.id, seq, Record):
-        case ModelCalled():
-            return seq
-        case ModelReturned() | ModelFailed() | Rent() | Shape():
-            return record.attempt
-    raise InvalidInput(
-        f"record {seq} of session {info.id!r} is of kind {record.kind}; name a request or its reply"
     )
 
 

@@ -4,11 +4,13 @@ from collections.abc import AsyncIterator, Collection
 from typing import TypeVar
 
 from wakeline.api.names import checked_name
-from wakeline_journal.errors import UnknownSession
+from wakeline_journal.errors import InvalidInput, UnknownSession
 from wakeline_journal.protocol import PAGE, Journal
 from wakeline_journal.records import codec
+from wakeline_journal.records.accounts import Rent, Shape
+from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
 from wakeline_journal.records.record import Record
-from wakeline_journal.standing import SessionInfo
+from wakeline_journal.standing import SessionInfo, SessionRef
 
 Kind = TypeVar("Kind", bound=Record)
 REPLY_PAGE = 200
@@ -24,11 +26,13 @@ async def find(journal: Journal, session: str) -> SessionInfo:
 
 
 async def select(
-    journal: Journal, session: str, kinds: Collection[str], after: int = 0, page: int = PAGE
+    journal: Journal, session: SessionRef, kinds: Collection[str], after: int = 0, page: int = PAGE
 ) -> AsyncIterator[Record]:
     while entries := await journal.select(session, kinds, after, page):
         for entry in entries:
             yield entry.record
+        if len(entries) < page:
+            return
         after = entries[-1].record.seq
 
 
@@ -38,6 +42,21 @@ async def record_at(journal: Journal, session: str, seq: int, kind: type[Kind]) 
     if not (found and isinstance(record := found[0].record, kind)):
         raise codec.damaged(session, seq, f"it is not a {kind.__struct_config__.tag}")
     return record
+
+
+async def attempt_at(journal: Journal, info: SessionInfo, seq: int) -> int:
+    """The seq of a `model_called`, from its own, or that of its reply, failure, rent or shape."""
+    [(record, _, _)] = await journal.read(info.incarnation, info.checked_seq(seq) - 1, 1)
+    match record:
+        case ModelCalled():
+            return seq
+        case ModelReturned() | ModelFailed() | Rent() | Shape():
+            return record.attempt
+    later = await journal.select(info.incarnation, ["model_called"], seq, 1)
+    advice = f"the next is at {later[0].record.seq}" if later else "none follows it"
+    raise InvalidInput(
+        f"record {seq} of session {info.id!r} is a {record.kind}, not a request; {advice}"
+    )
 
 
 async def sessions(journal: Journal, parent: str | None = None) -> AsyncIterator[SessionInfo]:

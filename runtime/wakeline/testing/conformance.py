@@ -235,6 +235,29 @@ class JournalConformance:
             assert await seqs("note", after=3, limit=1) == [4]
             assert await seqs() == await seqs("input") == []
 
+    async def test_skipped_kinds_count_for_no_limit(self, connect: Connect) -> None:
+        async with connect() as journal:
+            await journal.append(batch(await begin(journal), "a", "b", drain=True))
+            found = await journal.read("s", limit=2, skip=["input_received"])
+            assert [entry.record.seq for entry in found] == [1, 3]
+            assert await journal.read("s", after=2, skip=["note"]) == []
+
+    async def test_a_deleted_session_is_not_taken_for_its_namesake(self, connect: Connect) -> None:
+        async with connect() as journal:
+            old = (await begin(journal, blobs=blobs_of(b"old"))).incarnation
+            await journal.delete(["s"])
+            new = (await begin(journal)).incarnation
+            assert len(await journal.read(new)) == 1
+            for ask in (
+                journal.read(old),
+                journal.select(old, ["session_opened"]),
+                journal.inbox(old),
+                journal.snapshot(old),
+                journal.blob(codec.digest(b"old"), old),
+            ):
+                with pytest.raises(errors.UnknownSession, match="'s'"):
+                    await ask
+
     async def test_a_long_stream_is_read_whole_from_any_place(self, connect: Connect) -> None:
         async with connect() as journal:
             written = batch(await begin(journal), *range(700))

@@ -15,7 +15,7 @@ from wakeline_journal.records.attempts import (
     ModelSwitched,
     ReasoningDropped,
 )
-from wakeline_journal.records.content import Fault, Stop
+from wakeline_journal.records.content import Fault
 
 
 @rule
@@ -66,8 +66,7 @@ def _model_returned(state: SessionState, record: ModelReturned) -> None:
     )
     state.baseline = Baseline(attempt.called, attempt.definition, counted, bool(has_cached))
     state.moves = {part: m for part, m in state.moves.items() if m.record > record.attempt}
-    parts = () if record.stop is Stop.REFUSAL else record.parts
-    reply = AssistantMessage(record.seq, parts, attempt.target.identity, attempt.called.generation)
+    reply = AssistantMessage.of(record, attempt.target.identity, attempt.called.generation)
     begin_step(state, reply, record.stop)
 
 

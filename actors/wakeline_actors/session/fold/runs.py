@@ -3,7 +3,6 @@
 import copy
 
 from wakeline_actors.model.messages import (
-    RUNTIME,
     UserMessage,
 )
 from wakeline_actors.session.fold.rules import open_run, rule
@@ -147,14 +146,14 @@ def _dequeue(state: SessionState, seq: int) -> InputReceived | RetryRequested:
 
 
 def _admit(state: SessionState, said: InputReceived) -> None:
-    state.conversation.add(UserMessage(said.seq, said.text, said.source, said.media, said.pinned))
+    state.conversation.add(UserMessage.of(said))
     open_run(state).answer = None
 
 
 @rule
 def _prompted(state: SessionState, record: Prompted) -> None:
     run = open_run(state)
-    state.conversation.add(UserMessage(record.seq, record.text, RUNTIME))
+    state.conversation.add(UserMessage.of(record))
     run.answer = None
     run.rejections += record.rejects_output
 

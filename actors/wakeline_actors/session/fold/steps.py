@@ -90,15 +90,7 @@ def _tool_returned(state: SessionState, record: ToolReturned) -> None:
     run, call = open_run(state), _call(state, record.call)
     assert call.stage is not Stage.DONE, f"record {record.seq} is a second result"
     call.stage = Stage.DONE
-    call.result = ToolMessage(
-        record.seq,
-        record.call,
-        call.call.name,
-        record.text,
-        record.error,
-        record.media,
-        record.pinned,
-    )
+    call.result = ToolMessage.of(record, call.call.name)
     spend_time(run, record.time, record.seconds)
     if run.step and all(call.result for call in run.step.calls):
         _end_step(state, run, run.step)
