@@ -56,6 +56,7 @@ class Server:
         self.port = port
         self.url = f"http://127.0.0.1:{port}/v1"
         self.tls = None
+        self.is_secure_proxy = False
         self.is_hasty = False
         """Whether it starts its next script at a request's first bytes."""
         self.requests = []
@@ -77,14 +78,19 @@ class Server:
             await self._converse(stream)
         self.closed.set()
 
+    def _secure(self, stream):
+        self._layers.append(trio.SSLStream(stream, self.tls, server_side=True))
+        return self._layers[-1]
+
     async def _converse(self, wire):
         stream = wire = _Corked(wire)
-        if self.tls and await wire.stream.socket.recv(1, socket.MSG_PEEK) == b"C":
+        if self.is_secure_proxy:
+            stream = self._secure(stream)
+        if self.is_secure_proxy or (self.tls and await wire.peek() == b"C"):
             self.requests.append(await _read_request(stream))
             await stream.send_all(b"HTTP/1.1 200 Connection established\r\n\r\n")
         if self.tls:
-            stream = trio.SSLStream(stream, self.tls, server_side=True)
-            self._layers.append(stream)
+            stream = self._secure(stream)
         while seen := await (stream.receive_some() if self.is_hasty else _read_request(stream)):
             self.requests.append(seen)
             self.is_hasty, self.stream = False, stream
@@ -121,6 +127,9 @@ class _Corked(trio.abc.Stream):
     async def receive_some(self, max_bytes=None):
         return await self.stream.receive_some(max_bytes)
 
+    async def peek(self):
+        return await self.stream.socket.recv(1, socket.MSG_PEEK)
+
     async def wait_send_all_might_not_block(self):
         raise NotImplementedError
 
@@ -155,9 +164,9 @@ class _OnlyLoopback(trio.abc.HostnameResolver):
 
 
 @contextlib.asynccontextmanager
-async def open_server():
+async def open_server(address="127.0.0.1"):
     trio.socket.set_custom_hostname_resolver(_OnlyLoopback())
-    [listener] = await trio.open_tcp_listeners(0, host="127.0.0.1")
+    [listener] = await trio.open_tcp_listeners(0, host=address)
     server = Server(listener.socket.getsockname()[1])
     async with trio.open_nursery() as nursery:
         await nursery.start(trio.serve_listeners, server.handle, [listener])

@@ -60,7 +60,7 @@ async def test_a_url_from_the_vendors_variable_pairs_with_its_key(server, monkey
 )
 def test_only_the_vendors_own_domain_over_tls_counts_as_its_own(url, is_home, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
-    assert ("authorization" in model("openai:m", base_url=url)._endpoint.headers) is is_home
+    assert ("authorization" in model("openai:m", base_url=url)._access.endpoint.headers) is is_home
 
 
 async def test_without_a_needed_key_nothing_is_sent(server):
@@ -98,6 +98,23 @@ async def test_secrets_in_a_url_are_sent_but_never_shown(server):
     assert base64.b64decode(seen.headers["authorization"][6:]) == f"me:{KEY}".encode()
     assert made.target.endpoint == server.url
     assert {KEY, KEY[::-1]} <= set(made.secrets)
+
+
+@pytest.mark.parametrize(
+    "quoted", ["abc%2bdef%2fghijklmn", "abc+def/ghijklmn", "abc%2Bdef%2Fghijklmn"]
+)
+async def test_a_key_in_a_query_is_masked_however_it_is_spelled(server, quoted):
+    server.will(plain(404, f"No /v1?key={quoted} here".encode()))
+    error = await failure(model("openai-chat:m", base_url=f"{server.url}?key=abc%2bdef%2fghijklmn"))
+    assert "No /v1?key=" in str(error) and "ghijklmn" not in str(error)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+async def test_a_key_that_was_read_from_a_file_loses_its_newline(server, monkeypatch, end):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY + end)
+    await ask(model("openai-chat:m", base_url=server.url, api_key=KEY + end))
+    assert server.requests[0].headers["authorization"] == f"Bearer {KEY}"
+    assert model("openai:m").secrets == [KEY]
 
 
 def test_a_key_in_an_extra_header_counts_as_one():

@@ -39,6 +39,7 @@ def test_a_name_may_hold_colons_and_slashes():
     [
         ("openai-chat:m", "HTTP://LocalHost:80/v1/", "http://localhost/v1"),
         ("openai-chat:m", "http://[::1]:8000/a b", "http://[::1]:8000/a%20b"),
+        ("openai-chat:m", "https://Faß.test/v1", "https://xn--fa-hia.test/v1"),
         ("anthropic:m", "http://box:8080", "http://box:8080/v1"),
         ("anthropic:m", "http://box:8080/v1", "http://box:8080/v1"),
         ("vllm:m", "http://box:8000", "http://box:8000/v1"),
@@ -49,10 +50,25 @@ def test_base_urls_are_taken_as_people_write_them(spec, given, endpoint):
     assert model(spec, base_url=given).target.endpoint == endpoint
 
 
-@pytest.mark.parametrize(("host", "port"), [("box", 11434), ("box:9000", 9000)])
-def test_ollama_host_is_read_as_ollama_reads_it(host, port, monkeypatch):
+@pytest.mark.parametrize(
+    ("host", "root"),
+    [
+        ("box", "http://box:11434"),
+        ("box:9000", "http://box:9000"),
+        ("box/", "http://box:11434"),
+        ("box/ollama", "http://box:11434/ollama"),
+        (' "box" ', "http://box:11434"),
+        (":9000", "http://127.0.0.1:9000"),
+        ("[::1]", "http://[::1]:11434"),
+        ("::1", "http://[::1]:11434"),
+        ("[::1]:9000", "http://[::1]:9000"),
+        ("https://box", "https://box"),
+        ("http://me:pw@box:9000/v1/", "http://box:9000"),
+    ],
+)
+def test_ollama_host_is_read_as_ollama_reads_it(host, root, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", host)
-    assert model("ollama:m").target.endpoint == f"http://box:{port}/v1"
+    assert model("ollama:m").target.endpoint == f"{root}/v1"
 
 
 def test_a_server_of_ones_own_needs_no_key():
@@ -78,6 +94,8 @@ BAD_URLS = [
     "http://box:port",
     "http://a b",
     "http://a..b",
+    "http://box:0",
+    "http://☃.test",
 ]
 
 
@@ -85,7 +103,7 @@ BAD_URLS = [
     ("name", "value"),
     [
         *[("base_url", url) for url in BAD_URLS],
-        *[("api_key", key) for key in (f"{KEY}\n", f"{KEY} x", f"{KEY}é", KEY.encode())],
+        *[("api_key", key) for key in (f"{KEY}\nx", f"{KEY} x", f"{KEY}é", KEY.encode())],
         *[("window", size) for size in (0, "8192", 1.5, True)],
         ("concurrency", 0),
         ("rpm", float("nan")),
@@ -112,7 +130,7 @@ def test_a_bad_setting_is_refused_by_name(name, value):
 
 
 @pytest.mark.parametrize(
-    ("variable", "value"), [("OPENAI_API_KEY", f"{KEY}\r"), ("OPENAI_BASE_URL", KEY)]
+    ("variable", "value"), [("OPENAI_API_KEY", f"{KEY}\rx"), ("OPENAI_BASE_URL", KEY)]
 )
 def test_a_bad_variable_is_refused_by_name(variable, value, monkeypatch):
     monkeypatch.setenv(variable, value)

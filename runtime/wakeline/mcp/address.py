@@ -4,15 +4,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import unquote
 
 import attrs
 
-from wakeline.providers.http.endpoint import HEADER_NAME
+from wakeline.providers.http.headers import checked_headers, names_a_secret
+from wakeline.providers.http.url import Url, parse_url
 from wakeline_journal.errors import InvalidInput
 
-_HEADER_VALUE = re.compile(r"[\t -~]*")
-_CREDENTIAL = re.compile("key|token|secret|pass|auth|credential|cookie|webhook", re.IGNORECASE)
 _LOCATION = re.compile(r"[/~]|[A-Za-z]:\\|[\w+.-]+://")
 _PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
 # A secret is masked wherever it appears, so a short one would spoil ordinary text.
@@ -54,21 +53,21 @@ class Endpoint:
     headers: Mapping[str, str]
 
     def __attrs_post_init__(self) -> None:
-        if not _is_http(self.url):
-            raise InvalidInput("url must be of the form http(s)://host[:port]/path")
-        for name, value in self.headers.items():
-            if not (isinstance(name, str) and re.fullmatch(HEADER_NAME, name)):
-                raise InvalidInput("headers has a name that HTTP does not allow")
-            if not (isinstance(value, str) and _HEADER_VALUE.fullmatch(value)):
-                raise InvalidInput(f"headers[{name!r}] must be one line of ASCII text")
+        self._parsed()
+        checked_headers(self.headers, "headers")
 
     def __str__(self) -> str:
         """The origin alone, since some services put a token in the path."""
-        url = urlsplit(self.url)
-        return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+        url = self._parsed()
+        return f"{url.scheme}://{url.authority}"
 
     def values(self) -> Iterable[tuple[str, str]]:
-        return [*self.headers.items(), ("url", self.url), *parse_qsl(urlsplit(self.url).query)]
+        return [*self.headers.items(), ("url", self.url), *self._parsed().parameters()]
+
+    def _parsed(self) -> Url:
+        if url := parse_url(self.url):
+            return url
+        raise InvalidInput("url must be of the form http(s)://host[:port]/path")
 
 
 Address: TypeAlias = Command | Endpoint
@@ -94,16 +93,8 @@ def _secret_parts(name: str, value: str) -> Iterator[str]:
     for password in _PASSWORD.findall(value):
         yield from (password, unquote(password))
     is_opaque = len(value) >= _MIN_UNNAMED_CHARS and not _LOCATION.match(value)
-    if is_opaque or _CREDENTIAL.search(name):
+    if is_opaque or names_a_secret(name):
         yield value
         yield from value.splitlines()  # a server's log is masked line by line
     if name.lower().endswith("authorization"):
         yield value.rpartition(" ")[2]
-
-
-def _is_http(url: object) -> bool:
-    try:
-        parts = urlsplit(url) if isinstance(url, str) and url.isprintable() else urlsplit("")
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False

@@ -5,20 +5,19 @@ from typing import TYPE_CHECKING
 
 import attrs
 
+from wakeline.providers.access import Access
 from wakeline.providers.dialects import APIS
 from wakeline.providers.http.deadline import Timeouts
-from wakeline.providers.http.endpoint import Endpoint
 from wakeline.providers.presets import PRESETS
 from wakeline.providers.survey import Survey, ask_server
 from wakeline.providers.targets import Choices
 from wakeline.providers.wire.failures import is_byte_overflow
-from wakeline_actors.cleaning import Secrets
 from wakeline_actors.model.protocol import Completion, Dialect, ModelError, Request
 from wakeline_journal.records.content import Fault, Usage
 from wakeline_journal.records.definition import Target
 
 if TYPE_CHECKING:
-    from wakeline.providers.http.transport import Transport
+    from wakeline.providers.http.transport import Receiver, Transport
 
 _LONGEST_MESSAGE = 2000
 SHORTEST_SECRET = 16
@@ -32,7 +31,7 @@ class HttpModel:
     target: Target
     """As far as it is known without asking the server."""
     choices: Choices
-    _endpoint: Endpoint
+    _access: Access
     concurrency: int | None
     rpm: float | None
     _timeouts: Timeouts
@@ -47,12 +46,12 @@ class HttpModel:
 
     @property
     def secrets(self) -> Sequence[str]:
-        return [secret for secret in self._endpoint.secrets if len(secret) >= SHORTEST_SECRET]
+        return [secret for secret in self._access.secrets if len(secret) >= SHORTEST_SECRET]
 
     @property
     def problem(self) -> str | None:
         """Why no call can succeed, if that is known without making one."""
-        return self._endpoint.problem
+        return self._access.problem
 
     async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
         if self.problem:
@@ -66,7 +65,7 @@ class HttpModel:
             return decoder.done
 
         try:
-            await self._open().exchange(api.path, request.body, receive)
+            await self._exchange(api.path, request.body, receive)
             receive(b"")
             return decoder.completion()
         except ModelError as error:
@@ -78,25 +77,27 @@ class HttpModel:
 
     async def survey(self) -> Survey:
         """What the server says of itself. A vendor's own host is not asked."""
-        if PRESETS[self.target.provider].owns(self._endpoint.host):
+        if PRESETS[self.target.provider].owns(self._access.endpoint.url.host):
             return Survey()
-        return await ask_server(self.target, self._open().exchange)
+        return await ask_server(self.target, self._exchange)
 
     async def aclose(self) -> None:
         """Close this Trio run's idle connections. The model stays usable."""
         if self._transport:
             self._transport.close()
 
-    def _open(self) -> "Transport":
+    async def _exchange(self, path: str, body: bytes | None, receive: "Receiver") -> None:
         if self._transport is None:
             from wakeline.providers.http.transport import Transport  # slow to import
 
-            self._transport = Transport(self._endpoint, self._timeouts)
-        return self._transport
+            self._transport = Transport(self._access.endpoint, self._timeouts)
+        await self._transport.exchange(path, body, receive)
 
     def _explain(self, error: ModelError) -> str:
-        """One printable line that names the host. Servers do quote the keys that they refuse."""
-        text = Secrets(self._endpoint.secrets).clean(str(error))[:_LONGEST_MESSAGE]
+        """One printable line that names the way. Servers do quote the keys that they refuse."""
+        proxy = self._transport.proxy if self._transport else None
+        text = self._access.mask(str(error), *proxy.passwords() if proxy else ())[:_LONGEST_MESSAGE]
         words = "".join(char if char.isprintable() else " " for char in text).split()
-        advice = f" ({self._endpoint.advice})" if error.status in (401, 403) else ""
-        return f"{self._endpoint.authority} {' '.join(words)}{advice}"
+        way = f" (through the proxy {proxy.host_and_port})" if proxy else ""
+        advice = f" ({self._access.advice})" if error.status in (401, 403) else ""
+        return f"{self._access.endpoint.url.authority}{way} {' '.join(words)}{advice}"

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping
 
+from wakeline.providers.access import find_access
 from wakeline.providers.client import HttpModel
 from wakeline.providers.http.deadline import Timeouts
-from wakeline.providers.http.endpoint import find_endpoint
 from wakeline.providers.presets import PRESETS
 from wakeline.providers.targets import Cache, Choices
 from wakeline_actors.cleaning import NO_SECRETS, Secrets
@@ -48,7 +48,7 @@ def model(
     )
     _check_amounts(rpm=rpm, first_byte_timeout=first_byte_timeout, idle_timeout=idle_timeout)
     _check_amounts(temperature=temperature, top_p=top_p, may_be_zero=True)
-    _check_words(account=account, effort=effort, base_url=base_url, api_key=api_key)
+    _check_words(account=account, effort=effort, base_url=base_url)
     if not isinstance(native_output, bool | None):
         raise InvalidInput("native_output must be True, False or None")
     if cache not in (True, False, "5m", "1h"):
@@ -59,11 +59,11 @@ def model(
             " prompt as well as the reply"
         )
 
-    endpoint = find_endpoint(provider, base_url, api_key, extra_headers or {})
+    access = find_access(provider, base_url, api_key, extra_headers or {})
     choices = Choices(
         provider=provider,
         model=name,
-        endpoint=endpoint.url,
+        endpoint=access.public_url,
         account=account or "",
         settings=Settings(
             max_tokens,
@@ -71,7 +71,7 @@ def model(
             # As the journal gives them back: 1 and 1.0 would be different bytes.
             None if temperature is None else float(temperature),
             None if top_p is None else float(top_p),
-            extra_body=_extra_body(extra_body, Secrets(endpoint.secrets)),
+            extra_body=_extra_body(extra_body, Secrets(access.secrets)),
         ),
         native_output=native_output,
         cache=cache,
@@ -79,7 +79,7 @@ def model(
     )
     target = choices.target(window, PRESETS[provider].local)
     timeouts = Timeouts.of(first_byte_timeout, idle_timeout)
-    return HttpModel(target, choices, endpoint, concurrency, rpm, timeouts)
+    return HttpModel(target, choices, access, concurrency, rpm, timeouts)
 
 
 def _split(spec: object) -> tuple[str, str]:

@@ -1,6 +1,5 @@
 """One HTTP exchange, under deadlines. Every way in which it can fail becomes a ModelError."""
 
-import functools
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeAlias
@@ -12,6 +11,7 @@ from wakeline.providers.http.connection import Broken, Connection, head
 from wakeline.providers.http.deadline import Deadline, Timeouts
 from wakeline.providers.http.endpoint import Endpoint
 from wakeline.providers.http.idle import idle_connections
+from wakeline.providers.http.proxies import proxy_for, proxy_headers
 from wakeline.providers.http.response import Response
 from wakeline.providers.wire.failures import MAX_ERROR_BYTES, http_failure, unasked_encoding
 from wakeline_actors.model.protocol import ModelError
@@ -29,6 +29,7 @@ _AT_ONCE = 0.25
 
 class Transport:
     def __init__(self, endpoint: Endpoint, timeouts: Timeouts) -> None:
+        self.proxy = proxy_for(endpoint.url)
         self._endpoint = endpoint
         self._timeouts = timeouts
         self._heads: dict[tuple[str, str], bytes] = {}
@@ -38,7 +39,7 @@ class Transport:
         request, timeouts = self._request(path, body), self._timeouts
         idle, deadline = idle_connections(), Deadline(timeouts)
         kept = idle.take(self._endpoint)
-        connection = kept or await network.connect(self._endpoint, self._proxy, timeouts.connect)
+        connection = kept or await network.connect(self._endpoint.url, self.proxy, timeouts.connect)
         try:
             with deadline.scope:
                 response = await _ask(connection, request, was_kept=kept is not None)
@@ -53,10 +54,6 @@ class Transport:
     def close(self) -> None:
         idle_connections().close(self._endpoint)
 
-    @functools.cached_property
-    def _proxy(self) -> network.Proxy | None:
-        return network.proxy_for(self._endpoint)
-
     def _request(self, path: str, body: bytes | None) -> bytes:
         key = "GET" if body is None else "POST", path
         if key not in self._heads:
@@ -66,10 +63,10 @@ class Transport:
         return b"%bcontent-length: %d\r\n\r\n%b" % (self._heads[key], len(body), body)
 
     def _head(self, method: str, path: str) -> bytes:
-        at = self._endpoint
-        target, headers = at.locate(path), {"host": at.authority, **at.headers}
-        if self._proxy and at.scheme == "http":  # there is no tunnel: the proxy passes it on
-            target, headers = f"http://{at.authority}{target}", self._proxy.headers | headers
+        url, target = self._endpoint.url, self._endpoint.locate(path)
+        headers = {"host": url.authority, **self._endpoint.headers}
+        if self.proxy and url.scheme == "http":  # there is no tunnel: the proxy passes it on
+            target, headers = f"http://{url.authority}{target}", proxy_headers(self.proxy) | headers
         return head(method, target, headers)
 
 
