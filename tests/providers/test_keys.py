@@ -9,6 +9,7 @@ import pytest
 
 import wakeline
 from tests.providers.loopback import ask, failure, open_server, plain
+from wakeline.mcp.address import Endpoint, secrets_in
 from wakeline.providers import model
 from wakeline_journal.records.content import Fault, Usage
 
@@ -107,6 +108,11 @@ async def test_a_key_in_a_query_is_masked_however_it_is_spelled(server, quoted):
     server.will(plain(404, f"No /v1?key={quoted} here".encode()))
     error = await failure(model("openai-chat:m", base_url=f"{server.url}?key=abc%2bdef%2fghijklmn"))
     assert "No /v1?key=" in str(error) and "ghijklmn" not in str(error)
+
+
+def test_a_key_in_an_mcp_servers_query_is_secret_in_both_spellings():
+    address = Endpoint("https://mcp.test/?sig=abc%2Bdef%2F1&design=wide-layout", {})
+    assert secrets_in(address.values(), public=()) == ("abc%2Bdef%2F1", "abc+def/1")
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
