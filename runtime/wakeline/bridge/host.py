@@ -2,45 +2,63 @@
 
 import asyncio
 import contextlib
+import contextvars
+import functools
 import threading
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 import trio
 
+from wakeline.bridge.courier import Courier, Errand
 from wakeline_actors.session.decide import MAY_HAVE_RUN
 from wakeline_actors.tools.protocol import ToolError
 
 _CLEAN_UP_SECONDS = 5
 
 
-async def run_on(loop: asyncio.AbstractEventLoop, start: Callable[[], Awaitable[Any]]) -> Any:
-    """Context variables go with the call. A cancel cancels it, and gives it a moment to end."""
-    token, done = trio.lowlevel.current_trio_token(), trio.Event()
-    tasks: list[asyncio.Task[tuple[Any, BaseException | None]]] = []
+class Link:
+    """Both ways between the Trio run in which it is made and an asyncio loop."""
 
-    def finished(_: object) -> None:
-        with contextlib.suppress(trio.RunFinishedError):
-            token.run_sync_soon(done.set)
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.loop = loop
+        self._token = trio.lowlevel.current_trio_token()
+        self.to_asyncio = Courier(self._on_trio, self._on_asyncio).send
+        self.to_trio = Courier(loop.call_soon, self._on_trio).send
 
-    def begin() -> None:
-        tasks.append(loop.create_task(_capture(start)))
-        tasks[0].add_done_callback(finished)
+    async def run(self, start: Callable[[], Awaitable[Any]]) -> Any:
+        """Context variables go with the call. A cancel cancels it, and gives it a moment to end."""
+        done, context = trio.Event(), contextvars.copy_context()
+        tasks: list[asyncio.Task[tuple[Any, BaseException | None]]] = []
 
-    loop.call_soon_threadsafe(begin)
-    try:
-        await done.wait()
-    except trio.Cancelled:
-        with contextlib.suppress(RuntimeError), trio.move_on_after(_CLEAN_UP_SECONDS, shield=True):
-            loop.call_soon_threadsafe(lambda: tasks[0].cancel())  # raises if the loop has closed
+        def begin() -> None:
+            tasks.append(self.loop.create_task(_capture(start), context=context))
+            tasks[0].add_done_callback(lambda _: self.to_trio(done.set))
+
+        if self.loop.is_closed():
+            raise ToolError("The call was not run: its event loop has been closed.")
+        self.to_asyncio(begin)
+        try:
             await done.wait()
-        raise
-    if tasks[0].cancelled():
-        raise ToolError("The call was cancelled by its event loop." + MAY_HAVE_RUN)
-    result, error = tasks[0].result()
-    if error:
-        raise error
-    return result
+        except trio.Cancelled:
+            self.to_asyncio(lambda: tasks[0].cancel())
+            with trio.move_on_after(_CLEAN_UP_SECONDS, shield=True):
+                await done.wait()
+            raise
+        if tasks[0].cancelled():
+            raise ToolError("The call was cancelled by its event loop." + MAY_HAVE_RUN)
+        result, error = tasks[0].result()
+        if error:
+            raise error
+        return result
+
+    def _on_trio(self, errand: Errand) -> None:
+        with contextlib.suppress(trio.RunFinishedError):
+            self._token.run_sync_soon(errand)
+
+    def _on_asyncio(self, errand: Errand) -> None:
+        with contextlib.suppress(RuntimeError):  # it has been closed
+            self.loop.call_soon_threadsafe(errand)
 
 
 async def _capture(start: Callable[[], Awaitable[Any]]) -> tuple[Any, BaseException | None]:
@@ -54,23 +72,22 @@ class SpareLoop:
     """For a program with no loop of its own. Its thread starts with the first async function."""
 
     def __init__(self) -> None:
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._link: Link | None = None
         self._stop = asyncio.Event()
         self.thread: threading.Thread | None = None
 
     async def __call__(self, start: Callable[[], Awaitable[Any]]) -> Any:
-        if self._loop is None:
-            self._loop = asyncio.new_event_loop()
-            self.thread = threading.Thread(target=self._serve, name="wakeline asyncio", daemon=True)
+        if self._link is None:
+            self._link = Link(loop := asyncio.new_event_loop())
+            serve = functools.partial(self._serve, loop)
+            self.thread = threading.Thread(target=serve, name="wakeline asyncio", daemon=True)
             self.thread.start()
-        return await run_on(self._loop, start)
+        return await self._link.run(start)
 
     def close(self) -> None:
-        if self._loop:
-            self._loop.call_soon_threadsafe(self._stop.set)
+        if self._link:
+            self._link.loop.call_soon_threadsafe(self._stop.set)
 
-    def _serve(self) -> None:
-        loop = self._loop
-        assert loop
+    def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
             runner.run(self._stop.wait())

@@ -2,20 +2,68 @@
 
 import contextlib
 import contextvars
+import functools
+import operator
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
+import attrs
 import trio
 
+from wakeline.bridge.courier import Soon
 from wakeline_actors.callbacks import HOST, Host
 from wakeline_journal.errors import RuntimeClosed
 from wakeline_journal.scopes import open_service_nursery
 
 T = TypeVar("T")
 Held = TypeVar("Held")
+
+
+class _Future(Protocol):
+    """Of asyncio or of threads."""
+
+    def done(self) -> bool: ...
+
+    def set_result(self, result: Any, /) -> None: ...
+
+    def set_exception(self, error: BaseException, /) -> None: ...
+
+
+@attrs.define
+class Call:
+    """A function for the Trio thread to run, with the context variables of whoever made this."""
+
+    _function: Callable[[], Awaitable[Any]]
+    _future: _Future
+    _reply: Soon = operator.call
+    """Makes a call on a thread that may touch the future."""
+    scope: trio.CancelScope = attrs.field(factory=trio.CancelScope)
+    context: contextvars.Context = attrs.field(factory=contextvars.copy_context)
+
+    async def run(self) -> None:
+        try:
+            with self.scope:
+                self.settle(await self._function(), None)
+        except Exception as error:
+            self.settle(None, error)
+        except BaseException:
+            self.settle(None, RuntimeClosed())
+            raise
+
+    def settle(self, result: Any, error: Exception | None) -> None:
+        self._reply(functools.partial(self._settle, result, error))
+
+    def _settle(self, result: Any, error: Exception | None) -> None:
+        if self._future.done():
+            return
+        with contextlib.suppress(InvalidStateError):  # another thread has just cancelled it
+            if error:
+                self._future.set_exception(error)
+            else:
+                self._future.set_result(result)
 
 
 class Portal(Generic[Held]):
@@ -47,17 +95,20 @@ class Portal(Generic[Held]):
         """Whether this thread is one that the runtime needs, and so must not wait for it."""
         return self.is_inside or threading.current_thread() is getattr(self._host, "thread", None)
 
-    def submit(self, function: Callable[..., Awaitable[T]], *args: Any) -> Future[T]:
-        """Run a function on the Trio thread, with the caller's context variables.
-
-        Cancelling the future cancels it.
-        """
-        future, scope = Future[T](), trio.CancelScope()
-        future.add_done_callback(lambda done: done.cancelled() and self._soon(scope.cancel))
-        context = contextvars.copy_context()
-        if not self._soon(context.run, self._start, future, scope, function, args):
+    def submit(self, function: Callable[[], Awaitable[T]]) -> Future[T]:
+        """`start`, from any thread. Cancelling the future cancels the function."""
+        call = Call(function, future := Future[T]())
+        future.add_done_callback(lambda done: done.cancelled() and self._soon(call.scope.cancel))
+        if not self._soon(self.start, call):
             future.set_exception(RuntimeClosed())
         return future
+
+    def start(self, call: Call) -> None:
+        """Only from the Trio thread."""
+        if self._nursery:
+            call.context.run(self._nursery.start_soon, call.run)
+        else:
+            call.settle(None, RuntimeClosed())
 
     def leave(self, *, interrupted: bool = False) -> None:
         self._interrupted = interrupted
@@ -97,30 +148,3 @@ class Portal(Generic[Held]):
                             raise KeyboardInterrupt  # as the runtime would see it under Trio
                 finally:
                     self._nursery = None
-
-    def _start(self, future: Future[Any], *call: Any) -> None:
-        if self._nursery:
-            self._nursery.start_soon(self._call, future, *call)
-        else:
-            _settle(future.set_exception, RuntimeClosed())
-
-    async def _call(
-        self,
-        future: Future[T],
-        scope: trio.CancelScope,
-        function: Callable[..., Awaitable[T]],
-        args: tuple[Any, ...],
-    ) -> None:
-        try:
-            with scope:
-                _settle(future.set_result, await function(*args))
-        except Exception as error:
-            _settle(future.set_exception, error)
-        finally:
-            if not future.done():
-                _settle(future.set_exception, RuntimeClosed())
-
-
-def _settle(setter: Callable[[Any], None], value: object) -> None:
-    with contextlib.suppress(InvalidStateError):  # the caller has just cancelled
-        setter(value)

@@ -5,27 +5,25 @@ import contextlib
 import functools
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from wakeline.bridge.host import run_on
-from wakeline.bridge.portal import Portal
+from wakeline.bridge.host import Link
+from wakeline.bridge.portal import Call, Portal
+from wakeline_journal.errors import RuntimeClosed
 
 if TYPE_CHECKING:
     from wakeline.api.runtime import Runtime
 
+Opening: TypeAlias = Callable[[], AbstractAsyncContextManager["Runtime"]]
+
 
 @contextlib.asynccontextmanager
-async def open_bridged(
-    opening: Callable[[], AbstractAsyncContextManager["Runtime"]],
-) -> AsyncIterator["Runtime"]:
-    portal = Portal(opening, functools.partial(run_on, asyncio.get_running_loop()))
-
-    def cross(call: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
-        return call() if portal.is_inside else asyncio.wrap_future(portal.submit(call))
-
+async def open_bridged(opening: Opening) -> AsyncIterator["Runtime"]:
+    bridge = _Bridge(opening)
+    portal = bridge.portal
     try:
         runtime = await asyncio.wrap_future(portal.opened)
-        runtime.cross = cross
+        runtime.cross = bridge.cross
         yield runtime
     except (asyncio.CancelledError, KeyboardInterrupt):
         portal.abort()
@@ -33,6 +31,46 @@ async def open_bridged(
     finally:
         portal.leave()
         try:
-            await asyncio.wrap_future(portal.closed)
+            await asyncio.shield(bridge.closed)
         finally:
             portal.abort()
+
+
+class _Bridge:
+    def __init__(self, opening: Opening) -> None:
+        self._loop = loop = asyncio.get_running_loop()
+        self._waiting = set[asyncio.Future[Any]]()
+
+        def open_linked() -> AbstractAsyncContextManager["Runtime"]:
+            self._link = Link(loop)
+            return opening()
+
+        self.portal = Portal(open_linked, lambda start: self._link.run(start))
+        self.closed = asyncio.wrap_future(self.portal.closed)
+        self.closed.add_done_callback(self._turn_away)
+
+    def cross(self, function: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+        if self.portal.is_inside:
+            return function()
+        if asyncio.get_running_loop() is self._loop and not self.closed.done():
+            return self._by_courier(function)
+        return asyncio.wrap_future(self.portal.submit(function))
+
+    async def _by_courier(self, function: Callable[[], Awaitable[Any]]) -> Any:
+        link, future = self._link, self._loop.create_future()
+        call = Call(function, future, link.to_asyncio)
+        link.to_trio(functools.partial(self.portal.start, call))
+        self._waiting.add(future)
+        try:
+            return await future
+        except asyncio.CancelledError:
+            link.to_trio(call.scope.cancel)
+            raise
+        finally:
+            self._waiting.remove(future)
+
+    def _turn_away(self, _: object) -> None:
+        """Their calls came too late for the Trio thread to see them."""
+        for future in self._waiting:
+            if not future.done():
+                future.set_exception(RuntimeClosed())
