@@ -62,9 +62,9 @@ async def check_session(world, journal, info, infos):
     spending.runs_keep_to_their_limits(records)
     state = fold_through_compactions(records)
     words.handles_lead_to_their_records(records)
-    await words.all_that_left_can_be_recalled(journal, name, records, state)
+    await words.all_that_left_can_be_recalled(journal, info, records, state)
     await nothing_masked_is_stored(journal, records)
-    assert await load(journal, name) == state, "a snapshot differs from the fold"
+    assert await load(journal, info.incarnation) == state, "a snapshot differs from the fold"
     assert info.overview.tally == state.tally, "the listed totals differ from the fold"
     assert (await replay(journal, name)).exact, "a request cannot be rebuilt"
     if name not in world.deleted:

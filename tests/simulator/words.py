@@ -107,10 +107,10 @@ def span_of(gone):
     return (len(seqs), min(seqs), max(seqs)) if seqs else None
 
 
-async def all_that_left_can_be_recalled(journal, name, records, state):
+async def all_that_left_can_be_recalled(journal, info, records, state):
     """By its record, whole; and an input that is no longer shown, by its words too."""
-    recall = Recall(journal, 1_000_000, lambda record: True)
-    context, shown = types.SimpleNamespace(session=name), inputs_in(state.conversation.messages)
+    recall = Recall(journal, info.incarnation, 1_000_000, lambda record: True)
+    context, shown = types.SimpleNamespace(session=info.id), inputs_in(state.conversation.messages)
     for record in records[: state.conversation.past.last]:
         if text := await text_of(journal, record):
             found = await recall.bind({"record": record.seq})(context)
