@@ -68,10 +68,8 @@ class Connection:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._send, request)
                 await self._receive_head()
-                if (
-                    response.status != 200 or response.is_whole
-                ):  # the server may never read the rest
-                    nursery.cancel_scope.cancel()
+                if response.status != 200 or response.is_whole:
+                    nursery.cancel_scope.cancel()  # the server may never read the rest
         if not response.status:
             raise Broken(response.flaw)
         return response
