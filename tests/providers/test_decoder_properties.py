@@ -5,6 +5,7 @@ import json
 from decimal import Decimal
 from typing import NamedTuple
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -147,6 +148,7 @@ def record_of(dialect, *pieces):
     except ModelError as error:
         decoder.account_for(error)
         record = failed(error)
+    assert all(0 <= count <= 10**13 for count in msgspec.structs.astuple(record.usage or Usage()))
     entry = codec.seal(record, 2, 0.0, codec.GENESIS)
     assert codec.unseal("s", 2, entry.body, entry.hash, codec.GENESIS).record == entry.record
     return record

@@ -9,6 +9,7 @@ import msgspec
 
 from wakeline.providers.wire.decoding import (
     Block,
+    Count,
     Decoder,
     Parser,
     Shape,
@@ -50,26 +51,26 @@ _TURNS = ("message", "fallback_message")
 
 
 class _Writes(Shape):
-    ephemeral_1h_input_tokens: int | None = None
+    ephemeral_1h_input_tokens: Count | None = None
 
 
 class _OutputDetails(Shape):
-    thinking_tokens: int | None = None
+    thinking_tokens: Count | None = None
 
 
 class _ServerTools(Shape):
-    web_search_requests: int | None = None
-    web_fetch_requests: int | None = None
+    web_search_requests: Count | None = None
+    web_fetch_requests: Count | None = None
 
 
 class _Counts(Shape):
     type: str | None = None
     model: str | None = None
-    input_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
+    input_tokens: Count | None = None
+    cache_read_input_tokens: Count | None = None
+    cache_creation_input_tokens: Count | None = None
     cache_creation: _Writes | None = None
-    output_tokens: int | None = None
+    output_tokens: Count | None = None
     output_tokens_details: _OutputDetails | None = None
     service_tier: str | None = None
     speed: str | None = None
@@ -86,14 +87,15 @@ class _Counts(Shape):
     def usage(self) -> Usage:
         written = self.cache_creation_input_tokens or 0
         for_an_hour = (self.cache_creation or _Writes()).ephemeral_1h_input_tokens or 0
-        return Usage(
-            self.input_tokens or 0,
-            self.cache_read_input_tokens or 0,
+        counts = (
+            self.input_tokens,
+            self.cache_read_input_tokens,
             written,
             min(for_an_hour, written),
-            self.output_tokens or 0,
-            (self.output_tokens_details or _OutputDetails()).thinking_tokens or 0,
+            self.output_tokens,
+            (self.output_tokens_details or _OutputDetails()).thinking_tokens,
         )
+        return Usage(*[max(0, count or 0) for count in counts])
 
 
 class _Message(Shape):

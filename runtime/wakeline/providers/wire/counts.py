@@ -2,14 +2,14 @@
 
 from decimal import Decimal
 
-from wakeline.providers.wire.decoding import Shape
+from wakeline.providers.wire.decoding import Count, Shape
 from wakeline_journal.records.content import Json, Money, Usage
 
 
 class _Details(Shape):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
+    cached_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
 
 
 class _CostDetails(Shape):
@@ -22,17 +22,17 @@ _NO_DETAILS = _Details()
 class Counts(Shape):
     """Chat Completions says prompt and completion where Responses says input and output."""
 
-    prompt_tokens: int | None = None
-    input_tokens: int | None = None
-    completion_tokens: int | None = None
-    output_tokens: int | None = None
-    total_tokens: int | None = None
+    prompt_tokens: Count | None = None
+    input_tokens: Count | None = None
+    completion_tokens: Count | None = None
+    output_tokens: Count | None = None
+    total_tokens: Count | None = None
     prompt_tokens_details: _Details | None = None
     input_tokens_details: _Details | None = None
     completion_tokens_details: _Details | None = None
     output_tokens_details: _Details | None = None
-    prompt_cache_hit_tokens: int | None = None
-    cached_tokens: int | None = None
+    prompt_cache_hit_tokens: Count | None = None
+    cached_tokens: Count | None = None
     cost: Decimal | dict[str, Json] | None = None
     cost_details: _CostDetails | None = None
     is_byok: bool | None = None

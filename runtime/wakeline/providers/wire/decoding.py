@@ -4,7 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping
-from typing import Generic, TypeVar
+from typing import Annotated, Generic, TypeAlias, TypeVar
 
 import msgspec
 
@@ -14,6 +14,9 @@ from wakeline_actors.cleaning import NO_SECRETS, clean_text
 from wakeline_actors.model.protocol import Completion, ModelError
 from wakeline_journal.records.content import Fault, Json, Pass, ServerWork
 from wakeline_journal.records.definition import Target
+
+Count: TypeAlias = Annotated[int, msgspec.Meta(le=10**12)]
+"""Of tokens or uses. Any larger one is garbage, and would overflow a float further on."""
 
 _Event = TypeVar("_Event")
 _STANDARD_TIERS = ("default", "auto", "standard", "on_demand")
