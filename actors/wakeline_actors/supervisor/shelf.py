@@ -1,6 +1,7 @@
 """Keeps the state of a few sessions that have just gone idle, so that a next turn need not load."""
 
 import collections
+import math
 
 import trio
 
@@ -12,7 +13,8 @@ from wakeline_journal.errors import OwnershipLost
 from wakeline_journal.protocol import Journal
 from wakeline_journal.writing import Claim
 
-_SESSIONS = 256
+_FIRST_ROOM, _MOST_ROOM = 32, 1024
+"""In sessions. The room grows by one for each that comes back after it was crowded out."""
 _CHARS = 32_000_000
 _SECONDS = 30
 
@@ -22,11 +24,15 @@ class Shelf:
         self._journal = journal
         self._kept = collections.OrderedDict[str, tuple[float, Memory]]()
         self._chars = 0
+        self._room = _FIRST_ROOM
+        self._crowded_out = collections.OrderedDict[str, float]()
 
     async def take(self, claim: Claim) -> Memory:
         memory = self.forget(claim.session)
         if memory and (memory.state.seq, memory.hash) == (claim.seq, claim.hash):
             return memory
+        if self._crowded_out.pop(claim.session, -math.inf) > trio.current_time() - _SECONDS:
+            self._room = min(self._room + 1, _MOST_ROOM)
         if claim.opened:
             apply(state := SessionState(), claim.opened)
         else:
@@ -51,6 +57,9 @@ class Shelf:
         stale = trio.current_time() - _SECONDS
         while self._kept:
             session, (since, _) = next(iter(self._kept.items()))
-            if since > stale and len(self._kept) <= _SESSIONS and self._chars <= _CHARS:
+            if since > stale and len(self._kept) <= self._room and self._chars <= _CHARS:
                 return
             self.forget(session)
+            self._crowded_out[session] = since
+            if len(self._crowded_out) > _MOST_ROOM:
+                self._crowded_out.popitem(last=False)
