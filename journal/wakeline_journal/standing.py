@@ -26,6 +26,20 @@ class Status(StrEnum):
 STOPPED = (Status.FAILED, Status.LIMIT, Status.CANCELLED)
 
 
+class Extent(Value, frozen=True, array_like=True):
+    """What some attempts have in common, so that a report can often do without their records."""
+
+    model: str | None
+    """None if there are several."""
+    first: float
+    last: float
+    """With `first`, the earliest and the latest time at which one began."""
+
+    def with_attempt(self, model: str, time: float) -> "Extent":
+        shared = model if model == self.model else None
+        return Extent(shared, min(self.first, time), max(self.last, time))
+
+
 class Overview(Value, frozen=True):
     """What an owner last said about its session, so that others need not fold it."""
 
@@ -42,6 +56,8 @@ class Overview(Value, frozen=True):
     run_tally: Tally = Tally()
     tally: Tally = Tally()
     """Of its own attempts: neither its subagents' nor those that a fork inherited."""
+    extent: Extent | None = None
+    """Of the same attempts."""
     forked_at: int = 0
     cursors: dict[str, int] | None = None
     """How far each subscriber has read. This alone cannot be rebuilt from the records."""

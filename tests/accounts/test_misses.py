@@ -308,6 +308,6 @@ async def test_any_request_is_explained_by_any_record_of_its_attempt(office):
         f" it only extended request {seqs[1]}"
     )
     assert "got no count" in told[3]
-    for seq, complaint in (1, "of kind session_opened"), (999, "and no 999"):
+    for seq, complaint in (1, "a session_opened, not a request"), (999, "and no 999"):
         with pytest.raises(wakeline.InvalidInput, match=complaint):
             await reports.explain(office.journal, "s", seq)

@@ -137,6 +137,16 @@ async def test_days_and_periods_follow_the_zone(office, mock_clock):
     assert await days("2026-03-03", None, "UTC") == {}
 
 
+async def test_a_session_of_one_model_and_one_day_is_summed_unread(office, mock_clock, monkeypatch):
+    await office.run(spare(costing(3)), "One.", "Two.")
+    monkeypatch.delattr(type(office.journal), "select")
+    for by, name in ("model", "scripted:spare"), ("day", "2026-03-01"), ("session", "s"):
+        report = await reports.cost(
+            office.journal, by=by, period=Period.of("2026-03-01", None, "UTC")
+        )
+        assert [(row.name, cents(row.own)) for row in report.rows] == [(name, 6)]
+
+
 @pytest.fixture
 def in_new_york(monkeypatch):
     with monkeypatch.context() as patch:
@@ -176,10 +186,10 @@ async def test_a_damaged_session_is_named_and_the_others_are_summed(office):
     database = apsw.Connection(office.journal.location)
     database.execute("UPDATE records SET hash = x'00' WHERE session = 1 AND seq = ?", (last,))
     database.close()
-    report = await reports.cost(office.journal, by="model")
+    report = await reports.cost(office.journal, by="run")
     assert cents(report.total) == 20 and "damaged" in report.unreadable["s"]
     with pytest.raises(wakeline.JournalDamaged):
-        await reports.cost(office.journal, "s", by="model")
+        await reports.cost(office.journal, "s", by="run")
     with pytest.raises(wakeline.UnknownSession):
         await reports.cost(office.journal, "nobody")
 

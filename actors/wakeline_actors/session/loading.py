@@ -70,6 +70,7 @@ def overview(state: SessionState, cursors: dict[str, int] | None) -> Overview:
         run.reply if run else 0,
         run.tally if run and status is Status.WAITING else _NOTHING,
         state.tally,
+        state.extent,
         state.forked_at,
         cursors,
     )

@@ -29,6 +29,7 @@ from wakeline_journal.records.compaction import (
 from wakeline_journal.records.content import Json, Stop, Tally, ToolCall
 from wakeline_journal.records.definition import Definition, Limits, Target
 from wakeline_journal.records.session import InputReceived, Outcome, RetryRequested
+from wakeline_journal.standing import Extent
 
 
 class Stage(enum.Enum):
@@ -225,6 +226,7 @@ class SessionState:
     compacting: Compacting = attrs.field(factory=Compacting)
     breakers: dict[str, Breaker] = attrs.field(factory=dict)
     tally: Tally = Tally()
+    extent: Extent | None = None
     snapshot_at: int = attrs.field(default=0, eq=False)
     """The seq of the last snapshot. It alone does not come from the records."""
 

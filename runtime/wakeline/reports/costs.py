@@ -101,9 +101,8 @@ class _Book:
         """All of the session or, if it cannot be read, none of it."""
         if info.updated < self.period.since and info.status is not Status.RUNNING:
             return  # one that still runs may have subagents that spent since
-        if self._overview_will_do(info):
-            tally = info.overview.tally
-            found = {_Key(info.id): _Account(tally)} if tally.attempts else {}
+        if key := self._only_key(info):
+            found = {key: _Account(info.overview.tally)}
         else:
             found = await self._read(Charges(journal, info))
         for key, account in found.items():
@@ -126,14 +125,20 @@ class _Book:
                 waiting.append(parent)
         return tuple(self._row(key, below)[0] for key in sorted(below[None], key=self._order))
 
-    def _overview_will_do(self, info: SessionInfo) -> bool:
-        """Its tally is the row, and no record need be read."""
-        return (
-            self.by == "session"
-            and (self.period.since, self.period.until) == (ALWAYS.since, ALWAYS.until)
-            and not (info.overview.forked_at or info.owned or info.due is not None)
-            and info.status is not Status.RUNNING
-        )
+    def _only_key(self, info: SessionInfo) -> _Key | None:
+        """If its whole tally belongs in one row, so that no record need be read."""
+        extent, period = info.overview.extent, self.period
+        is_settled = not info.owned and info.due is None and info.status is not Status.RUNNING
+        if not (is_settled and extent and extent.first in period and extent.last in period):
+            return None
+        match None if info.overview.forked_at else self.by:
+            case "session":
+                return _Key(info.id)
+            case "model" if extent.model:
+                return _Key(extent.model)
+            case "day" if period.day(extent.first) == period.day(extent.last):
+                return _Key(period.day(extent.first))
+        return None
 
     async def _read(self, charges: Charges) -> dict[_Key, _Account]:
         found, info = defaultdict[_Key, _Account](_Account), charges.info

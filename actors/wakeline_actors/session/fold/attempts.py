@@ -16,6 +16,7 @@ from wakeline_journal.records.attempts import (
     ReasoningDropped,
 )
 from wakeline_journal.records.content import Fault
+from wakeline_journal.standing import Extent
 
 
 @rule
@@ -29,6 +30,8 @@ def _model_called(state: SessionState, record: ModelCalled) -> None:
         None if record.alone else state.baseline,
         dict(state.moves),
     )
+    extent = state.extent or Extent(record.model, record.time, record.time)
+    state.extent = extent.with_attempt(record.model, record.time)
     if record.purpose == "summary":
         state.compacting.attempt = attempt
     else:

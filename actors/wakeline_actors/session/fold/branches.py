@@ -27,7 +27,7 @@ replace = msgspec.structs.replace
 def _forked(state: SessionState, record: Forked) -> None:
     """The branch keeps the conversation, and none of the parent's work in hand or its bill."""
     state.agent, state.nonce, state.forked_at = record.agent, record.nonce, record.seq
-    state.parent = state.allowance = state.attempt = None
+    state.parent = state.allowance = state.attempt = state.extent = None
     state.queued, state.cancels, state.breakers = [], {}, {}
     state.unmetered, state.untraced, state.tally = {}, {}, Tally()
     state.compacting = Compacting(since=state.compacting.since, floor=state.compacting.floor)
