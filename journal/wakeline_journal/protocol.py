@@ -137,7 +137,8 @@ class Journal(Protocol):
     ) -> list[str]:
         """Unfinished sessions of these agents that have no live owner.
 
-        A subagent with work to do is its parent's to resume, and is given only if it is `among`.
+        A subagent with work to do is for its parent's run to resume. While that is open, it is
+        given only if it is `among`.
         """
 
     async def heads(self, sessions: Collection[str]) -> dict[str, Head]:

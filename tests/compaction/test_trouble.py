@@ -250,3 +250,21 @@ async def test_with_no_usage_the_estimate_keeps_a_session_in_its_window(db, auto
         for _ in range(100):
             await runtime.session("s").run("Go.")
     assert not model.refusals
+
+
+async def test_history_is_dropped_if_no_run_can_afford_its_summary(db, autojump_clock):
+    def agent(window, **options):
+        def script(prompt):
+            return USELESS if "Write a summary" in prompt.last.text else "x" * 6000
+
+        return wakeline.Agent("a", model=ScriptedModel(script, window=window), **options)
+
+    async with open_virtual(db, agent(64_000)) as runtime:
+        for _ in range(20):
+            await runtime.session("s").run("Hi")
+    async with open_virtual(db, agent(16_000, limits=wakeline.Limits(tokens=9000))) as runtime:
+        session = runtime.session("s")
+        with pytest.raises(wakeline.RunFailed, match="limit is 9,000"):
+            await session.run("Hi")  # the first of the summary's two pieces uses it up
+        assert (await session.retry()).outcome == "completed"
+        assert [each.kind for each in await compactions(session)] == ["dropped"]

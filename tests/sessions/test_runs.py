@@ -341,3 +341,39 @@ async def test_a_journal_that_stays_open_is_free_for_the_next_runtime(db):
             await runtime.session("s").send("go")
         async with wakeline.open_runtime(agent, journal=journal) as runtime:
             assert (await runtime.session("s").wait()).text == "ok"
+
+
+@pytest.mark.parametrize(
+    ("reply", "output", "outcome"),
+    [
+        ("Hello.", None, "completed"),
+        ("many", int, "cancelled"),
+        (Reply("No.", stop="refusal"), None, "cancelled"),
+        (Reply("Ha", stop="length"), None, "cancelled"),
+    ],
+)
+async def test_a_fork_at_a_reply_completes_only_on_a_sound_answer(
+    open_with, reply, output, outcome
+):
+    async with open_with(Agent("a", model=ScriptedModel(reply), output=output)) as runtime:
+        session = runtime.session("s")
+        await session.send("Hi")
+        fork = await session.fork((await until(session, "model_returned")).seq)
+        assert (await fork.wait()).outcome == outcome
+
+
+async def test_forks_may_share_a_commit(db, autojump_clock):
+    async with open_virtual(db, Agent("a", model=ScriptedModel("Hello."))) as runtime:
+        await runtime.session("s").run("Hi")
+        async with trio.open_nursery() as nursery:
+            for _ in range(3):
+                nursery.start_soon(runtime.session("s").fork)
+        assert len(await runtime.sessions()) == 4
+
+
+async def test_a_paused_reply_that_loses_its_reasoning_is_not_sent_as_a_prefill(open_with):
+    paused = Reply("Searching.", stop="pause", reasoning="Hmm.")
+    lines = iter([paused, Failure(400, cause="reasoning"), "Done."])
+    model = ScriptedModel(lambda _: next(lines), dialect="anthropic")
+    async with open_with(Agent("a", model=model)) as runtime:
+        assert (await runtime.session("s").run("Hi")).text == "Done."

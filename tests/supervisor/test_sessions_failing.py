@@ -1,4 +1,5 @@
 import gc
+from unittest import mock
 
 import pytest
 import trio
@@ -6,9 +7,10 @@ import trio
 import wakeline
 from tests.rig import open_virtual
 from wakeline import Agent
-from wakeline.testing import Reply, ScriptedModel
+from wakeline.testing import Reply, ScriptedModel, call
 from wakeline_actors.session import actor
 from wakeline_actors.session.state import SessionState
+from wakeline_actors.supervisor import shelf
 
 
 @pytest.fixture
@@ -66,3 +68,37 @@ async def test_idle_sessions_leave_memory(db, autojump_clock):
         assert states() - before <= 257
         await trio.sleep(31)
         assert states() <= before
+
+
+async def test_a_subagent_that_is_given_up_is_cancelled_once_it_recovers(db, autojump_clock):
+    helper = Agent("helper", model=ScriptedModel("Done."))
+    lead = Agent("lead", model=ScriptedModel([call("helper", task="Go."), "Over."]), tools=[helper])
+    async with open_virtual(db, lead) as runtime:
+        with mock.patch.object(actor, "cannot_afford", side_effect=OSError):  # only children ask
+            assert (await runtime.session("s").run("Hi")).text == "Over."
+        with trio.move_on_after(200):
+            await runtime.work()
+        assert [info.status for info in await runtime.sessions(parent="s")] == ["cancelled"]
+
+
+async def test_an_idle_session_is_freed_without_the_cycle_collector(db, autojump_clock):
+    async with open_virtual(db, Agent("a", model=ScriptedModel(lambda _: "Hi."))) as runtime:
+        gc.collect()
+        gc.disable()
+        try:
+            await runtime.session("s").run("Hi")
+            await trio.sleep(1)
+            assert not [each for each in gc.get_objects() if type(each) is actor.SessionActor]
+        finally:
+            gc.enable()
+
+
+async def test_sessions_that_keep_coming_back_come_to_stay_in_memory(db, autojump_clock):
+    async with open_virtual(db, Agent("a", model=ScriptedModel(lambda _: "Hi."))) as runtime:
+        loads = []
+        with mock.patch.object(shelf, "load", side_effect=shelf.load) as load:
+            for _ in range(4):
+                for number in range(50):
+                    await runtime.session(f"s{number}").run("Hi")
+                loads.append(load.call_count)
+        assert 0 == loads[0] < loads[1] and loads[2] == loads[3]

@@ -67,6 +67,8 @@ async def _compact(session: Activation, trigger: Trigger) -> Record:
     except CannotAsk as obstacle:
         if obstacle.args[0] == "no_model" and trigger in URGENT and _must_drop(session, trigger):
             return _drop(session, trigger, "the last resort: no model can be reached")
+        if obstacle.args[0] == "limit" and trigger in URGENT and state.run and not state.run.steps:
+            return _drop(session, trigger, "the last resort: no run can afford a summary")
         return CompactionDeclined(*obstacle.args)
     except Rejected as rejection:
         reason = session.secrets.clean(str(rejection))

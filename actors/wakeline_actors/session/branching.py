@@ -12,7 +12,7 @@ from wakeline_journal.protocol import Journal, read_all
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.calls import ToolReturned
 from wakeline_journal.records.compaction import Summarized
-from wakeline_journal.records.content import Digest
+from wakeline_journal.records.content import Digest, Stop
 from wakeline_journal.records.session import (
     Forked,
     Hidden,
@@ -75,7 +75,9 @@ def branch_off(scribe: Scribe, parent: str, agent: str, now: float, why: str = N
     for call in [call for call in state.calls if call.stage is not Stage.DONE]:
         scribe.write(ToolReturned(call.call.id, why, error=True), now)
     if run := state.run:
-        outcome = Outcome.COMPLETED if run.answer else Outcome.CANCELLED
+        is_typed = state.definition and state.definition.output  # its answer is yet to be checked
+        is_answered = run.answer and run.stop is Stop.END and not is_typed
+        outcome = Outcome.COMPLETED if is_answered else Outcome.CANCELLED
         scribe.write(RunEnded(run.seq, outcome, "it was forked here", run.reply), now)
 
 

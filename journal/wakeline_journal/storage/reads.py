@@ -19,7 +19,12 @@ from wakeline_journal.writing import Mail, Snapshot
 
 _PAGE_BYTES = 16_000_000
 _FETCH = 256
-_UNLED = "(parent IS NULL OR (unread = 0 AND status NOT IN ('running', 'waiting')))"
+_UNLED = (
+    "(parent IS NULL OR (unread = 0 AND status NOT IN ('running', 'waiting'))"
+    " OR EXISTS (SELECT 1 FROM sessions AS above WHERE above.id = sessions.parent"
+    " AND above.status NOT IN ('running', 'waiting')))"
+)
+"""A session that no parent is going to resume."""
 
 
 def _row(sql: Sql, session: SessionRef) -> Row:

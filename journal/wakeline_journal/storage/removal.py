@@ -28,9 +28,12 @@ def sweep_drafts(sql: Sql, database: Database) -> None:
 
 
 def _dead_drafts(sql: Sql, database: Database) -> list[int]:
-    """Those whose writers died. One that is published meanwhile no longer has its id."""
+    """Those whose writers died. One that is published meanwhile no longer has its id.
+
+    One that this transaction has made has no owner yet.
+    """
     drafts = list(sql.execute("SELECT id, owner FROM sessions WHERE parent = ?", (rows.DRAFT,)))
-    dead = [id for id, owner in drafts if not database.is_alive(sql, owner)]
+    dead = [id for id, owner in drafts if owner and not database.is_alive(sql, owner)]
     return [row.number for row in rows.lock(sql, database, dead)]
 
 

@@ -23,7 +23,7 @@ from wakeline_journal.records.attempts import (
     ModelReturned,
     ModelSwitched,
 )
-from wakeline_journal.records.content import Digest, Fault, Part, Stop, Text, ToolCall
+from wakeline_journal.records.content import Digest, Fault, Opaque, Part, Stop, Text, ToolCall
 
 log = logging.getLogger("wakeline")
 
@@ -62,7 +62,7 @@ async def attempt(
         if ask is None and target != session.state.target:
             why = session.secrets.clean(route.why(target))
             return session.log.append(ModelSwitched(target, route.label, why))
-        if ask is None and _is_foreign_pause(session, target):
+        if ask is None and _cannot_resume_pause(session, target):
             session.log.append(GO_ON)
         called, request = await _announce(session, target, ask)
         await session.log.commit()
@@ -74,11 +74,13 @@ async def attempt(
         route.leave(target, error, answered=answered)
 
 
-def _is_foreign_pause(session: Activation, target: int) -> bool:
-    """Only the model that paused takes a request that ends with its own reply."""
+def _cannot_resume_pause(session: Activation, target: int) -> bool:
+    """Only the model that paused takes a request that ends with its reply, and only as it was."""
     last = session.state.conversation.messages[-1]
     identity = session.definition.targets[target].identity
-    return isinstance(last, AssistantMessage) and last.origin != identity
+    if not isinstance(last, AssistantMessage):
+        return False
+    return last.origin != identity or not any(isinstance(part, Opaque) for part in last.parts)
 
 
 async def _announce(

@@ -4,6 +4,7 @@ Whatever the child waits for, the parent asks for in its place, one thing at a t
 here is a delivery with a fixed key, so doing it all again after a crash changes nothing.
 """
 
+import contextlib
 from decimal import Decimal
 
 import msgspec
@@ -41,9 +42,10 @@ _LOST = (JournalDamaged, SessionCrashed, UnknownSession)
 
 async def delegate(session: Activation, call: CallState, tool: Subagent) -> None:
     """Raises ToolError if the run can afford no child."""
-    if call.child is None:
-        name = f"child-{session.state.nonce}-{call.call.id}"
-        session.log.append(ChildStarted(call.call.id, name, tool.agent, _slice(session)))
+    name = f"child-{session.state.nonce}-{call.call.id}"
+    child = call.child or session.log.append(
+        ChildStarted(call.call.id, name, tool.agent, _slice(session))
+    )
     session.log.append(ToolStarted(call.call.id, call.call.name, repeatable=True))
     await session.log.commit()
     began = trio.current_time()
@@ -51,6 +53,8 @@ async def delegate(session: Activation, call: CallState, tool: Subagent) -> None
         try:
             info = await _join(session, call)
         except _LOST as error:
+            with contextlib.suppress(*_LOST):  # should it recover, it has nobody to work for
+                await _send(session, child, CancelRequested(_TASK))
             raise ToolError(f"The agent was lost: {error}.{MAY_HAVE_RUN}") from error
         if info.status is Status.WAITING:
             return _pass_up(session, call, info)
@@ -118,7 +122,7 @@ def _pass_up(session: Activation, call: CallState, child: SessionInfo) -> None:
 async def _collect(session: Activation, call: CallState, child: SessionInfo) -> ToolOutput:
     """The child's answer. What it spent is charged to the parent's run."""
     settled = child.overview.settled
-    found = await session.journal.read(child.id, settled - 1, 1) if settled else []
+    found = await session.journal.read(child.incarnation, settled - 1, 1) if settled else []
     ended = found[0].record if found else None
     if not isinstance(ended, RunEnded):
         return ToolOutput("The agent refused the task.", error=True)
