@@ -25,6 +25,7 @@ _PRAGMAS = {
     "synchronous": "full",
     "fullfsync": True,  # on macOS, a plain fsync stops at the drive's cache
     "secure_delete": True,
+    "cache_size": -1000,  # kB: a commit touches few pages, and the system caches the rest
     "trusted_schema": False,
     "journal_size_limit": 16_000_000,
 }
