@@ -64,7 +64,9 @@ async def test_approvals_and_verdicts_are_passed_up(db, autojump_clock):
     office = Office()
     agent = office.agent(flags={"approval": True})
     async with open_virtual(db, agent) as runtime:
-        pending = (await runtime.session("s").run("go")).pending
+        waiting = await runtime.session("s").run("go")
+        assert waiting.tally.attempts == 1 + 3
+        pending = waiting.pending
         assert [(p.session, p.tool, p.arguments["task"]) for p in pending] == [
             ("s", "file", task) for task in "abc"
         ]

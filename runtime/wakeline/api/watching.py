@@ -16,6 +16,7 @@ from wakeline_journal.records.compaction import (
     Summarized,
     SummaryRejected,
 )
+from wakeline_journal.records.content import Tally
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import (
     InputReceived,
@@ -57,11 +58,20 @@ class Results:
         overview = info.overview
         pending = tuple(Pending.of(info.id, request) for request in overview.pending)
         text = await self._text(overview.reply)
-        return Result(self.session, Outcome.WAITING, text, overview.run_tally, pending=pending)
+        tally = await self._tally_so_far(info)
+        return Result(self.session, Outcome.WAITING, text, tally, pending=pending)
 
     async def record(self, seq: int) -> Record:
         [entry] = await self.journal.read(self.session, seq - 1, 1)
         return entry.record
+
+    async def _tally_so_far(self, info: SessionInfo) -> Tally:
+        """A subagent that waits has not been charged to its parent yet."""
+        tally = info.overview.run_tally
+        for request in info.overview.pending:
+            if request.via and (child := await self.journal.info(request.via[0])):
+                tally += await self._tally_so_far(child)
+        return tally
 
     async def _text(self, seq: int) -> str:
         return await reply_text(self.journal, self.session, seq, self.last_reply)
