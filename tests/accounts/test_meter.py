@@ -183,7 +183,7 @@ async def test_the_ledger_accounts_for_the_request_that_was_sent(office, dialect
     sent[array] = [message for message in sent[array] if message["role"] == "system"]
     empty = compact(sent).replace(',"cache_control":{"type":"ephemeral"}', "")
     comma = len(sent[array])  # after a system message, before the first of the conversation
-    envelope = len(empty) + comma - len(f'["Be brief.",{tool}]')
+    envelope = len(empty) + comma - len("Be brief.") - len(tool)
     sizes = {"system:base": 9, "tool:t": len(tool), "envelope": envelope}
     assert [(line.surface, line.chars, line.est_tokens) for line in rent.ledger] == [
         (surface, chars, math.ceil(chars / 4)) for surface, chars in sizes.items()

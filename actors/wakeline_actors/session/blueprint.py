@@ -132,8 +132,9 @@ class Blueprint:
         return float(rates.cache_write / rates.cache_read), float(rates.output / rates.cache_read)
 
     def envelopes(self, targets: Sequence[Target], preamble: Preamble) -> tuple[int, ...]:
+        # As JSON, so that a slot's escapes are not the envelope's. Its quotation marks are.
         told = [*(slot.text for slot in preamble.slots), *map(_as_told, preamble.tools)]
-        own = len(codec.encode(told).decode())  # as JSON, so that escapes are not the envelope's
+        own = sum(len(codec.encode(each).decode()) for each in told) - 2 * len(preamble.slots)
         preamble = attrs.evolve(preamble, cache_key="0" * NONCE_CHARS)
         return tuple(
             max(0, len(model.dialect.head(target, preamble, ()).decode()) + len("]}") - own)
