@@ -1,7 +1,9 @@
-"""Checks that a decision fits what a session waits for, before it is delivered."""
+"""Delivers a decision, once it is known to fit what the session waits for."""
 
+from wakeline.api.address import Address
+from wakeline.api.mail import Letter
 from wakeline.api.result import Pending
-from wakeline_journal.errors import WakelineError
+from wakeline_journal.errors import DeliveryConflict, UnknownSession, WakelineError
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.calls import Decided, DecisionRequested, Need
 from wakeline_journal.standing import SessionInfo
@@ -13,6 +15,19 @@ class NotPending(WakelineError, LookupError):
     """The session does not wait for that decision."""
 
 
+async def decide(address: Address, letter: Letter, request: int, need: Need, now: float) -> None:
+    """The same decision again changes nothing."""
+    info = await address.info()
+    if not await address.has_had(letter):
+        _check_pending(info, request, need, now)
+    try:
+        await address.deliver(letter)
+    except DeliveryConflict:
+        raise DeliveryConflict(
+            f"item {request} of session {info.id!r} has already been decided otherwise"
+        ) from None
+
+
 def request_number(session: str, id: str | int) -> int:
     text = str(id)
     if not (text.isascii() and text.isdigit() and len(text) < 16):
@@ -20,7 +35,7 @@ def request_number(session: str, id: str | int) -> int:
     return int(text)
 
 
-def check_pending(info: SessionInfo, request: int, need: Need, now: float) -> None:
+def _check_pending(info: SessionInfo, request: int, need: Need, now: float) -> None:
     asked = next((each for each in info.overview.pending if each.seq == request), None)
     if asked is None:
         others = ", ".join(map(_named, info.overview.pending)) or "nothing"
@@ -35,7 +50,10 @@ def check_pending(info: SessionInfo, request: int, need: Need, now: float) -> No
 
 async def undecided(journal: Journal, info: SessionInfo, now: float) -> list[Pending]:
     """What a session waits for, less what has expired or has its decision in the inbox."""
-    inbox = await journal.inbox(info.id) if info.unread else []
+    try:
+        inbox = await journal.inbox(info.incarnation) if info.unread else []
+    except UnknownSession:  # it has been deleted since it was listed
+        return []
     decided = {mail.record.request for mail in inbox if isinstance(mail.record, Decided)}
     return [
         Pending.of(info.id, asked)

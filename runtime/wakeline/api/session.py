@@ -19,11 +19,7 @@ from wakeline_actors.model.messages import PERSON
 from wakeline_actors.session.branching import check_hideable, fork, hide_now
 from wakeline_actors.session.history import Said, read_history
 from wakeline_actors.tools.attachment import Attachment
-from wakeline_journal.errors import (
-    DeliveryConflict,
-    InvalidInput,
-    SessionMismatch,
-)
+from wakeline_journal.errors import InvalidInput, SessionMismatch
 from wakeline_journal.protocol import read_all
 from wakeline_journal.records.calls import Decision, Need
 from wakeline_journal.records.compaction import CompactionRequested, Trigger
@@ -123,12 +119,9 @@ class Session(Generic[Output]):
     async def retry(self, id: str | None = None) -> Result[Output]:
         """Go on after a failure, a limit or a cancel: a new run, with no new input."""
         id = _new_id() if id is None else id
-        letter, status = (
-            mail.Letter(RetryRequested(checked_name("a delivery id", id))),
-            (await self.info()).status,
-        )
-        stopped = status in STOPPED
-        if not (stopped or await self._address.has_had(letter)):
+        letter = mail.Letter(RetryRequested(checked_name("a delivery id", id)))
+        status = (await self.info()).status
+        if not (status in STOPPED or await self._address.has_had(letter)):
             raise InvalidInput(f"session {self.id!r} has nothing to retry: it is {status}")
         watch, listener = await self._start(letter, id)
         return await watch.result(listener)
@@ -317,15 +310,7 @@ class Session(Generic[Output]):
     ) -> None:
         request = decisions.request_number(self.id, id)
         letter = mail.decision(self._secrets, request, decision, value, by)
-        info = await self.info()
-        if not await self._address.has_had(letter):
-            decisions.check_pending(info, request, need, self._clock())
-        try:
-            await self._address.deliver(letter)
-        except DeliveryConflict:
-            raise DeliveryConflict(
-                f"item {request} of session {self.id!r} has already been decided otherwise"
-            ) from None
+        await decisions.decide(self._address, letter, request, need, self._clock())
 
 
 def _name_of(agent: Agent[Any] | str) -> str:
