@@ -46,6 +46,8 @@ def _sample(pythons: dict[Contender, Path], args: argparse.Namespace) -> report.
             _tell(str(trial))
             who, figures = trial.contender, None
             folder, process = Path(scratch, who.name), NewProcess(pythons[who], args.timeout)
+            if args.no_caches:
+                shutil.rmtree(folder / "home", ignore_errors=True)
             try:
                 figures = run_trial(who.driver, trial.workload, args.scale, folder, process)
             except BenchFailed as error:
@@ -87,6 +89,7 @@ def _parse() -> argparse.Namespace:
         metavar="SECONDS",
         help="for each trial (default: 600)",
     )
+    add("--no-caches", action="store_true", help="empty the home folder before each trial")
     add("--json", action="store_true", help="print JSON, with the figure of each round")
     return parser.parse_args()
 

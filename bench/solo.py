@@ -19,9 +19,8 @@ def main() -> None:
     args = parser.parse_args()
     driver = drivers[args.variant]
     with options.open_scratch(args.cache) as scratch:
-        if args.workload is Workload.REOPEN:
-            elsewhere = NewProcess(Path(sys.executable))
-            run_trial(driver, Workload.LONG_SESSION, args.scale, Path(scratch), elsewhere)
+        first = Workload.LONG_SESSION if args.workload is Workload.REOPEN else Workload.COLD_START
+        run_trial(driver, first, args.scale, Path(scratch), NewProcess(Path(sys.executable)))
         figures = run_trial(driver, args.workload, args.scale, Path(scratch), perform)
     for measure in MEASURES:
         if measure.workload is args.workload and measure.figure in figures:
