@@ -12,6 +12,7 @@ from wakeline.reports.reading import REPLY_PAGE, select
 from wakeline_journal.errors import JournalDamaged, UnsupportedFormat
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.record import Record
+from wakeline_journal.standing import Incarnation
 
 MARK = "~"
 
@@ -26,7 +27,7 @@ class Departures:
     _announced: int = -1
 
     @classmethod
-    async def of(cls, journal: Journal, session: str, after: int) -> Self:
+    async def of(cls, journal: Journal, session: Incarnation, after: int) -> Self:
         found, wanted = cls(), ("summarized", "dropped", "hidden")
         with contextlib.suppress(JournalDamaged, UnsupportedFormat):  # the transcript will say so
             async for record in select(journal, session, wanted, after, REPLY_PAGE):

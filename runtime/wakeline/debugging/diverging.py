@@ -111,8 +111,7 @@ class Comparison:
         if definition is None or run.seq == self._defined_run:
             return None
         if self._recorded[0] != definition.blobs:
-            blob = self._today.journal.blob
-            self._recorded = definition.blobs, await read_preamble(blob, definition)
+            self._recorded = definition.blobs, await read_preamble(self._today.log.blob, definition)
         self._defined_run, was = run.seq, self._recorded[1]
         try:
             now = await self._today.define(was)
@@ -165,7 +164,7 @@ class Comparison:
             return None
         if _told(record, {}) == _told(now, {}):
             return None
-        blobs = {digest: await today.journal.blob(digest) for digest in _wholes(record)}
+        blobs = {digest: await today.log.blob(digest) for digest in _wholes(record)}
         was, text = _told(record, blobs), _told(now, today.log.blobs)
         if was == text:  # only the cap differs
             was, text = _told(record, {}), _told(now, {})

@@ -26,6 +26,7 @@ from wakeline_journal.records.content import Tally
 from wakeline_journal.records.definition import CompactionPolicy, Target
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import Forked
+from wakeline_journal.standing import Incarnation
 
 ASSUMPTIONS = (
     "The replies, the results and their times are as recorded, whatever the model or its context.",
@@ -75,17 +76,15 @@ async def what_if(
     """What is left out stays as it was. `compaction=None` turns that off. It needs no key."""
     if window is not None and window < 1:
         raise InvalidInput(f"window must be above 0; got {window}")
-    info, catalog = (
-        await find(journal, session),
-        Catalog(read_price_file(prices) if prices else None),
-    )
+    info = await find(journal, session)
+    catalog = Catalog(read_price_file(prices) if prices else None)
     target = None if model is None else _target(model, window)
-    policy = await _policy(journal, session, compaction, target, catalog)
+    policy = await _policy(journal, info.incarnation, compaction, target, catalog)
     scenario = Scenario(target, window, policy, compaction is not None)
     walk, books = Walk(journal, info, info.seq, progress), _Books(catalog)
     simulations: list[Simulation] = []
     if scenario != Scenario():
-        chars = await _summary_chars(journal, session)
+        chars = await _summary_chars(journal, info.incarnation)
         simulations = [
             Simulation(session, walk.state, s, catalog, chars) for s in (scenario, Scenario())
         ]
@@ -129,7 +128,7 @@ def _target(model: str | Model, window: int | None) -> Target:
 
 async def _policy(
     journal: Journal,
-    session: str,
+    session: Incarnation,
     compaction: Compaction | EllipsisType | None,
     target: Target | None,
     catalog: Catalog,
@@ -140,9 +139,7 @@ async def _policy(
         raise InvalidInput("an estimate cannot give the summaries a model of their own")
     if compaction.when != "cheapest":
         return compaction.policy(None)
-    if target is None and (
-        definition := (await load(journal, (await find(journal, session)).incarnation)).definition
-    ):
+    if target is None and (definition := (await load(journal, session)).definition):
         target = definition.targets[0]
     price = target and catalog.price(target, time.time())
     if not (price and (rates := price.tiers[0]).cache_read):
@@ -154,7 +151,7 @@ async def _policy(
     )
 
 
-async def _summary_chars(journal: Journal, session: str) -> int:
+async def _summary_chars(journal: Journal, session: Incarnation) -> int:
     """The mean size of the session's summaries, or 0."""
     found = select(journal, session, ["summarized"], page=REPLY_PAGE)
     sizes = [len(each.summary) async for each in found if isinstance(each, Summarized)]

@@ -24,6 +24,7 @@ from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.calls import ChildStarted
 from wakeline_journal.records.record import Record
+from wakeline_journal.standing import SessionInfo
 
 _IGNORABLE = (*IGNORABLE, "subagents")
 
@@ -77,7 +78,7 @@ async def rehearse(
     assert runtime.only_agent
     company = _Company(journal, runtime.supervisor, names_in(real), names_in(ignore))
     await company.check_names()
-    found = await company.play(session, runtime.only_agent, until, progress)
+    found = await company.play(await find(journal, session), runtime.only_agent, until, progress)
     ran = [tool for each in company.comparisons for tool in each.ran]
     never_ran = () if found else tuple(sorted(company.real.difference(ran)))
     return Rehearsal(company.steps, len(ran), found, tuple(company.unreplayed), never_ran)
@@ -96,40 +97,38 @@ class _Company:
     steps: int = 0
 
     async def play(
-        self, session: str, role: str, until: int | None = None, progress: Progress = unwatched
+        self, info: SessionInfo, role: str, until: int | None = None, progress: Progress = unwatched
     ) -> Divergence | None:
-        info = await find(self.journal, session)
         walk = Walk(self.journal, info, until, progress)
         services, blueprint = self.supervisor.services, self.supervisor.blueprints[role]
-        today = Understudy(self.journal, session, walk.state, services, blueprint)
+        today = Understudy(self.journal, info.incarnation, walk.state, services, blueprint)
         self.comparisons.append(comparison := Comparison(today, self.real, self.ignore))
         async for record in walk:
             is_step = comparison.count(record)
             if walk.state.agent != info.agent:
                 continue  # a fork inherited it from another agent
             self.steps += is_step
-            if found := await comparison.compare(record) or await self._child(session, record):
+            if found := await comparison.compare(record) or await self._play_child(info.id, record):
                 return found
         return None
 
-    async def _child(self, parent: str, record: Record) -> Divergence | None:
+    async def _play_child(self, parent: str, record: Record) -> Divergence | None:
         if not isinstance(record, ChildStarted) or "subagents" in self.ignore:
             return None
-        if record.agent in self.supervisor.blueprints and await self._has_child(parent, record):
-            return await self.play(record.session, record.agent)
+        child = await self.journal.info(record.session)
+        has_agent = record.agent in self.supervisor.blueprints
+        if child and has_agent and await self._is_child(child, parent, record):
+            return await self.play(child, record.agent)
         self.unreplayed.append(record.session)
         return None
 
-    async def _has_child(self, parent: str, started: ChildStarted) -> bool:
+    async def _is_child(self, child: SessionInfo, parent: str, started: ChildStarted) -> bool:
         """One that a fork inherited belongs to the session in which the same record stands."""
-        child = await self.journal.info(started.session)
-        if not (child and child.parent):
-            return False
         if child.parent == parent:
             return True
-        if not await self.journal.info(child.parent):
+        if not (child.parent and (origin := await self.journal.info(child.parent))):
             return False
-        there = await self.journal.read(child.parent, started.seq - 1, 1)
+        there = await self.journal.read(origin.incarnation, started.seq - 1, 1)
         return [entry.record for entry in there] == [started]
 
     async def check_names(self) -> None:

@@ -31,8 +31,9 @@ async def replay(
     journal: Journal, session: str, until: int | None = None, *, progress: Progress = unwatched
 ) -> Replay:
     """It calls no model and no tool, and takes time in proportion to the session."""
-    walk = Walk(journal, await find(journal, session), until, progress)
-    rebuilder, counts = Rebuilder(journal, session, bodies=False), collections.Counter[Fidelity]()
+    info, counts = await find(journal, session), collections.Counter[Fidelity]()
+    walk = Walk(journal, info, until, progress)
+    rebuilder = Rebuilder(journal, info.incarnation, bodies=False)
     firsts: dict[Fidelity, Rebuilt] = {}
     async for record in walk:
         if isinstance(record, ModelCalled):

@@ -1,5 +1,6 @@
 """Rebuilds requests from the journal alone, and says whether they are the bytes that were sent."""
 
+import functools
 from collections.abc import Collection
 from enum import StrEnum
 from typing import assert_never
@@ -14,11 +15,12 @@ from wakeline_actors.model.requests import Body, Transcript
 from wakeline_actors.session.blueprint import read_preamble
 from wakeline_actors.session.effects.attempts import Ask, encode_request
 from wakeline_actors.session.state import SessionState
-from wakeline_journal.errors import WakelineError
+from wakeline_journal.errors import UnknownSession, WakelineError
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.attempts import ModelCalled
 from wakeline_journal.records.content import Digest
+from wakeline_journal.standing import Incarnation, SessionRef
 
 
 class Fidelity(StrEnum):
@@ -85,11 +87,14 @@ async def rebuild_request(journal: Journal, session: str, seq: int) -> Rebuilt:
     return (await rebuild_requests(journal, session, [seq]))[0]
 
 
-async def rebuild_requests(journal: Journal, session: str, seqs: Collection[int]) -> list[Rebuilt]:
+async def rebuild_requests(
+    journal: Journal, session: SessionRef, seqs: Collection[int]
+) -> list[Rebuilt]:
     """In the order given, from one reading of the session."""
     info, found = await find(journal, session), {}
     attempts = [await attempt_at(journal, info, seq) for seq in seqs]
-    walk, rebuilder = Walk(journal, info, max(attempts, default=1)), Rebuilder(journal, session)
+    walk = Walk(journal, info, max(attempts, default=1))
+    rebuilder = Rebuilder(journal, info.incarnation)
     async for record in walk:
         if record.seq in attempts and isinstance(record, ModelCalled):
             found[record.seq] = await rebuilder.rebuild(walk.state, record)
@@ -102,9 +107,9 @@ class Rebuilder:
     Without `bodies` it only judges them, which spares a copy of the window for each.
     """
 
-    def __init__(self, journal: Journal, session: str, *, bodies: bool = True) -> None:
-        self._journal = journal
-        self._session = session
+    def __init__(self, journal: Journal, session: Incarnation, *, bodies: bool = True) -> None:
+        self._blob = functools.partial(journal.blob, of=session)
+        self._session = session.id
         self._bodies = bodies
         self._kind = Transcript if bodies else _Hashed
         self._transcripts: dict[int, Transcript] = {}
@@ -113,6 +118,8 @@ class Rebuilder:
         """`state` is as it was just before `called`."""
         try:
             body = await self._encode(state, called)
+        except UnknownSession:  # a LookupError too, but no sign of damage
+            raise
         except (AssertionError, LookupError, ValueError) as error:
             cause = "the records before it do not add up to a request"
             raise codec.damaged(self._session, called.seq, cause) from error
@@ -124,8 +131,8 @@ class Rebuilder:
         if transcript is None:
             return None
         for digest in () if called.alone else transcript.media(state.conversation.messages):
-            blobs[digest] = await self._journal.blob(digest)
-        asked = (await self._journal.blob(called.ask)).decode() if called.ask else None
+            blobs[digest] = await self._blob(digest)
+        asked = (await self._blob(called.ask)).decode() if called.ask else None
         ask = None if asked is None else Ask(asked, called.alone)
         return encode_request(state.conversation, transcript, blobs, ask, called.breakpoints)[0]
 
@@ -138,7 +145,7 @@ class Rebuilder:
             return self._kind(target, dialect, Preamble(), 0)
         known = self._transcripts.get(called.target)
         if not known or (known.generation, known.preamble.cache_key) != (generation, state.nonce):
-            preamble = await read_preamble(self._journal.blob, state.definition)
+            preamble = await read_preamble(self._blob, state.definition)
             preamble = attrs.evolve(preamble, cache_key=state.nonce)
             self._transcripts[called.target] = self._kind(target, dialect, preamble, generation)
         return self._transcripts[called.target]

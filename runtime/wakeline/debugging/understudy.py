@@ -26,7 +26,7 @@ from wakeline_journal.records.calls import ToolReturned
 from wakeline_journal.records.content import Digest
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import InputReceived, InputRefused
-from wakeline_journal.standing import Overview
+from wakeline_journal.standing import Incarnation, Overview
 from wakeline_journal.writing import Claim
 
 
@@ -49,12 +49,17 @@ class Understudy(Activation):
     log: _Pad
 
     def __init__(
-        self, journal: Journal, id: str, state: SessionState, services: Services, role: Blueprint
+        self,
+        journal: Journal,
+        session: Incarnation,
+        state: SessionState,
+        services: Services,
+        role: Blueprint,
     ) -> None:
-        claim = Claim(id, 0, 0, role.name, state.seq, b"", Overview(), [], 0)
+        claim = Claim(session.id, session.number, 0, role.name, state.seq, b"", Overview(), [], 0)
         services = attrs.evolve(services, journal=journal)
         blueprint = attrs.evolve(role, resolve=as_configured)  # no server is asked for its window
-        super().__init__(services, blueprint, claim, Memory(state), Channel(id), self)  # type: ignore[arg-type]
+        super().__init__(services, blueprint, claim, Memory(state), Channel(session.id), self)  # type: ignore[arg-type]
         self.log = _Pad(journal, claim, state, self.clock, self)  # type: ignore[arg-type]
         self._preamble = Preamble()
 
@@ -82,7 +87,7 @@ class Understudy(Activation):
 
     async def pass_on(self, call: CallState, result: ToolReturned) -> Record:
         """A recorded result, through the hooks and the cap."""
-        hooks, blob = self.blueprint.hooks, self.journal.blob
+        hooks, blob = self.blueprint.hooks, self.log.blob
 
         async def hooked(text: str) -> str:
             return await hook_result(hooks, describe(self, call), text)

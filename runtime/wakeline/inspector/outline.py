@@ -72,13 +72,13 @@ class Outline(msgspec.Struct):
 
 
 async def outline(journal: Journal, session: str, after: int) -> Outline:
-    head = (await find(journal, session)).seq
+    info = await find(journal, session)
     found = Outline([], [], [], [], after, more=True)
     for _ in range(_PAGES):
-        entries = await journal.select(session, _KINDS, found.through)
+        entries = await journal.select(info.incarnation, _KINDS, found.through)
         for entry in entries:
             found.add(entry.record)
         if not entries:
-            found.through, found.more = max(found.through, head), False
+            found.through, found.more = max(found.through, info.seq), False
             break
     return found

@@ -11,6 +11,7 @@ from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.attempts import ModelCalled
 from wakeline_journal.records.record import Record
+from wakeline_journal.standing import Incarnation
 
 _LOOK_BACK = 64
 """Records at a time."""
@@ -42,16 +43,16 @@ class RequestView(msgspec.Struct):
 
 
 async def view_request(journal: Journal, session: str, seq: int) -> RequestView:
-    named = await record_at(
-        journal, session, (await find(journal, session)).checked_seq(seq), Record
-    )
+    info = await find(journal, session)
+    found = info.incarnation
+    named = await record_at(journal, found, info.checked_seq(seq), Record)
     seq = getattr(named, "attempt", seq)
     try:
-        cache = await reports.explain(journal, session, seq)
+        cache = await reports.explain(journal, found, seq)
     except InvalidInput:
         cache = None
-    against = (cache and cache.against) or await _request_before(journal, session, seq)
-    now, *before = await rebuild_requests(journal, session, [seq, against] if against else [seq])
+    against = (cache and cache.against) or await _request_before(journal, found, seq)
+    now, *before = await rebuild_requests(journal, found, [seq, against] if against else [seq])
     view = RequestView(now.called, now.caveat, cache, None, [])
     if now.body:
         view.parts = await trio.to_thread.run_sync(parts_of, now.body)
@@ -66,7 +67,7 @@ def _compare(was: debugging.Rebuilt, now: debugging.Rebuilt) -> Comparison:
     return Comparison(was.called.seq, found.kept, found.extends, changes)
 
 
-async def _request_before(journal: Journal, session: str, seq: int) -> int | None:
+async def _request_before(journal: Journal, session: Incarnation, seq: int) -> int | None:
     for last in range(seq - 1, 0, -_LOOK_BACK):
         found = await journal.select(
             session, ["model_called"], max(0, last - _LOOK_BACK), _LOOK_BACK

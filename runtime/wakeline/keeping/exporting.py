@@ -1,5 +1,6 @@
 """Writes out all that a journal holds of some sessions, as JSON Lines."""
 
+import contextlib
 from collections.abc import AsyncIterator, Collection, Iterable
 
 import attrs
@@ -17,7 +18,7 @@ from wakeline_journal.records import codec
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.records.mail import key_of
 from wakeline_journal.records.record import Record
-from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.standing import Incarnation, SessionInfo, Status
 from wakeline_journal.writing import Mail
 
 
@@ -82,13 +83,16 @@ async def export(
         done += standing.info.seq
 
 
-async def _records(journal: Journal, standings: list[_Standing]) -> AsyncIterator[Record]:
+async def _records(
+    journal: Journal, standings: list[_Standing]
+) -> AsyncIterator[tuple[Record, Incarnation]]:
     for standing in standings:
-        async for page in read_all(journal, standing.info.incarnation, until=standing.info.seq):
+        session = standing.info.incarnation
+        async for page in read_all(journal, session, until=standing.info.seq):
             for entry in page:
-                yield entry.record
+                yield entry.record, session
         for mail in standing.inbox:
-            yield mail.record
+            yield mail.record, session
 
 
 async def _everything(journal: Journal, without: Collection[str]) -> list[_Standing]:
@@ -126,9 +130,10 @@ async def _standing(journal: Journal, session: str) -> _Standing | None:
     while info := await journal.info(session):
         if not info.unread:
             return _Standing(info, [])
-        inbox, again = await journal.inbox(session), await journal.info(session)
-        if again and again.seq == info.seq:
-            return _Standing(info, inbox)
+        with contextlib.suppress(UnknownSession):  # it was deleted just now
+            inbox = await journal.inbox(info.incarnation)
+            if (await reading.find(journal, info.incarnation)).seq == info.seq:
+                return _Standing(info, inbox)
     return None
 
 
@@ -142,21 +147,22 @@ class _Writer:
         self._written: set[Digest] = set()
 
     async def lines(self, standing: _Standing, *, more: bool) -> AsyncIterator[bytes]:
-        info, redactor, link, self.seq = standing.info, self._redactor, codec.GENESIS, 0
+        session, redactor = standing.info.incarnation, self._redactor
+        link, self.seq = codec.GENESIS, 0
         yield hashed_line(codec.encode(self._heading(standing, more)))
-        async for page in read_all(self._journal, info.incarnation, until=info.seq):
+        async for page in read_all(self._journal, session, until=standing.info.seq):
             for entry in page:
                 if redactor:
-                    masked = await redactor.record(entry.record)
+                    masked = await redactor.record(entry.record, session)
                     entry = codec.seal(masked, masked.seq, masked.time, link)
                 for digest in self._first_uses(entry.record):
-                    yield await self._blob_line(digest)
+                    yield await self._blob_line(digest, session)
                 self.seq, link = entry.record.seq, entry.hash
                 yield record_line(entry)
         for mail in standing.inbox:
-            record = await redactor.record(mail.record) if redactor else mail.record
+            record = await redactor.record(mail.record, session) if redactor else mail.record
             for digest in self._first_uses(record):
-                yield await self._blob_line(digest)
+                yield await self._blob_line(digest, session)
             yield hashed_line(codec.encode({"mail": key_of(record), "record": record}))
 
     def _heading(self, standing: _Standing, more: bool) -> Heading:
@@ -184,6 +190,7 @@ class _Writer:
         self._written.update(fresh)
         return fresh
 
-    async def _blob_line(self, digest: Digest) -> bytes:
-        data = await (self._redactor or self._journal).blob(digest)
+    async def _blob_line(self, digest: Digest, session: Incarnation) -> bytes:
+        redactor = self._redactor
+        data = redactor.blob(digest) if redactor else await self._journal.blob(digest, session)
         return json_line(codec.encode({"blob": digest, "base64": data}))

@@ -22,6 +22,7 @@ from wakeline_journal.records.content import Digest, Json, Media, ToolCall
 from wakeline_journal.records.definition import Definition, Source, Surface, Target
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import AgentDefined
+from wakeline_journal.standing import Incarnation
 
 T = TypeVar("T")
 replace = msgspec.structs.replace
@@ -42,25 +43,26 @@ class Redactor:
         self._blobs: dict[Digest, bytes] = {}
         """Those that the latest record was the first to use."""
 
-    async def survey(self, records: AsyncIterable[Record]) -> None:
+    async def survey(self, records: AsyncIterable[tuple[Record, Incarnation]]) -> None:
         """Learn the secrets of all that is to be masked, since one may be used before its name."""
-        async for record in records:
-            await self.record(record)
+        async for record, session in records:
+            await self.record(record, session)
         self._addresses.clear()
         self._masks.spread()
 
-    async def record(self, record: Record) -> Record:
+    async def record(self, record: Record, session: Incarnation) -> Record:
         self._blobs = {}
         for digest in record.blobs():
             if digest not in self._addresses:
-                data = self._masker(record, digest)(await self._journal.blob(digest))
+                data = self._masker(record, digest)(await self._journal.blob(digest, session))
                 self._addresses[digest] = codec.digest(data)
                 self._blobs[self._addresses[digest]] = data
         if isinstance(record, ToolReturned) and record.whole:
-            return await self._capped(record, record.whole)
+            return await self._capped(record, record.whole, session)
         return self.value(record)
 
-    async def blob(self, digest: Digest) -> bytes:
+    def blob(self, digest: Digest) -> bytes:
+        """By its masked address, for one that the latest record was the first to use."""
         return self._blobs[digest]
 
     def value(self, value: T) -> T:
@@ -161,12 +163,16 @@ class Redactor:
         text = self._masks.text(data.decode("latin-1"), same_length=True)
         return self._secrets.clean(text).encode("latin-1")
 
-    async def _capped(self, record: ToolReturned, whole: Digest) -> ToolReturned:
+    async def _capped(
+        self, record: ToolReturned, whole: Digest, session: Incarnation
+    ) -> ToolReturned:
         """The cap may have cut a secret in two, so that neither half looks like one."""
         if self._addresses[whole] == whole:
             return self.value(record)
-        known = self._blobs.get(self._addresses[whole])
-        text = known.decode() if known else self._text((await self._journal.blob(whole)).decode())
+        if known := self._blobs.get(self._addresses[whole]):
+            text = known.decode()
+        else:
+            text = self._text((await self._journal.blob(whole, session)).decode())
         recall = f"recall(record={record.seq}," in record.text
         return replace(
             self.value(record), text=cap(text, len(record.text), record.seq, recall=recall)

@@ -14,7 +14,7 @@ from wakeline_actors.session.branching import branch_off
 from wakeline_actors.session.loading import apply_stored
 from wakeline_actors.session.scribe import Delivered, Scribe, open_new_session
 from wakeline_actors.session.state import SessionState
-from wakeline_journal.errors import InvalidInput, JournalDamaged
+from wakeline_journal.errors import InvalidInput, JournalDamaged, UnknownSession
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest
@@ -85,8 +85,11 @@ async def _nonces(journal: Journal, times: set[float]) -> set[str]:
     nonces = set[str]()
     async for info in reading.sessions(journal):
         if info.created in times:
-            with contextlib.suppress(JournalDamaged):  # the export may be meant to replace it
-                [entry] = await journal.read(info.id, (info.overview.forked_at or 1) - 1, 1)
+            # The export may be meant to replace one that is damaged, or is being deleted.
+            with contextlib.suppress(JournalDamaged, UnknownSession):
+                [entry] = await journal.read(
+                    info.incarnation, (info.overview.forked_at or 1) - 1, 1
+                )
                 nonces.add(getattr(entry.record, "nonce", ""))
     return nonces
 

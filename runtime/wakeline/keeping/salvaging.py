@@ -8,6 +8,7 @@ from wakeline.reports.reading import find
 from wakeline_actors.session.branching import fork
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.session import Forked
+from wakeline_journal.standing import Incarnation
 
 
 async def salvage(journal: Journal, damaged: Verification) -> str | None:
@@ -20,8 +21,8 @@ async def salvage(journal: Journal, damaged: Verification) -> str | None:
         return None
     info = await find(journal, damaged.session)
     names = (f"{info.id[:480]}-salvaged" + f"-{n}" * (n > 1) for n in itertools.count(1))
-    while await journal.info(name := next(names)):
-        if await _is_fork(journal, name, damaged):
+    while taken := await journal.info(name := next(names)):
+        if await _is_fork(journal, taken.incarnation, info.incarnation, damaged.records):
             return name
     await fork(
         journal, info, damaged.records, name, info.agent, round(time.time(), 3), replacing=True
@@ -29,9 +30,9 @@ async def salvage(journal: Journal, damaged: Verification) -> str | None:
     return name
 
 
-async def _is_fork(journal: Journal, session: str, of: Verification) -> bool:
-    last = await journal.read(of.session, of.records - 1, 1)
-    match await journal.read(session, of.records - 1, 2):
-        case [copied, (Forked(parent=of.session), _, _)]:
+async def _is_fork(journal: Journal, session: Incarnation, of: Incarnation, at: int) -> bool:
+    last = await journal.read(of, at - 1, 1)
+    match await journal.read(session, at - 1, 2):
+        case [copied, (Forked(parent=of.id), _, _)]:
             return [copied] == last
     return False

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable
 
 import attrs
 
+from wakeline.debugging.walking import Progress, unwatched
 from wakeline.reports import reading
 from wakeline_actors.session.loading import apply_stored, overview
 from wakeline_actors.session.scribe import Delivered
@@ -14,6 +15,7 @@ from wakeline_journal.records.content import Digest
 from wakeline_journal.records.mail import key_of
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import InputReceived
+from wakeline_journal.standing import Incarnation
 
 
 @attrs.frozen
@@ -27,24 +29,22 @@ class Verification:
 
 
 async def verify(
-    journal: Journal,
-    session: str | None = None,
-    *,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    journal: Journal, session: str | None = None, *, progress: Progress = unwatched
 ) -> AsyncIterator[Verification]:
     """Check one session or, newest first, all of them. Damage to one does not stop the rest."""
     if session is None:
-        sizes = {info.id: info.seq async for info in reading.sessions(journal)}
+        sizes = {info.incarnation: info.seq async for info in reading.sessions(journal)}
     else:
-        sizes = {session: (await reading.find(journal, session)).seq}
+        info = await reading.find(journal, session)
+        sizes = {info.incarnation: info.seq}
     sound_blobs, done, total = set[Digest](), 0, sum(sizes.values())
 
     def advance(seq: int) -> None:
         progress(done + seq, total)
 
-    for id, size in sizes.items():
+    for each, size in sizes.items():
         try:
-            yield await _verify(journal, id, sound_blobs, advance)
+            yield await _verify(journal, each, sound_blobs, advance)
         except UnknownSession:
             if session is not None:  # otherwise it was deleted since it was listed
                 raise
@@ -54,48 +54,53 @@ async def verify(
 
 
 async def _verify(
-    journal: Journal, session: str, sound_blobs: set[Digest], advance: Callable[[int], None]
+    journal: Journal, session: Incarnation, sound_blobs: set[Digest], advance: Callable[[int], None]
 ) -> Verification:
     state, sound, delivered = SessionState(), 0, Delivered()
     try:
         async for page in read_all(journal, session):
             for entry in page:
-                apply_stored(state, entry.record, session)
-                await _check_blobs(journal, entry.record, sound_blobs)
+                apply_stored(state, entry.record, session.id)
+                await _check_blobs(journal, session, entry.record, sound_blobs)
                 delivered.take(entry.record)
                 sound += 1
             advance(sound)
     except (JournalDamaged, UnsupportedFormat) as error:
-        return Verification(session, sound, _cause(error, sound + 1), sound + 1)
+        return Verification(session.id, sound, _cause(error, sound + 1), sound + 1)
     try:
         await _check_beside(journal, session, state, delivered)
         for mail in await journal.inbox(session):
-            await _check_blobs(journal, mail.record, sound_blobs)
+            await _check_blobs(journal, session, mail.record, sound_blobs)
     except (JournalDamaged, UnsupportedFormat) as error:
-        return Verification(session, sound, str(error))
-    return Verification(session, sound)
+        return Verification(session.id, sound, str(error))
+    return Verification(session.id, sound)
 
 
 async def _check_beside(
-    journal: Journal, session: str, state: SessionState, delivered: Delivered
+    journal: Journal, session: Incarnation, state: SessionState, delivered: Delivered
 ) -> None:
     """What is kept beside the records must agree with them."""
-    info = await reading.find(journal, session)
+    forgotten = [
+        said.id
+        for said in delivered
+        if isinstance(said, InputReceived)
+        and not await journal.delivered(session.id, key_of(said) or "")
+    ]
+    info = await reading.find(journal, session)  # afterwards, lest a namesake have answered
     if (info.agent, info.context) != (state.agent, state.context):
         raise JournalDamaged("its agent or context differs from its records'")
     if info.seq == state.seq > 1 and info.overview != overview(state, info.overview.cursors):
         raise JournalDamaged("its status or totals differ from its records'")
-    for said in delivered:
-        if isinstance(said, InputReceived) and not await journal.delivered(
-            session, key_of(said) or ""
-        ):
-            raise JournalDamaged(f"the delivery id {said.id!r} is forgotten, and could run again")
+    if forgotten:
+        raise JournalDamaged(f"the delivery id {forgotten[0]!r} is forgotten, and could run again")
 
 
-async def _check_blobs(journal: Journal, record: Record, sound: set[Digest]) -> None:
+async def _check_blobs(
+    journal: Journal, session: Incarnation, record: Record, sound: set[Digest]
+) -> None:
     for digest in record.blobs():
         if digest not in sound:
-            await journal.blob(digest)
+            await journal.blob(digest, session)
             sound.add(digest)
 
 

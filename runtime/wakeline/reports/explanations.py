@@ -2,6 +2,7 @@
 
 import bisect
 import datetime
+import functools
 from typing import assert_never
 
 import attrs
@@ -57,11 +58,10 @@ class Explainer:
     """The seq of each `agent_defined` so far."""
 
     async def explain(self, shape: Shape) -> Explanation:
-        called = await record_at(self.journal, self.info.id, shape.attempt, ModelCalled)
+        called = await self._request(shape.attempt)
         now = was = await self._setup(called)
         if shape.against:
-            before = await record_at(self.journal, self.info.id, shape.against, ModelCalled)
-            was = await self._setup(before)
+            was = await self._setup(await self._request(shape.against))
         changes = tuple(describe(moved, was, now) for moved in shape.moved)
         judged = True
         if miss := shape.miss:
@@ -86,10 +86,14 @@ class Explainer:
             judged,
         )
 
+    async def _request(self, seq: int) -> ModelCalled:
+        return await record_at(self.journal, self.info.incarnation, seq, ModelCalled)
+
     async def _setup(self, called: ModelCalled) -> Setup:
         seq = self.definitions[bisect.bisect(self.definitions, called.seq) - 1]
-        definition = (await record_at(self.journal, self.info.id, seq, AgentDefined)).definition
-        preamble = await read_preamble(self.journal.blob, definition)
+        journal, session = self.journal, self.info.incarnation
+        definition = (await record_at(journal, session, seq, AgentDefined)).definition
+        preamble = await read_preamble(functools.partial(journal.blob, of=session), definition)
         return Setup(definition, preamble, definition.targets[called.target])
 
     def _cause(self, shape: Shape, miss: Miss, changes: tuple[Change, ...], was: Setup) -> str:
@@ -115,7 +119,7 @@ class Explainer:
 
     async def _end(self, shape: Shape) -> ModelReturned | ModelFailed | None:
         after, ends = shape.attempt, ("model_returned", "model_failed")
-        while found := await self.journal.select(self.info.id, ends, after, 1):
+        while found := await self.journal.select(self.info.incarnation, ends, after, 1):
             end = found[0].record
             if isinstance(end, ModelReturned | ModelFailed) and end.attempt == shape.attempt:
                 return end

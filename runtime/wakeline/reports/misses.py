@@ -12,6 +12,7 @@ from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.accounts import Cause, Miss, Shape
 from wakeline_journal.records.content import Money, Tally, Usage
+from wakeline_journal.standing import SessionRef
 
 _KINDS = "agent_defined", "shape"
 _PAGE = 500
@@ -51,7 +52,7 @@ async def misses(journal: Journal, session: str, *, after: int = 0, limit: int =
     explainer, lost = Explainer(journal, info), defaultdict[Cause, Tally](Tally)
     missed: list[Shape] = []
     traced = unjudged = more = 0
-    async for record in select(journal, session, _KINDS, page=_PAGE):
+    async for record in select(journal, info.incarnation, _KINDS, page=_PAGE):
         if not isinstance(record, Shape):
             explainer.definitions.append(record.seq)
         elif record.attempt > info.overview.forked_at:
@@ -70,17 +71,17 @@ async def misses(journal: Journal, session: str, *, after: int = 0, limit: int =
     return MissReport(session, Spend.of(tally), untraced, unjudged, tuple(totals), explained, more)
 
 
-async def explain(journal: Journal, session: str, seq: int) -> Explanation:
+async def explain(journal: Journal, session: SessionRef, seq: int) -> Explanation:
     """One request, miss or not. `seq` is that of any record of its attempt, such as the reply."""
     info = await find(journal, session)
     attempt, explainer = await attempt_at(journal, info, seq), Explainer(journal, info)
-    async for record in select(journal, session, _KINDS, page=_PAGE):
+    async for record in select(journal, info.incarnation, _KINDS, page=_PAGE):
         if not isinstance(record, Shape):
             explainer.definitions.append(record.seq)
         elif record.attempt == attempt:
             return await explainer.explain(record)
     raise InvalidInput(
-        f"request {attempt} of session {session!r} has not been traced: it had not ended, or the"
+        f"request {attempt} of session {info.id!r} has not been traced: it had not ended, or the"
         " tracer is behind"
     )
 

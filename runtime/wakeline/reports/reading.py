@@ -10,7 +10,7 @@ from wakeline_journal.records import codec
 from wakeline_journal.records.accounts import Rent, Shape
 from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
 from wakeline_journal.records.record import Record
-from wakeline_journal.standing import SessionInfo, SessionRef
+from wakeline_journal.standing import Incarnation, SessionInfo, SessionRef
 
 Kind = TypeVar("Kind", bound=Record)
 REPLY_PAGE = 200
@@ -18,15 +18,17 @@ REPLY_PAGE = 200
 _SESSION_PAGE = 500
 
 
-async def find(journal: Journal, session: str) -> SessionInfo:
-    info = await journal.info(checked_name("a session id", session))
-    if info is None:
-        raise UnknownSession(session)
+async def find(journal: Journal, session: SessionRef) -> SessionInfo:
+    """Read on by its `incarnation`: it may be deleted meanwhile, and its id taken by another."""
+    id = session.id if isinstance(session, Incarnation) else session
+    info = await journal.info(checked_name("a session id", id))
+    if info is None or session not in (info.id, info.incarnation):
+        raise UnknownSession(id)
     return info
 
 
 async def select(
-    journal: Journal, session: SessionRef, kinds: Collection[str], after: int = 0, page: int = PAGE
+    journal: Journal, session: Incarnation, kinds: Collection[str], after: int = 0, page: int = PAGE
 ) -> AsyncIterator[Record]:
     while entries := await journal.select(session, kinds, after, page):
         for entry in entries:
@@ -36,11 +38,11 @@ async def select(
         after = entries[-1].record.seq
 
 
-async def record_at(journal: Journal, session: str, seq: int, kind: type[Kind]) -> Kind:
+async def record_at(journal: Journal, session: Incarnation, seq: int, kind: type[Kind]) -> Kind:
     """A record that another one refers to."""
     found = await journal.read(session, seq - 1, 1)
     if not (found and isinstance(record := found[0].record, kind)):
-        raise codec.damaged(session, seq, f"it is not a {kind.__struct_config__.tag}")
+        raise codec.damaged(session.id, seq, f"it is not a {kind.__struct_config__.tag}")
     return record
 
 

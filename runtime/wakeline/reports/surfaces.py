@@ -11,7 +11,7 @@ from wakeline_journal.protocol import Journal
 from wakeline_journal.records.accounts import LedgerLine, Rent
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.content import ToolCall
-from wakeline_journal.standing import SessionInfo
+from wakeline_journal.standing import Incarnation, SessionInfo
 
 _TOOL = "tool:"
 
@@ -51,7 +51,7 @@ async def rent(journal: Journal, session: str, *, period: Period = ALWAYS) -> Re
         if not isinstance(paid.ledger, int):
             written, lines = paid.seq, paid.ledger
         elif paid.ledger != written:
-            written, lines = paid.ledger, await _ledger_at(journal, session, paid.ledger)
+            written, lines = paid.ledger, await _ledger_at(journal, info.incarnation, paid.ledger)
         roll.add(paid, lines)
     return roll.report(session, await _calls(journal, info, period))
 
@@ -95,7 +95,7 @@ class _Roll:
         return RentReport(session, self._requests, self._input, surfaces, unused)
 
 
-async def _ledger_at(journal: Journal, session: str, seq: int) -> tuple[LedgerLine, ...]:
+async def _ledger_at(journal: Journal, session: Incarnation, seq: int) -> tuple[LedgerLine, ...]:
     ledger = (await record_at(journal, session, seq, Rent)).ledger
     return () if isinstance(ledger, int) else ledger
 
@@ -103,7 +103,7 @@ async def _ledger_at(journal: Journal, session: str, seq: int) -> tuple[LedgerLi
 async def _calls(journal: Journal, info: SessionInfo, period: Period) -> Counter[str]:
     """From the replies, since a call that was denied or had bad arguments never starts."""
     calls, after = Counter[str](), info.overview.forked_at
-    async for reply in select(journal, info.id, ["model_returned"], after, REPLY_PAGE):
+    async for reply in select(journal, info.incarnation, ["model_returned"], after, REPLY_PAGE):
         if isinstance(reply, ModelReturned) and reply.purpose == "reply" and reply.time in period:
             calls.update(_TOOL + part.name for part in reply.parts if isinstance(part, ToolCall))
     return calls

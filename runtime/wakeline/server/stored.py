@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator
 import wakeline
 from wakeline import keeping
 from wakeline.api.crossing import crossing
+from wakeline_journal.protocol import read_all
 from wakeline_journal.records.content import Digest
+from wakeline_journal.standing import Incarnation
 
 _CHUNK_BYTES = 64 * 1024
 
@@ -16,9 +18,14 @@ class Stored:
         self._journal = runtime.journal
 
     @crossing
-    async def page(self, session: str, after: int, limit: int) -> list[wakeline.Record]:
+    async def page(self, session: Incarnation, after: int, limit: int) -> list[wakeline.Record]:
         """It stops short of `limit` where the records are large."""
         return [entry.record for entry in await self._journal.read(session, after, limit)]
+
+    @crossing
+    async def records(self, session: Incarnation, after: int, until: int) -> list[wakeline.Record]:
+        pages = read_all(self._journal, session, after, until)
+        return [entry.record async for page in pages for entry in page]
 
     @crossing
     async def inbox(self, session: str) -> list[wakeline.Record]:

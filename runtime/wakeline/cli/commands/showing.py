@@ -1,5 +1,6 @@
 """`show`."""
 
+import time
 from collections.abc import AsyncIterator
 from typing import Annotated
 
@@ -7,7 +8,7 @@ import msgspec
 import trio
 from cyclopts import Parameter, validators
 
-from wakeline.api.runtime import Runtime
+from wakeline.api.decisions import undecided
 from wakeline.cli import terminal
 from wakeline.cli.departures import Departures
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
@@ -15,10 +16,12 @@ from wakeline.cli.pasting import Commands
 from wakeline.cli.reporting import offer_decision
 from wakeline.cli.transcript import Narrator, print_lines, standing
 from wakeline.keeping.lines import record_line
+from wakeline.reports.reading import find
 from wakeline_journal.protocol import Journal, read_all
 from wakeline_journal.records.calls import ToolReturned
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.record import Record
+from wakeline_journal.standing import Incarnation
 
 _FOLLOW_SECONDS = 0.1
 
@@ -41,25 +44,25 @@ async def show(
         after: Begin after the record with this seq.
         follow: Keep printing records as they are written.
     """
-    narrator = Narrator()
     async with open_to_read(journal) as runtime:
-        session = runtime.session(session).id
-        departures = Departures() if json else await Departures.of(runtime.journal, session, after)
-        async for page in _pages(runtime.journal, session, after, follow):
-            if json:
+        found = (await runtime.session(session).info()).incarnation
+        pages = _pages(runtime.journal, found, after, follow)
+        if json:
+            async for page in pages:
                 terminal.out_bytes(b"".join(map(record_line, page)))
-                continue
+            return
+        narrator, departures = Narrator(), await Departures.of(runtime.journal, found, after)
+        async for page in pages:
             for record, _, _ in page:
-                record = await _uncapped(runtime.journal, record) if full else record
+                record = await _uncapped(runtime.journal, found, record) if full else record
                 place, before, lines = departures.mark(record, narrator.lines(record))
                 print_lines("", before)
                 print_lines(place, lines, full=full)
-        if not json:
-            await _print_standing(runtime, session)
+        await _print_standing(runtime.journal, found)
 
 
 async def _pages(
-    journal: Journal, session: str, after: int, follow: bool
+    journal: Journal, session: Incarnation, after: int, follow: bool
 ) -> AsyncIterator[list[Entry]]:
     while True:
         async for page in read_all(journal, session, after):
@@ -70,17 +73,17 @@ async def _pages(
         await trio.sleep(_FOLLOW_SECONDS)
 
 
-async def _uncapped(journal: Journal, record: Record) -> Record:
+async def _uncapped(journal: Journal, session: Incarnation, record: Record) -> Record:
     if not isinstance(record, ToolReturned):
         return record
-    text = (await journal.blob(record.whole)).decode() if record.whole else record.text
+    text = (await journal.blob(record.whole, session)).decode() if record.whole else record.text
     return msgspec.structs.replace(record, text=f"{text}\n{record.traceback}")
 
 
-async def _print_standing(runtime: Runtime, session: str) -> None:
-    for mail in await runtime.journal.inbox(session):
+async def _print_standing(journal: Journal, session: Incarnation) -> None:
+    for mail in await journal.inbox(session):
         print_lines("unread", Narrator().lines(mail.record))
-    handle = runtime.session(session)
-    terminal.out((f"session {terminal.name(session)}: {standing(await handle.info())}", "bold"))
-    for item in await handle.pending():
-        offer_decision(Commands(session, runtime.journal.location), item)
+    info = await find(journal, session)
+    terminal.out((f"session {terminal.name(info.id)}: {standing(info)}", "bold"))
+    for item in await undecided(journal, info, time.time()):
+        offer_decision(Commands(info.id, journal.location), item)

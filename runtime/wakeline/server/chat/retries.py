@@ -80,10 +80,10 @@ async def _is_overtaken(runtime: wakeline.Runtime, ticket: Ticket) -> bool:
     """Whether the session took it and then another message, so that its client had moved on."""
     try:
         info = await runtime.session(ticket.session).info()
+        taken = await _recorded(runtime, info, ticket.id)
+        return taken is not None and taken != await _recorded(runtime, info, "")
     except wakeline.UnknownSession:
         return False
-    taken = await _recorded(runtime, info, ticket.id)
-    return taken is not None and taken != await _recorded(runtime, info, "")
 
 
 async def _in_journal(runtime: wakeline.Runtime, stem: str, session: str | None) -> Ticket | None:
@@ -96,9 +96,10 @@ async def _in_journal(runtime: wakeline.Runtime, stem: str, session: str | None)
     try:
         unread = _latest(await Stored(runtime).inbox(session), stem)
         info = await runtime.session(session).info()
+        message = unread or await _recorded(runtime, info, stem)
     except wakeline.UnknownSession:
         return None
-    if (message := unread or await _recorded(runtime, info, stem)) is None:
+    if message is None:
         return None
     if unread or message.seq > info.overview.settled or message.id == info.overview.run:
         return Ticket(session, message.id, stem)
@@ -112,9 +113,9 @@ async def _in_journal(runtime: wakeline.Runtime, stem: str, session: str | None)
 async def _recorded(
     runtime: wakeline.Runtime, info: wakeline.SessionInfo, stem: str
 ) -> InputReceived | None:
-    session, since = runtime.session(info.id), time.time() - _RETRYING_SECONDS
+    stored, since = Stored(runtime), time.time() - _RETRYING_SECONDS
     for end in range(info.seq, 0, -_PAGE):
-        page = await session.records(max(0, end - _PAGE), min(end, _PAGE))
+        page = await stored.records(info.incarnation, max(0, end - _PAGE), end)
         if found := _latest([record for record in page if record.time >= since], stem):
             return found
         if page[0].time < since:

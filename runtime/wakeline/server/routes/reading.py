@@ -51,7 +51,8 @@ async def list_records(
 ) -> RecordPage:
     """Records, oldest first. Give `next` as `after` for the next page."""
     info = await request.handle.info()
-    records = cast(list[AnyRecord], await Stored(request.runtime).page(info.id, after, limit))
+    page = await Stored(request.runtime).page(info.incarnation, after, limit)
+    records = cast(list[AnyRecord], page)
     return RecordPage(records, records[-1].seq if records and records[-1].seq < info.seq else None)
 
 
