@@ -13,7 +13,6 @@ import wakeline
 from tests.debugging.scenes import DIALECTS, clerk, exported, imported
 from tests.debugging.test_conversations import AWKWARD, assistant, calls, result, user
 from tests.debugging.test_files import asks, gives, pi_file, says
-from tests.providers.test_decoders import replaced
 from wakeline import keeping
 
 quickly = settings(derandomize=True, max_examples=40, deadline=None, database=None)
@@ -72,6 +71,16 @@ def test_any_order_keeps_every_text_goes_on_and_survives_a_move(moves, written, 
             await check_sound(second, id)
 
     trio.run(check)
+
+
+def replaced(value, path, new):
+    """The value, with `new` at the place that these choices lead to."""
+    if not path or not value or not isinstance(value, dict | list):
+        return new
+    keys = list(value) if isinstance(value, dict) else range(len(value))
+    key = keys[path[0] % len(keys)]
+    value[key] = replaced(value[key], path[1:], new)
+    return value
 
 
 @settings(quickly, max_examples=120)
