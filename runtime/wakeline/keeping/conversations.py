@@ -1,130 +1,24 @@
-"""Reads conversations in the form of OpenAI's Chat Completions."""
+"""Makes a new session of a conversation from elsewhere."""
 
-import base64
-import binascii
-import itertools
 import logging
+import secrets as random
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal, TypeAlias
 
-import msgspec
+import trio
 
-from wakeline.keeping.recorder import record_history
-from wakeline.keeping.turns import (
-    IMPORTED,
-    History,
-    Replied,
-    Returned,
-    Said,
-    Spent,
-    Turn,
-    foreign_target,
-)
-from wakeline_actors.cleaning import NO_SECRETS, Secrets
-from wakeline_actors.tools.attachment import Attachment
-from wakeline_actors.tools.protocol import ToolOutput
-from wakeline_journal.errors import InputTooLarge, InvalidInput
+from wakeline.keeping.openai_chat import listed, read_request
+from wakeline.keeping.recorder import Recorder
+from wakeline.keeping.turns import History
+from wakeline_actors.cleaning import Secrets
+from wakeline_actors.session.blueprint import NONCE_CHARS
+from wakeline_actors.session.scribe import open_new_session
+from wakeline_journal.errors import SessionExists
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import codec
-from wakeline_journal.records.content import Json, Opaque, Part, Text, ToolCall
-from wakeline_journal.records.definition import ToolSpec
+from wakeline_journal.records.content import Json
+from wakeline_journal.records.session import SessionOpened
+from wakeline_journal.writing import Draft
 
 log = logging.getLogger("wakeline")
-
-_INSTRUCTING = ("system", "developer")
-_READ_BY_ROLE = {
-    "assistant": ("refusal", "reasoning_content", "tool_calls", "function_call"),
-    "tool": ("name", "tool_call_id"),
-    "function": ("name", "tool_call_id"),
-}
-_MOST_NAMED = 20
-
-
-class _Text(msgspec.Struct, tag="text"):
-    text: str
-
-
-class _Refusal(msgspec.Struct, tag="refusal"):
-    refusal: str
-
-
-class _Link(msgspec.Struct):
-    url: str
-
-
-class _Image(msgspec.Struct, tag="image_url"):
-    image_url: _Link | str
-
-
-class _Upload(msgspec.Struct):
-    file_data: str | None = None
-    file_id: str | None = None
-    filename: str | None = None
-
-
-class _File(msgspec.Struct, tag="file"):
-    file: _Upload
-
-
-class _Audio(msgspec.Struct, tag="input_audio"):
-    pass
-
-
-_Part: TypeAlias = _Text | _Refusal | _Image | _File | _Audio
-
-
-class _Function(msgspec.Struct):
-    name: str
-    arguments: str | dict[str, Json] | None = None
-
-
-class _Custom(msgspec.Struct):
-    name: str
-    input: str
-
-
-class _Call(msgspec.Struct):
-    id: str | int | None = None
-    function: _Function | None = None
-    custom: _Custom | None = None
-
-
-class _Message(msgspec.Struct):
-    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | list[_Part] | msgspec.UnsetType | None = msgspec.UNSET
-    name: str | None = None
-    refusal: str | None = None
-    reasoning_content: str | None = None
-    tool_calls: list[_Call] | None = None
-    function_call: _Function | None = None
-    tool_call_id: str | int | None = None
-
-
-class _Offer(msgspec.Struct):
-    name: str
-    description: str | None = None
-    parameters: dict[str, Json] | None = None
-
-
-class _Tool(msgspec.Struct):
-    """A function is either nested, or lies flat in the tool."""
-
-    function: _Offer | None = None
-    name: str | None = None
-    description: str | None = None
-    parameters: dict[str, Json] | None = None
-
-    @property
-    def offer(self) -> _Offer | None:
-        flat = _Offer(self.name, self.description, self.parameters) if self.name else None
-        return self.function or flat
-
-
-class _Request(msgspec.Struct):
-    model: str | None = None
-    system: str | None = None
-    tools: list[_Tool] | None = None
-    functions: list[_Offer] | None = None
 
 
 async def record_messages(
@@ -145,142 +39,31 @@ async def record_messages(
     warn_of_ignored(history.ignored)
 
 
+async def record_history(
+    journal: Journal,
+    history: History,
+    session: str,
+    agent: str,
+    context: Mapping[str, Json],
+    secrets: Secrets,
+    now: float,
+) -> None:
+    """The session appears whole, and at rest. Turns that have no time of their own get `now`."""
+    if await journal.info(session):
+        raise SessionExists(session)
+    began = round(history.began or now, 3)
+    async with open_new_session(journal, session, Draft(agent, dict(context), began)) as scribe:
+        nonce = random.token_hex(NONCE_CHARS // 2)
+        scribe.write(SessionOpened(agent, nonce, dict(context) or None), began)
+        recorder = Recorder(scribe, history, secrets, began)
+        for position, turn in enumerate(history.turns):
+            recorder.take(turn)
+            await scribe.pace()
+            if position % 100 == 0:
+                await trio.lowlevel.checkpoint()
+        recorder.finish()
+
+
 def warn_of_ignored(keys: Collection[str]) -> None:
     if keys:
-        log.warning("these keys held something, and were not imported: %s", _listed(keys))
-
-
-def _listed(keys: Collection[str]) -> str:
-    more = f" and {len(keys) - _MOST_NAMED:,} more" * (len(keys) > _MOST_NAMED)
-    return ", ".join(repr(key[:80]) for key in sorted(keys)[:_MOST_NAMED]) + more
-
-
-def read_request(body: Mapping[str, Json]) -> History:
-    """From `messages`, with the `model` and the `tools` if they are there.
-
-    System messages at the start are the prompt. A later one is a message from "system".
-    """
-    messages = body.get("messages")
-    if not isinstance(messages, list | tuple) or not messages:
-        raise InvalidInput("the messages must be a list that is not empty")
-    try:
-        beside = {name: body.get(name) for name in _Request.__struct_fields__}
-        request = msgspec.convert(NO_SECRETS.clean_json(beside), _Request)
-    except msgspec.ValidationError as error:
-        raise InvalidInput(str(error)) from None
-    spent = Spent(foreign_target(IMPORTED, request.model or "unknown"))
-    turns = [_numbered(number, message, spent) for number, message in enumerate(messages, 1)]
-    opening = [turn for turn in itertools.takewhile(_instructs, turns) if isinstance(turn, Said)]
-    if not any(isinstance(turn, Replied) for turn in turns):
-        opening = []  # only an attempt records a prompt
-    prompt = "\n\n".join(filter(None, [request.system, *(said.text for said in opening)]))
-    ignored = _unread(body, ("messages", *beside)).union(*map(_unread_in_message, messages))
-    if not all(tool.offer for tool in request.tools or ()):
-        ignored |= {"tools that are not functions"}
-    return History(turns[len(opening) :], prompt, _tools(request), ignored=ignored)
-
-
-def _tools(request: _Request) -> tuple[ToolSpec, ...]:
-    offers = [*(request.functions or ()), *(tool.offer for tool in request.tools or ())]
-    tools = {o.name: ToolSpec(o.name, o.description or "", o.parameters or {}) for o in offers if o}
-    return tuple(tools.values())
-
-
-def _unread(given: Mapping[str, Json], read: Collection[str]) -> frozenset[str]:
-    return frozenset(key for key, value in given.items() if value and key not in read)
-
-
-def _unread_in_message(message: Mapping[str, Json]) -> frozenset[str]:
-    return _unread(message, ("role", "content", *_READ_BY_ROLE.get(message["role"], ())))
-
-
-def _instructs(turn: Turn) -> bool:
-    return isinstance(turn, Said) and turn.source in _INSTRUCTING and not turn.attachments
-
-
-def _numbered(number: int, message: object, spent: Spent) -> Turn:
-    try:
-        given = NO_SECRETS.clean_json(message)
-        turn = _turn(msgspec.convert(given, _Message), spent)
-        is_empty = isinstance(turn, Replied) and not turn.parts
-        if is_empty and (unknown := _unread(given, _Message.__struct_fields__)):
-            raise InvalidInput(
-                f"the reply is empty but for keys that are not known: {_listed(unknown)}. Put its"
-                " text in `content`, and its calls in `tool_calls`"
-            )
-        return turn
-    except (InvalidInput, msgspec.ValidationError) as error:
-        kind = InputTooLarge if isinstance(error, InputTooLarge) else InvalidInput
-        raise kind(f"message {number}: {error}") from None
-
-
-def _turn(message: _Message, spent: Spent) -> Turn:
-    text, attachments = _content(message)
-    if message.role == "assistant":
-        if attachments:
-            raise InvalidInput("an assistant's message cannot hold an image or a file")
-        return _reply(message, text, spent)
-    if message.content is msgspec.UNSET:
-        raise InvalidInput(f"a {message.role} message needs `content`")
-    if message.role in ("tool", "function"):
-        label = _label(message.tool_call_id)
-        return Returned(label, message.name or "", ToolOutput(text, attachments))
-    return Said(text, attachments, message.role)
-
-
-def _reply(message: _Message, text: str, spent: Spent) -> Replied:
-    calls = list(message.tool_calls or ())
-    calls += [_Call(function=message.function_call)] if message.function_call else []
-    if message.content is msgspec.UNSET and not (calls or message.refusal):
-        raise InvalidInput("an assistant's message needs `content` or `tool_calls`")
-    parts: list[Part] = []
-    if message.reasoning_content:
-        parts.append(Opaque({"reasoning_content": message.reasoning_content}))
-    parts += [Text(said) for said in (text, message.refusal) if said]
-    return Replied(spent, (*parts, *map(_call, calls)), tuple(_label(call.id) for call in calls))
-
-
-def _label(id: str | int | None) -> str:
-    return "" if id is None else str(id)
-
-
-def _call(call: _Call) -> ToolCall:
-    if call.custom:
-        return ToolCall(call.custom.name, codec.encode({"input": call.custom.input}).decode())
-    if call.function is None:
-        raise InvalidInput("a tool call needs a `function`")
-    arguments = call.function.arguments or {}
-    text = arguments if isinstance(arguments, str) else codec.encode(arguments).decode()
-    return ToolCall(call.function.name, text)
-
-
-def _content(message: _Message) -> tuple[str, tuple[Attachment, ...]]:
-    if not isinstance(message.content, list):
-        return message.content or "", ()
-    parts = [_part(part) for part in message.content]
-    texts = [part for part in parts if isinstance(part, str)]
-    return "\n\n".join(texts), tuple(part for part in parts if isinstance(part, Attachment))
-
-
-def _part(part: _Part) -> str | Attachment:
-    """What is only named is never fetched."""
-    match part:
-        case _Text(text) | _Refusal(text):
-            return text
-        case _Image(_Link(url) | str(url)):
-            is_data = url[:5].lower() == "data:"
-            return attachment_of(url) if is_data else f"[an image that was not imported: {url}]"
-        case _File(_Upload(str(data), _, name)):
-            return attachment_of(data, name or "")
-        case _File(upload):
-            return f"[a file that was not imported: {upload.filename or upload.file_id}]"
-    return "[audio that was not imported]"
-
-
-def attachment_of(encoded: str, name: str = "") -> Attachment:
-    """From Base64, bare or in a data URL."""
-    try:
-        data = base64.b64decode("".join(encoded.rpartition(",")[2].split()), validate=True)
-    except (binascii.Error, ValueError):
-        raise InvalidInput("an image or a file is not valid Base64") from None
-    return Attachment(data, name)
+        log.warning("these keys held something, and were not imported: %s", listed(keys))

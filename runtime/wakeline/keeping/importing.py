@@ -19,8 +19,8 @@ import trio
 from wakeline.api.names import checked_name
 from wakeline.debugging.walking import Progress, unwatched
 from wakeline.keeping import pi, restoring
-from wakeline.keeping.conversations import read_request, warn_of_ignored
-from wakeline.keeping.recorder import record_history
+from wakeline.keeping.conversations import record_history, warn_of_ignored
+from wakeline.keeping.openai_chat import read_request
 from wakeline.keeping.turns import IMPORTED, History
 from wakeline_actors.cleaning import NO_SECRETS, Secrets
 from wakeline_journal.errors import InputTooLarge, InvalidInput, SessionExists, WakelineError

@@ -1,14 +1,11 @@
 """Reads the session files of the pi coding agent, versions 1 to 3."""
 
-import datetime
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
-from typing import Annotated, Literal, TypeAlias
 
 import attrs
 import msgspec
 
-from wakeline.keeping.conversations import attachment_of
+from wakeline.keeping import pi_shapes as shapes
 from wakeline.keeping.turns import (
     IMPORTED,
     Condensed,
@@ -19,6 +16,7 @@ from wakeline.keeping.turns import (
     Spent,
     Turn,
     Wasted,
+    attachment_of,
     foreign_target,
 )
 from wakeline.providers.presets import PRESETS, claude_cache_minimum
@@ -35,101 +33,6 @@ _VERSION = 3
 _UNKNOWN = foreign_target(IMPORTED, "unknown")
 _DIALECTS = {"anthropic-messages": "anthropic", "openai-responses": "responses"}
 _ENDINGS = {"aborted": Outcome.CANCELLED, "error": Outcome.FAILED}
-_Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
-_Moment: TypeAlias = Annotated[datetime.datetime, msgspec.Meta(tz=True)]
-
-
-class _Shape(msgspec.Struct, rename="camel", kw_only=True):
-    pass
-
-
-class _Text(_Shape, tag="text"):
-    text: str
-
-
-class _Image(_Shape, tag="image"):
-    data: str
-
-
-class _Thinking(_Shape, tag="thinking"):
-    thinking: str
-
-
-class _Call(_Shape, tag="toolCall"):
-    id: str
-    name: str
-    arguments: Json = None
-
-
-class _Cost(_Shape):
-    total: Decimal
-
-
-class _Usage(_Shape):
-    input: _Count
-    output: _Count
-    cache_read: _Count = 0
-    cache_write: _Count = 0
-    cost: _Cost | None = None
-
-
-_Content: TypeAlias = str | list[_Text | _Image]
-
-
-class _User(_Shape, tag_field="role", tag="user"):
-    content: _Content
-
-
-class _Assistant(_Shape, tag_field="role", tag="assistant"):
-    content: list[_Text | _Thinking | _Call]
-    provider: str
-    model: str
-    stop_reason: Literal["stop", "length", "toolUse", "error", "aborted"]
-    api: str = ""
-    usage: _Usage | None = None
-    error_message: str | None = None
-    timestamp: _Count = 0
-    """When it was asked for, in milliseconds."""
-
-
-class _Result(_Shape, tag_field="role", tag="toolResult"):
-    tool_call_id: str
-    tool_name: str
-    content: _Content
-    is_error: bool = False
-    usage: _Usage | None = None
-
-
-class _Shell(_Shape, tag_field="role", tag="bashExecution"):
-    command: str
-    output: str
-    exit_code: int | None = None
-    cancelled: bool = False
-    truncated: bool = False
-    exclude_from_context: bool = False
-
-
-class _Custom(_Shape, tag_field="role", tag="custom"):
-    content: _Content
-
-
-class _Hooked(_Custom, tag="hookMessage"):
-    pass
-
-
-class _Entry(_Shape):
-    type: str
-    timestamp: _Moment
-    id: str | None = None
-    parent_id: str | None = None
-    version: int = 1
-    message: _User | _Assistant | _Result | _Shell | _Custom | _Hooked | None = None
-    content: _Content = ""
-    summary: str = ""
-    usage: _Usage | None = None
-    first_kept_entry_id: str | None = None
-    first_kept_entry_index: int | None = None
-    retained_tail: list[Json] | None = None
 
 
 def is_pi_header(value: Json) -> bool:
@@ -155,14 +58,14 @@ def read_pi_session(lines: Iterable[tuple[int, Json]]) -> tuple[str | None, Hist
     return entries[0].id, History(reader.turns, began=began)
 
 
-def _entry(number: int, value: Json) -> _Entry:
+def _entry(number: int, value: Json) -> shapes.Entry:
     try:
-        return msgspec.convert(NO_SECRETS.clean_json(value), _Entry)
+        return msgspec.convert(NO_SECRETS.clean_json(value), shapes.Entry)
     except (InvalidInput, msgspec.ValidationError) as error:
         raise InvalidInput(f"line {number}: {error}") from None
 
 
-def _branch(entries: Sequence[_Entry]) -> set[int]:
+def _branch(entries: Sequence[shapes.Entry]) -> set[int]:
     """The positions of the last entry and its ancestors. The first version has no tree."""
     if entries[0].version == 1:
         return set(range(len(entries)))
@@ -186,7 +89,7 @@ class _Reader:
     """The same, of the messages on the branch."""
     _target: Target = _UNKNOWN
 
-    def take(self, index: int, entry: _Entry, *, on_branch: bool) -> None:
+    def take(self, index: int, entry: shapes.Entry, *, on_branch: bool) -> None:
         if entry.type == "session" and index:
             raise InvalidInput("a second session begins here; import each from its own file")
         if entry.type == "message" and entry.message is None:
@@ -200,27 +103,27 @@ class _Reader:
             reason = "it served a tool or a summary" if on_branch else "its branch was left"
             self.turns.append(Wasted(spent, reason, time))
 
-    def _spent(self, entry: _Entry) -> Spent | None:
+    def _spent(self, entry: shapes.Entry) -> Spent | None:
         message = entry.message
-        if isinstance(message, _Assistant):
+        if isinstance(message, shapes.Assistant):
             self._target = _target(message)
             began = min(message.timestamp / 1000, entry.timestamp.timestamp())
             return _counted(self._target, message.usage, began)
-        usage = message.usage if isinstance(message, _Result) else entry.usage
+        usage = message.usage if isinstance(message, shapes.Result) else entry.usage
         return _counted(self._target, usage, None) if usage else None
 
-    def _turn(self, entry: _Entry, spent: Spent | None, time: float) -> Turn | None:
+    def _turn(self, entry: shapes.Entry, spent: Spent | None, time: float) -> Turn | None:
         match entry.message or entry.type:
-            case _User(content=content):
+            case shapes.User(content=content):
                 return Said(*_content(content), time=time)
-            case _Assistant() as message if spent:
+            case shapes.Assistant() as message if spent:
                 return _reply(message, spent, time)
-            case _Result() as result:
+            case shapes.Result() as result:
                 output = ToolOutput(*_content(result.content), error=result.is_error)
                 return Returned(result.tool_call_id, result.tool_name, output, time)
-            case _Shell(exclude_from_context=False) as ran:
+            case shapes.Shell(exclude_from_context=False) as ran:
                 return Said(_transcript(ran), (), "the user's shell", time)
-            case _Custom(content=content):
+            case shapes.Custom(content=content):
                 return Said(*_content(content), "an extension", time)
             case "custom_message":
                 return Said(*_content(entry.content), "an extension", time)
@@ -230,7 +133,7 @@ class _Reader:
                 return Condensed(entry.summary, self._first_kept(entry), spent, time)
         return None
 
-    def _first_kept(self, entry: _Entry) -> int:
+    def _first_kept(self, entry: shapes.Entry) -> int:
         if entry.retained_tail is not None:
             kept = self._messages[max(0, len(self._messages) - len(entry.retained_tail)) :]
             return kept[0] if kept else len(self.turns)
@@ -238,13 +141,13 @@ class _Reader:
         return self._positions.get(key, len(self.turns)) if key else len(self.turns)
 
 
-def _transcript(ran: _Shell) -> str:
+def _transcript(ran: shapes.Shell) -> str:
     notes = ["[the output was cut]"] * ran.truncated + ["[cancelled]"] * ran.cancelled
     notes += [f"[exit code {ran.exit_code}]"] * bool(ran.exit_code)
     return "\n".join(filter(None, [f"$ {ran.command}", ran.output, *notes]))
 
 
-def _target(message: _Assistant) -> Target:
+def _target(message: shapes.Assistant) -> Target:
     target = foreign_target(message.provider, message.model, _DIALECTS.get(message.api, "chat"))
     caching = PRESETS[message.provider].caching if message.provider in PRESETS else None
     if target.dialect == "anthropic":
@@ -252,7 +155,7 @@ def _target(message: _Assistant) -> Target:
     return msgspec.structs.replace(target, caching=caching)
 
 
-def _counted(target: Target, given: _Usage | None, began: float | None) -> Spent:
+def _counted(target: Target, given: shapes.Usage | None, began: float | None) -> Spent:
     """Where it was told no usage, pi writes zeros."""
     usage = given and Usage(given.input, given.cache_read, given.cache_write, output=given.output)
     if not (given and usage and usage.total):
@@ -262,26 +165,28 @@ def _counted(target: Target, given: _Usage | None, began: float | None) -> Spent
     return Spent(target, usage, Money(given.cost.total) if given.cost else None, began)
 
 
-def _reply(message: _Assistant, spent: Spent, time: float) -> Replied:
-    labels = tuple(part.id for part in message.content if isinstance(part, _Call))
+def _reply(message: shapes.Assistant, spent: Spent, time: float) -> Replied:
+    labels = tuple(part.id for part in message.content if isinstance(part, shapes.Call))
     stop = Stop.LENGTH if message.stop_reason == "length" else Stop.END
     outcome = _ENDINGS.get(message.stop_reason)
     broke_off = outcome and (outcome, message.error_message or message.stop_reason)
     return Replied(spent, tuple(map(_part, message.content)), labels, stop, time, broke_off or None)
 
 
-def _part(part: _Text | _Thinking | _Call) -> Part:
+def _part(part: shapes.Text | shapes.Thinking | shapes.Call) -> Part:
     match part:
-        case _Text():
+        case shapes.Text():
             return Text(part.text)
-        case _Thinking():
+        case shapes.Thinking():
             return Opaque({"type": "thinking", "thinking": part.thinking})
-        case _Call():
+        case shapes.Call():
             return ToolCall(part.name, codec.encode(part.arguments or {}).decode())
 
 
-def _content(content: _Content) -> tuple[str, tuple[Attachment, ...]]:
+def _content(content: shapes.Content) -> tuple[str, tuple[Attachment, ...]]:
     if isinstance(content, str):
         return content, ()
-    text = "\n\n".join(part.text for part in content if isinstance(part, _Text))
-    return text, tuple(attachment_of(part.data) for part in content if isinstance(part, _Image))
+    text = "\n\n".join(part.text for part in content if isinstance(part, shapes.Text))
+    return text, tuple(
+        attachment_of(part.data) for part in content if isinstance(part, shapes.Image)
+    )

@@ -1,5 +1,6 @@
 """A conversation from elsewhere, in the terms that all of its formats share."""
 
+import base64
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -8,6 +9,7 @@ import attrs
 from wakeline_actors.model.messages import PERSON
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.protocol import ToolOutput
+from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records.content import Money, Part, Stop, Usage
 from wakeline_journal.records.definition import Target, ToolSpec
 from wakeline_journal.records.session import Outcome
@@ -88,3 +90,12 @@ class History:
 def foreign_target(provider: str, model: str, dialect: str = "chat") -> Target:
     """Its account is no real one, so its reasoning is never sent to a live model."""
     return Target(provider, model, dialect, account=IMPORTED)
+
+
+def attachment_of(encoded: str, name: str = "") -> Attachment:
+    """From Base64, bare or in a data URL."""
+    try:
+        data = base64.b64decode("".join(encoded.rpartition(",")[2].split()), validate=True)
+    except ValueError:
+        raise InvalidInput("an image or a file is not valid Base64") from None
+    return Attachment(data, name)
