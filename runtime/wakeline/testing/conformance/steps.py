@@ -1,0 +1,56 @@
+"""The short steps in which the suite writes to a journal, and looks at it."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any, TypeAlias
+
+from wakeline_journal import errors
+from wakeline_journal.protocol import Journal
+from wakeline_journal.records import codec
+from wakeline_journal.records.content import Digest
+from wakeline_journal.records.session import InputReceived, Note, SessionOpened
+from wakeline_journal.standing import Overview
+from wakeline_journal.writing import Batch, Claim, Delivery
+
+Connect: TypeAlias = Callable[[], AbstractAsyncContextManager[Journal]]
+AGENTS = ("agent",)
+
+
+def letter(session: str = "s", id: str = "m", text: str = "hello", **more: Any) -> Delivery:
+    opening = SessionOpened("agent", "nonce", more.pop("labels", None), more.get("parent"))
+    return Delivery(session, id, InputReceived(id, text), b"print", 1.0, opening=opening, **more)
+
+
+async def begin(journal: Journal, session: str = "s", **more: Any) -> Claim:
+    claim = (await journal.deliver(letter(session, claim_for=AGENTS, **more))).claim
+    assert claim
+    return claim
+
+
+def batch(claim: Claim, *notes: object, drain: bool = False, **more: Any) -> Batch:
+    """Moves the claim's head on, as if the batch had been committed."""
+    after, entries, mail = claim.seq, [], claim.mail if drain else []
+    for record in [*(item.record for item in mail), *map(Note, notes)]:
+        entries.append(codec.seal(record, claim.seq + 1, 2.0, claim.hash))
+        claim.seq, claim.hash = claim.seq + 1, entries[-1].hash
+    drained = [(item.key, seq) for seq, item in enumerate(mail, after + 1)]
+    return Batch(claim, after, entries, more.pop("overview", Overview()), drained=drained, **more)
+
+
+async def notes_of(journal: Journal, session: str = "s") -> list[object]:
+    return [e.record.data for e in await journal.read(session) if isinstance(e.record, Note)]
+
+
+async def listed(journal: Journal, **query: Any) -> list[str]:
+    return [info.id for info in await journal.sessions(**query)]
+
+
+def blobs_of(*contents: bytes) -> dict[Digest, bytes]:
+    return {codec.digest(data): data for data in contents}
+
+
+async def has_blob(journal: Journal, data: bytes) -> bool:
+    try:
+        return await journal.blob(codec.digest(data)) == data
+    except errors.JournalDamaged:
+        return False
