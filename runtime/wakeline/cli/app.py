@@ -18,7 +18,7 @@ _COMMANDS = {
         "running:run": "Give an agent a task.",
         "chat:chat": "Talk with an agent.",
         "running:resume": "Go on with a session that stopped.",
-        "accounting:compact": "Compact a session's context now.",
+        "running:compact": "Compact a session's context now.",
     },
     "Deliver": {
         "delivering:send": "Queue a message, or steer the present run.",

@@ -13,6 +13,7 @@ from wakeline_journal.errors import InputTooLarge, InvalidInput
 from wakeline_journal.records.content import Json
 
 POSITIVE = validators.Number(gt=0, lt=2**53)
+NATURAL = validators.Number(gte=0, lt=2**53)
 
 
 def text(argument: str) -> str:

@@ -1,24 +1,17 @@
-"""`cost`, `why` and `compact`."""
+"""`cost` and `why`."""
 
 from typing import Annotated
 
 import msgspec
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
 from wakeline import reports
-from wakeline.cli import statements, terminal
-from wakeline.cli.choosing import AgentFlags
-from wakeline.cli.commands.running import check_flags
-from wakeline.cli.display import Display
+from wakeline.cli import arguments, statements, terminal
 from wakeline.cli.exits import Exit
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
-from wakeline.cli.sitting import open_sitting
-from wakeline.cli.transcript import Narrator, print_lines, standing
-from wakeline.records import SummaryRejected
 from wakeline_journal.errors import InvalidInput
 
-_DEFAULTS = AgentFlags()
-_NATURAL = Parameter(validator=validators.Number(gte=0, lt=2**53))
+_NATURAL = Parameter(validator=arguments.NATURAL)
 _WHEN = Parameter(metavar="WHEN")
 
 
@@ -93,33 +86,3 @@ async def why(
     if report.more and report.misses:
         last = report.misses[-1].request
         terminal.err((f"There are {report.more:,} more: add --after {last}", "dim"))
-
-
-async def compact(
-    session: str,
-    /,
-    *,
-    flags: AgentFlags = _DEFAULTS,
-    journal: JournalFlag = None,
-    json: JsonFlag = False,
-) -> Exit:
-    """Compact a session's context now. The exit code is 4 if the summary is rejected.
-
-    Nothing that a journal names is ever imported or called, so give the agent or the model again.
-
-    Args:
-        session: The session's id.
-    """
-    await check_flags("compact", session, flags, journal)
-    async with open_sitting(session, flags, journal, Display()) as sitting:
-        if sitting.info and standing(sitting.info) == "unfinished":
-            raise InvalidInput(
-                f"session {session!r} has unfinished work, which compacting it would set going."
-                f" First:\n  {sitting.reporter.resume()}"
-            )
-        outcome = await sitting.session.compact()
-    if json:
-        terminal.out_json(outcome)
-    else:
-        print_lines(outcome.seq, Narrator().lines(outcome), full=True)
-    return Exit.FAILED if isinstance(outcome, SummaryRejected) else Exit.OK

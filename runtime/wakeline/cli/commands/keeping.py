@@ -8,7 +8,7 @@ import attrs
 from cyclopts import Parameter
 
 from wakeline import keeping
-from wakeline.agent_files import workspace
+from wakeline.agent_files import references, workspace
 from wakeline.api.opening import open_runtime
 from wakeline.cli import terminal
 from wakeline.cli.exits import Exit
@@ -116,7 +116,7 @@ def _existing(file: str) -> Path:
 
 
 def _agent_name(agent: str | None) -> str:
-    if agent is None or not (":" in agent or agent.lower().endswith(".toml")):
+    if agent is None or not (":" in agent or references.is_toml(agent)):
         return agent or workspace.NAME
     from wakeline.cli.keyless import load_keyless
 

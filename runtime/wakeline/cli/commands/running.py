@@ -1,4 +1,4 @@
-"""`run` and `resume`."""
+"""`run`, `resume` and `compact`."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -19,6 +19,8 @@ from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
 from wakeline.cli.pasting import quote
 from wakeline.cli.signals import open_signals
 from wakeline.cli.sitting import Sitting, open_sitting
+from wakeline.cli.transcript import Narrator, print_lines, standing
+from wakeline.records import SummaryRejected
 from wakeline_journal.errors import InvalidInput, StorageFailed
 from wakeline_journal.records.session import Outcome
 
@@ -80,13 +82,43 @@ async def resume(
         session: The session's id.
         retry: Go on even after a cancel.
     """
-    await check_flags("resume", session, flags, journal)
+    await _check_flags("resume", session, flags, journal)
     display = Display(text=not (quiet or json), activity=not quiet)
     opening = open_sitting(session, flags, journal, display)
     return await _sit(opening, lambda sitting: sitting.go_on(after_cancel=retry), json)
 
 
-async def check_flags(command: str, session: str, flags: AgentFlags, journal: str | None) -> None:
+async def compact(
+    session: str,
+    /,
+    *,
+    flags: AgentFlags = _DEFAULTS,
+    journal: JournalFlag = None,
+    json: JsonFlag = False,
+) -> Exit:
+    """Compact a session's context now. The exit code is 4 if the summary is rejected.
+
+    Nothing that a journal names is ever imported or called, so give the agent or the model again.
+
+    Args:
+        session: The session's id.
+    """
+    await _check_flags("compact", session, flags, journal)
+    async with open_sitting(session, flags, journal, Display()) as sitting:
+        if sitting.info and standing(sitting.info) == "unfinished":
+            raise InvalidInput(
+                f"session {session!r} has unfinished work, which compacting it would set going."
+                f" First:\n  {sitting.reporter.resume()}"
+            )
+        outcome = await sitting.session.compact()
+    if json:
+        terminal.out_json(outcome)
+    else:
+        print_lines(outcome.seq, Narrator().lines(outcome), full=True)
+    return Exit.FAILED if isinstance(outcome, SummaryRejected) else Exit.OK
+
+
+async def _check_flags(command: str, session: str, flags: AgentFlags, journal: str | None) -> None:
     """If the agent or the model was left out, say which the session had."""
     async with open_to_read(journal) as runtime:
         info = await runtime.session(session).info()

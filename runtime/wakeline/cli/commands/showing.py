@@ -6,10 +6,10 @@ from typing import Annotated
 
 import msgspec
 import trio
-from cyclopts import Parameter, validators
+from cyclopts import Parameter
 
 from wakeline.api.decisions import undecided
-from wakeline.cli import terminal
+from wakeline.cli import arguments, terminal
 from wakeline.cli.departures import Departures
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
 from wakeline.cli.pasting import Commands
@@ -31,7 +31,7 @@ async def show(
     /,
     *,
     full: bool = False,
-    after: Annotated[int, Parameter(validator=validators.Number(gte=0, lt=2**53))] = 0,
+    after: Annotated[int, Parameter(validator=arguments.NATURAL)] = 0,
     follow: Annotated[bool, Parameter(alias="-f")] = False,
     journal: JournalFlag = None,
     json: JsonFlag = False,
