@@ -10,6 +10,7 @@ from wakeline.agent_files import references, workspace
 from wakeline.agent_files.overrides import Overrides, make_model
 from wakeline.agent_files.schema import ModelTable, given
 from wakeline.api.agent import Agent
+from wakeline.tools.workspace.boundary import CONTEXT_KEY
 from wakeline_actors.cleaning import clean_text
 from wakeline_journal.errors import InvalidInput, SessionMismatch
 from wakeline_journal.records.content import Json
@@ -32,7 +33,7 @@ class LoadedAgent:
 
         Calls hold relative paths, so an approved one means something else in another folder.
         """
-        key, root = workspace.CONTEXT_KEY, self.root and clean_text(str(self.root))
+        key, root = CONTEXT_KEY, self.root and clean_text(str(self.root))
         if root and key in (wanted or {}):
             raise InvalidInput(f"the context's key {key!r} is kept for the agent's folder")
         if info is None:

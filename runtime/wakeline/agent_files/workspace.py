@@ -1,4 +1,4 @@
-"""The default agent, which works in one folder, and the tie between a session and that folder."""
+"""The default agent, which works in one folder."""
 
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,6 @@ from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records.definition import Limits
 
 NAME = "workspace"
-CONTEXT_KEY = "workspace"
-"""Under this key, a session's context holds the folder that its tools work in."""
-
 _NOTES_BYTES = 32_000
 _INSTRUCTIONS = """\
 You work in a folder on the user's machine, through tools. Paths are relative to that folder.

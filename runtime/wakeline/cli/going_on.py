@@ -6,6 +6,7 @@ What the journal says is only printed. It takes effect if the user pastes it.
 from wakeline.agent_files import workspace
 from wakeline.cli.pasting import Commands, Flag
 from wakeline.providers.presets import PRESETS
+from wakeline.tools.workspace.boundary import CONTEXT_KEY
 from wakeline_actors.session.loading import load
 from wakeline_journal.protocol import Journal
 from wakeline_journal.standing import SessionInfo
@@ -15,7 +16,7 @@ async def resume_command(
     journal: Journal, info: SessionInfo, command: str = "resume"
 ) -> str | None:
     """None unless it is the default agent's: no journal says where another agent's code is."""
-    root = info.context.get(workspace.CONTEXT_KEY)
+    root = info.context.get(CONTEXT_KEY)
     if info.agent != workspace.NAME or not isinstance(root, str):
         return None
     definition = (await load(journal, info.incarnation)).definition

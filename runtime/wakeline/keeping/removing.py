@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from wakeline.reports.reading import sessions
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.content import Json
@@ -27,12 +28,8 @@ async def matching(
     Subagents are left out, as they go with their parents. By age, so is a session that is at
     work or has unread mail.
     """
-    found: list[SessionInfo] = []
-    below = None
-    while page := await journal.sessions(where=where, roots=True, before=below, limit=1000):
-        found += [info for info in page if before is None or _is_idle_since(info, before)]
-        below = page[-1].number
-    return found
+    found = sessions(journal, where=where, roots=True)
+    return [info async for info in found if before is None or _is_idle_since(info, before)]
 
 
 def _is_idle_since(info: SessionInfo, time: float) -> bool:

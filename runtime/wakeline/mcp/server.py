@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from wakeline.mcp.address import Address, Command, Endpoint, command_line, secrets_in
 from wakeline.mcp.link import Link
 from wakeline.mcp.tools import Selection, offer
+from wakeline.tools.definition import checked_seconds
 from wakeline_actors.cleaning import Secrets
 from wakeline_actors.tools.protocol import Approval, Tool, ToolLister
 from wakeline_journal.errors import InvalidInput
@@ -60,8 +61,8 @@ class MCPServer:
         try:
             self._address = _address(command, args, env or {}, cwd, url, headers or {})
             self._selection = Selection.of(prefix, include, exclude, approval, trust_hints)
-            self.timeout = math.inf if timeout is None else _seconds("timeout", timeout)
-            self.connect_timeout = _seconds("connect_timeout", connect_timeout)
+            self.timeout = math.inf if timeout is None else checked_seconds("timeout", timeout)
+            self.connect_timeout = checked_seconds("connect_timeout", connect_timeout)
         except InvalidInput as error:
             raise InvalidInput(f"MCP server {name!r}: {error}") from None
         self.secrets: Sequence[str] = secrets_in(self._address.values(), public)
@@ -106,9 +107,3 @@ def _address(
             url, {k: v.strip() if isinstance(v, str) else v for k, v in headers.items()}
         )
     raise InvalidInput("give either command (with args, env and cwd) or url (with headers)")
-
-
-def _seconds(what: str, value: float) -> float:
-    if type(value) not in (int, float) or not 0 < value < math.inf:
-        raise InvalidInput(f"{what} must be seconds above 0; got {value!r}")
-    return value

@@ -1,6 +1,6 @@
 """Reads only the records and sessions that a report needs, a page at a time."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Mapping
 from typing import TypeVar
 
 from wakeline.api.names import checked_name
@@ -9,6 +9,7 @@ from wakeline_journal.protocol import PAGE, Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.accounts import Rent, Shape
 from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
+from wakeline_journal.records.content import Json
 from wakeline_journal.records.record import Record
 from wakeline_journal.standing import Incarnation, SessionInfo, SessionRef
 
@@ -61,10 +62,18 @@ async def attempt_at(journal: Journal, info: SessionInfo, seq: int) -> int:
     )
 
 
-async def sessions(journal: Journal, parent: str | None = None) -> AsyncIterator[SessionInfo]:
-    """All of them, or the children of one. Newest first."""
+async def sessions(
+    journal: Journal,
+    parent: str | None = None,
+    *,
+    where: Mapping[str, Json] | None = None,
+    roots: bool = False,
+) -> AsyncIterator[SessionInfo]:
+    """`Journal.sessions`, through all of its pages."""
     before = None
-    while page := await journal.sessions(parent=parent, before=before, limit=_SESSION_PAGE):
+    while page := await journal.sessions(
+        parent=parent, where=where, roots=roots, before=before, limit=_SESSION_PAGE
+    ):
         for info in page:
             yield info
         before = page[-1].number

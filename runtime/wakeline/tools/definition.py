@@ -123,6 +123,16 @@ def defining(function: object) -> Iterator[None]:
         raise InvalidInput(f"cannot make a tool of {label}: {error}") from error.__cause__
 
 
+def checked_seconds(what: str, value: float) -> float:
+    if not _is_seconds(value):
+        raise InvalidInput(f"{what} must be seconds above 0; got {value!r}")
+    return value
+
+
+def _is_seconds(value: Any) -> bool:
+    return type(value) in (int, float) and 0 < value < math.inf
+
+
 def _target(function: Any) -> Callable[..., Any]:
     """What to call, such that `inspect` can tell whether it is async."""
     target: Callable[..., Any] = function
@@ -152,7 +162,7 @@ def _check_flags(flags: Mapping[str, Any]) -> None:
                 f"there is no option {name!r}; use {', '.join(Flags.__annotations__)}"
             )
         if name == "timeout":
-            if value is not None and not (type(value) in (int, float) and 0 < value < math.inf):
+            if value is not None and not _is_seconds(value):
                 raise Unsupported(f"timeout must be seconds above 0, or None; got {value!r}")
         elif not (isinstance(value, bool) or (name == "approval" and callable(value))):
             also = ", or a function of the call" if name == "approval" else ""

@@ -12,6 +12,8 @@ import attrs
 from wakeline_actors.cleaning import MASK, Secrets
 from wakeline_actors.tools.protocol import ToolContext, ToolError
 
+CONTEXT_KEY = "workspace"
+"""Under this key, a session's context holds the folder that its tools work in."""
 MAX_FILE_BYTES = 64_000_000
 _SNIFFED_BYTES = 8000
 
@@ -90,7 +92,7 @@ def within(root: Path, given: str, context: ToolContext) -> Iterator[Place]:
 
 def check_home(root: Path, context: ToolContext) -> None:
     """A session that the command line tied to one folder does no work in another."""
-    home = context.context.get("workspace")
+    home = context.context.get(CONTEXT_KEY)
     if isinstance(home, str) and Path(home).is_absolute() and Path(home) != root:
         raise ToolError("This session belongs to another workspace. The call was not run.")
 

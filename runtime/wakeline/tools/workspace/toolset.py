@@ -1,6 +1,5 @@
 """The six workspace tools as a model sees them. Every word here is paid for in each request."""
 
-import math
 import os
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from wakeline.tools.decorator import tool
-from wakeline.tools.definition import Tool
+from wakeline.tools.definition import Tool, checked_seconds
 from wakeline.tools.workspace.boundary import check_home, within
 from wakeline.tools.workspace.listing import list_files
 from wakeline.tools.workspace.reading import read_file
@@ -43,11 +42,9 @@ def workspace_tools(
     folder = Path(os.path.realpath(Path(root).expanduser()))
     if not folder.is_dir():
         raise InvalidInput(f"the workspace {os.fspath(root)!r} is not a folder")
-    _check_seconds(
-        shell_timeout=shell_timeout,
-        max_shell_timeout=max_shell_timeout,
-        search_timeout=search_timeout,
-    )
+    checked_seconds("shell_timeout", shell_timeout)
+    checked_seconds("max_shell_timeout", max_shell_timeout)
+    checked_seconds("search_timeout", search_timeout)
     tools = [
         *_readers(folder, search_timeout),
         *_writers(folder, approve_writes),
@@ -56,12 +53,6 @@ def workspace_tools(
     for each in tools:
         each.workspace = folder
     return tools
-
-
-def _check_seconds(**settings: float) -> None:
-    for name, value in settings.items():
-        if not (type(value) in (int, float) and 0 < value < math.inf):
-            raise InvalidInput(f"{name} must be seconds above 0; got {value!r}")
 
 
 def _readers(root: Path, seconds: float) -> list[Tool]:
