@@ -146,7 +146,7 @@ class _Source:
         first = self._first_value()
         if first is None:
             self._text.seek(0)
-            yield from _conversations(_parsed(self._read(self._text.read(MAX_LINE_CHARS + 1))))
+            yield from _conversations(_parsed(_bounded(self._text.read(MAX_LINE_CHARS + 1))))
             return
         values = ((number, _parsed(line.rstrip(), number)) for number, line in self.lines())
         if pi.is_pi_header(first):
@@ -161,15 +161,10 @@ class _Source:
     def _numbered(self) -> Iterator[tuple[int, str]]:
         self._text.seek(0)
         for number in itertools.count(1):
-            if not (line := self._read(self._text.readline(MAX_LINE_CHARS + 1))):
+            if not (line := _bounded(self._text.readline(MAX_LINE_CHARS + 1))):
                 return
             if not line.isspace():
                 yield number, line
-
-    def _read(self, text: str) -> str:
-        if len(text) > MAX_LINE_CHARS:
-            raise InputTooLarge(f"a line is over the limit of {MAX_LINE_CHARS:,} characters")
-        return text
 
     def _first_value(self) -> Json:
         """None unless the first line is all of a value."""
@@ -179,6 +174,12 @@ class _Source:
         with contextlib.suppress(InvalidInput):
             return _parsed(line)
         return None
+
+
+def _bounded(text: str) -> str:
+    if len(text) > MAX_LINE_CHARS:
+        raise InputTooLarge(f"a line is over the limit of {MAX_LINE_CHARS:,} characters")
+    return text
 
 
 def _parsed(text: str, line: int = 1) -> Json:

@@ -37,10 +37,8 @@ def split_line(line: bytes) -> tuple[bytes, bytes]:
     found = _HASH.fullmatch(line, max(0, len(line) - _HASH_BYTES))
     if found is None:
         raise ValueError("it does not end with its hash")
-    body = line[: found.start()] + b"}"
-    return _ESCAPE.sub(_unescaped, body) if b"\\u" in body else body, bytes.fromhex(
-        found[1].decode()
-    )
+    body, link = line[: found.start()] + b"}", bytes.fromhex(found[1].decode())
+    return (_ESCAPE.sub(_unescaped, body) if b"\\u" in body else body), link
 
 
 def _with_hash(body: bytes, link: bytes) -> bytes:

@@ -16,12 +16,13 @@ class Waits:
     def __init__(self, keep_alive: float) -> None:
         self.stopping = False
         self._keep_alive = keep_alive
-        self._endless: dict[anyio.CancelScope, bool] = {}
+        self._scopes: dict[anyio.CancelScope, bool] = {}
+        """Of each request that waits, and whether it is endless."""
         self._stopped = False
         self._emptied: anyio.Event | None = None
 
     def __len__(self) -> int:
-        return len(self._endless)
+        return len(self._scopes)
 
     async def attend(
         self,
@@ -41,7 +42,7 @@ class Waits:
         error: Exception | None = None
         async with anyio.create_task_group() as group:
             group.start_soon(self._watch, receive, beat, group.cancel_scope)
-            self._endless[group.cancel_scope] = endless
+            self._scopes[group.cancel_scope] = endless
             try:
                 given.append(await work())
             except Exception as raised:
@@ -54,20 +55,20 @@ class Waits:
 
     async def stop(self, grace: float) -> None:
         self.stopping, self._emptied = True, anyio.Event()
-        for scope in [scope for scope, endless in self._endless.items() if endless]:
+        for scope in [scope for scope, endless in self._scopes.items() if endless]:
             self._end(scope)
         try:
-            with anyio.move_on_after(grace if self._endless else 0):
+            with anyio.move_on_after(grace if self._scopes else 0):
                 await self._emptied.wait()
         finally:
             self._stopped = True
-            for scope in list(self._endless):
+            for scope in list(self._scopes):
                 self._end(scope)
 
     def _end(self, scope: anyio.CancelScope) -> None:
         scope.cancel()
-        self._endless.pop(scope, None)
-        if self._emptied and not self._endless:
+        self._scopes.pop(scope, None)
+        if self._emptied and not self._scopes:
             self._emptied.set()
 
     async def _watch(self, receive: Receive, beat: Beat | None, scope: anyio.CancelScope) -> None:
