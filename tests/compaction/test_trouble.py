@@ -268,3 +268,16 @@ async def test_history_is_dropped_if_no_run_can_afford_its_summary(db, autojump_
             await session.run("Hi")  # the first of the summary's two pieces uses it up
         assert (await session.retry()).outcome == "completed"
         assert [each.kind for each in await compactions(session)] == ["dropped"]
+
+
+async def test_a_summary_that_outgrows_a_new_window_is_cut_to_fit(db, autojump_clock):
+    long = USELESS.replace("Things.", "Things. " * 2500, 1)
+    async with open_virtual(db, Worker(200_000, result=20_000, summary=long).agent()) as runtime:
+        session = runtime.session("s")
+        while not await kinds_in(session, "summarized"):
+            await session.run("Go.")
+    worker = Worker(4_000, summary=Failure(400))
+    async with open_virtual(db, worker.agent()) as runtime:
+        assert (await runtime.session("s").run("And now?")).outcome == "completed"
+    [summary] = [said.text for said in worker.last.messages if "<summary>" in said.text]
+    assert all(part in summary for part in ("## Goal", "summary is left out]", "## Next steps"))

@@ -10,7 +10,7 @@ import attrs
 
 from wakeline_actors.compactor.budget import Budget, budget_of, policy_of
 from wakeline_actors.compactor.inputs import Room, fit_inputs, level
-from wakeline_actors.compactor.rewrite import inputs_of, pins_of, rewrite, split
+from wakeline_actors.compactor.rewrite import SUMMARY_GAP, inputs_of, pins_of, rewrite, split
 from wakeline_actors.model.messages import AssistantMessage, Message, Results
 from wakeline_actors.session.conversation import media_bytes, weight
 from wakeline_actors.session.state import SessionState
@@ -33,6 +33,8 @@ class _Shares:
     """The most that the tail may take, to keep just its last step."""
     inputs: int
     pins: int
+    old_summary: int
+    """What stays of it, if no new one is written."""
     room: int
     """For all but the summary, below the limit."""
     hard_room: int
@@ -76,7 +78,9 @@ def frees_enough(state: SessionState, cut: Cut, summary: str | None) -> bool:
 def _shares(state: SessionState, budget: Budget, trigger: Trigger, summary: bool) -> _Shares:
     conversation = state.conversation
     per_token = conversation.chars_per_token
-    aside = _BRIDGE + (budget.summary * per_token if summary else len(conversation.past.summary))
+    # One that was written for a larger window may be too long for this one.
+    old = min(len(conversation.past.summary), max(budget.summary * 2, budget.room / 2) * per_token)
+    aside = _BRIDGE + (budget.summary * per_token if summary else old)
     room = max(0.0, budget.room * per_token - aside)
     whole = max(0.0, (budget.window - budget.headroom - budget.fixed) * per_token - aside)
     if budget.max_bytes:
@@ -88,8 +92,8 @@ def _shares(state: SessionState, budget: Budget, trigger: Trigger, summary: bool
         tail = min(tail, conversation.chars / 4)
     strict = trigger is Trigger.OVERFLOW or policy_of(state).max_tokens
     hard_room = room if strict else whole
-    sizes = tail, max(tail, room * 0.4), room * 0.7, (room - tail) / 2, room / 8, room, hard_room
-    return _Shares(*map(int, sizes))
+    tails = tail, max(tail, room * 0.4), room * 0.7
+    return _Shares(*map(int, (*tails, (room - tail) / 2, room / 8, old, room, hard_room)))
 
 
 def _tail_start(state: SessionState, shares: _Shares, budget: Budget) -> int:
@@ -140,6 +144,8 @@ def _fit(state: SessionState, at: int, shares: _Shares, budget: Budget) -> Cut:
     excerpts = level(pins, shares.pins) | (
         level(results, sum(results.values()) - over) if over else {}
     )
+    if len(conversation.past.summary) > shares.old_summary + len(SUMMARY_GAP):
+        excerpts[conversation.past.summary_seq] = shares.old_summary
     taken = size - over + min(sum(pins.values()), shares.pins)
     media = (budget.max_bytes or math.inf) * 0.85 * 3 / 4 - sum(map(media_bytes, tail))
     room = Room(shares.inputs, shares.room * 3 // 4 - taken, shares.hard_room - taken, media)

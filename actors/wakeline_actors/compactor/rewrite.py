@@ -11,6 +11,8 @@ from wakeline_actors.model.messages import RUNTIME, Message, Results, ToolMessag
 from wakeline_actors.session.conversation import Conversation, Past, Said, named_only
 from wakeline_journal.records.compaction import Cut
 
+SUMMARY_GAP = "\n[part of this summary is left out]\n"
+
 
 def rewrite(
     conversation: Conversation, cut: Cut, summary: str | None, recall: bool, seq: int = 0
@@ -30,7 +32,7 @@ def rewrite(
         head.insert(1, UserMessage(0, _collapse_line(collapsed, recall), RUNTIME))
     past = Past(
         len(head) + 1,
-        old.summary if summary is None else summary,
+        _old_summary(old, cut) if summary is None else summary,
         old.summary_seq if summary is None else seq,
         tuple(_excerpt(pin, cut, recall) for pin in pins_of(old, covered, tail)),
         collapsed,
@@ -57,6 +59,12 @@ def pins_of(past: Past, covered: list[Message], tail: list[Message]) -> tuple[To
 
     latest, fresher = {pin.tool: pin for pin in past.pins} | pinned(covered), pinned(tail)
     return tuple(pin for tool, pin in latest.items() if tool not in fresher)
+
+
+def _old_summary(past: Past, cut: Cut) -> str:
+    if (size := cut.excerpts.get(past.summary_seq)) is None:
+        return past.summary
+    return past.summary[: size // 2] + SUMMARY_GAP + past.summary[len(past.summary) - size // 2 :]
 
 
 def _shortened(message: Message, cut: Cut, recall: bool) -> Message:

@@ -41,7 +41,7 @@ class Cut(Value, frozen=True):
     collapsed: tuple[int, ...] = ()
     """The inputs that leave too. The others that it covers are carried over."""
     excerpts: dict[int, int] = msgspec.field(default_factory=dict)
-    """The inputs and results that stay as excerpts, by seq, each with its size."""
+    """The inputs, results and summary that stay as excerpts, by seq, each with its size."""
     media: tuple[int, ...] = ()
     """The inputs that keep their attachments."""
 
