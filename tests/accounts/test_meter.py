@@ -190,6 +190,12 @@ async def test_the_ledger_accounts_for_the_request_that_was_sent(office, dialect
     ]
 
 
+async def test_an_unknown_cost_has_an_allowance_for_a_limit_that_comes_later(office):
+    await office.run(agent(ScriptedModel(Reply("Hi.", usage=None))))
+    [rent] = await office.records("rent")
+    assert (rent.cost, rent.allowance) == (None, usd(rent.context * Decimal("3e-6")))
+
+
 async def test_a_reply_without_usage_voids_the_reading_and_warns_once_a_run(office, caplog):
     counted = Reply(calls=[call("lookup", key=0)], usage=Usage(90_000))
     silent = [Reply(calls=[call("lookup", key=key)], usage=None) for key in (1, 2)]

@@ -45,7 +45,7 @@ class Meter:
             usage,
             cost,
             source,
-            _allowance(attempt, reckoning, cost),
+            _allowance(reckoning, cost),
             counted or called.estimate,
             not counted,
             known.seq if known and known.key == attempt.ledger_key else _ledger_of(attempt),
@@ -77,7 +77,8 @@ def _cost(bill: Money | None, reckoning: Reckoning | None) -> tuple[Money | None
     return cost, reckoning.source if reckoning and cost else ""
 
 
-def _allowance(attempt: Attempt, reckoning: Reckoning | None, cost: Money | None) -> Money | None:
-    if reckoning is None or attempt.definition.limits.cost is None:
+def _allowance(reckoning: Reckoning | None, cost: Money | None) -> Money | None:
+    """Also where there is no limit yet: a summary counts for the run in which it ends."""
+    if reckoning is None:
         return None
     return None if cost and cost.currency == reckoning.price.currency else reckoning.estimate
