@@ -9,7 +9,7 @@ import trio
 from wakeline_actors.session.fold import apply
 from wakeline_actors.session.loading import overview, take_snapshot
 from wakeline_actors.session.state import SessionState
-from wakeline_journal.errors import OwnershipLost
+from wakeline_journal.errors import OwnershipLost, UnknownSession
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.codec import Entry
@@ -84,7 +84,11 @@ class Appender:
 
     async def blob(self, digest: Digest) -> bytes:
         await self.commit()
-        return await self._journal.blob(digest, self._claim.incarnation)
+        try:
+            return await self._journal.blob(digest, self._claim.incarnation)
+        except UnknownSession as deleted:
+            self._closed = deleted  # so that no caller can take it for a failure to record
+            raise
 
     async def commit(self) -> None:
         """Return once everything appended so far is on disk."""
