@@ -55,6 +55,14 @@ class Price:
     fees: Mapping[str, Decimal] = attrs.field(factory=dict, hash=False)
     """For a thousand uses of each of the provider's own tools."""
 
+    @property
+    def break_even(self) -> tuple[float, float] | None:
+        """A cache write and an output token, in cache reads. None if those are free."""
+        rates = self.tiers[0]
+        if not rates.cache_read:
+            return None
+        return float(rates.cache_write / rates.cache_read), float(rates.output / rates.cache_read)
+
     def rates(self, input_tokens: int) -> Rates:
         if len(self.tiers) == 1:
             return self.tiers[0]

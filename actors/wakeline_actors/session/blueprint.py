@@ -126,10 +126,7 @@ class Blueprint:
 
     def _break_even(self, target: Target) -> tuple[float, float]:
         price = self.pricing.price(target, time.time())
-        rates = price.tiers[0] if price else None
-        if rates is None or not rates.cache_read:
-            return _USUAL_PRICES
-        return float(rates.cache_write / rates.cache_read), float(rates.output / rates.cache_read)
+        return (price.break_even if price else None) or _USUAL_PRICES
 
     def envelopes(self, targets: Sequence[Target], preamble: Preamble) -> tuple[int, ...]:
         # As JSON, so that a slot's escapes are not the envelope's. Its quotation marks are.

@@ -16,6 +16,8 @@ from wakeline_journal.records.content import (
 from wakeline_journal.records.record import Record
 
 Purpose: TypeAlias = Literal["reply", "summary"]
+IMPORTED = "imported"
+"""Stands for the agent, the account or the encoder of what another program recorded."""
 
 
 class Measure(Value, frozen=True, array_like=True):

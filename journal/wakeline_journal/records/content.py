@@ -151,6 +151,11 @@ class Tally(Value, frozen=True):
         return self.costs[0].amount if len(self.costs) == 1 else None
 
     @property
+    def currency(self) -> str | None:
+        """Of `cost`."""
+        return self.costs[0].currency if len(self.costs) == 1 else None
+
+    @property
     def partial(self) -> bool:
         """Whether the usage or the cost of any attempt is missing."""
         return self.uncounted > 0 or self.priced < self.attempts

@@ -5,7 +5,7 @@ from wakeline.api.mail import Letter
 from wakeline.api.result import Pending
 from wakeline_journal.errors import DeliveryConflict, UnknownSession, WakelineError
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.calls import Decided, DecisionRequested, Need
+from wakeline_journal.records.calls import Decided, Need
 from wakeline_journal.standing import SessionInfo
 
 _HOW = {Need.APPROVAL: "approve or deny", Need.VERDICT: "resolve", Need.ANSWER: "answer"}
@@ -36,16 +36,16 @@ def request_number(session: str, id: str | int) -> int:
 
 
 def _check_pending(info: SessionInfo, request: int, need: Need, now: float) -> None:
-    asked = next((each for each in info.overview.pending if each.seq == request), None)
-    if asked is None:
-        others = ", ".join(map(_named, info.overview.pending)) or "nothing"
+    pending = {asked.seq: Pending.of(info.id, asked) for asked in info.overview.pending}
+    if (item := pending.get(request)) is None:
+        others = ", ".join(each.label for each in pending.values()) or "nothing"
         raise NotPending(f"session {info.id!r} has no pending item {request}; it waits on {others}")
-    if asked.need is not need:
+    if item.kind is not need:
         raise NotPending(
-            f"session {info.id!r} waits for {_named(asked)}, not for {need}; use {_HOW[asked.need]}"
+            f"session {info.id!r} waits for {item.label}, not for {need}; use {_HOW[item.kind]}"
         )
-    if asked.expires and asked.expires <= now:
-        raise NotPending(f"in session {info.id!r}, {_named(asked)} has expired")
+    if item.expires and item.expires <= now:
+        raise NotPending(f"in session {info.id!r}, {item.label} has expired")
 
 
 async def undecided(journal: Journal, info: SessionInfo, now: float) -> list[Pending]:
@@ -60,7 +60,3 @@ async def undecided(journal: Journal, info: SessionInfo, now: float) -> list[Pen
         for asked in info.overview.pending
         if asked.seq not in decided and not (asked.expires and asked.expires <= now)
     ]
-
-
-def _named(asked: DecisionRequested) -> str:
-    return f"{asked.need} {asked.seq} ({asked.tool})"

@@ -29,6 +29,10 @@ class Pending:
     child: str | None = None
     """The session of the subagent, if it is one that waits."""
 
+    @property
+    def label(self) -> str:
+        return f"{self.kind} {self.id} ({self.tool})"
+
     @classmethod
     def of(cls, session: str, asked: DecisionRequested) -> "Pending":
         arguments, payload = copy.deepcopy((asked.arguments, asked.payload))
@@ -79,7 +83,7 @@ class Result(Generic[Output]):
 
     @property
     def currency(self) -> str | None:
-        return None if self.cost is None else self.tally.costs[0].currency
+        return self.tally.currency
 
     @property
     def partial(self) -> bool:

@@ -15,6 +15,7 @@ from wakeline_actors.supervisor.health import Health
 from wakeline_actors.supervisor.lookout import Lookout
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_journal.errors import InvalidInput, SessionMismatch
+from wakeline_journal.records.attempts import IMPORTED
 from wakeline_journal.records.codec import KINDS
 from wakeline_journal.records.content import Json
 from wakeline_journal.standing import SessionInfo, Status
@@ -165,7 +166,7 @@ class Runtime:
             self.journal,
             messages,
             session.id,
-            name or "imported",
+            name or IMPORTED,
             self._where(context) or {},
             services.secrets,
             services.clock(),

@@ -163,13 +163,13 @@ class Session(Generic[Output]):
 
         With a delivery `id`, cancel only the run that it opens. False if it has not been sent.
         """
-        await self.info()
+        info = await self.info()
         if id is not None:
             # A cancel that came before its message would do nothing, and use up its key.
             if sent := await self._was_sent(checked_name("a delivery id", id)):
                 await self._address.deliver(mail.Letter(CancelRequested(id)))
             return sent
-        inbox = [item.record for item in await self._journal.inbox(self.id)]
+        inbox = [item.record for item in await self._journal.inbox(info.incarnation)]
         unread = [each.id for each in inbox if isinstance(each, InputReceived | RetryRequested)]
         run = (await self.info()).overview.run or next(iter(unread), None)
         if run is not None:

@@ -142,13 +142,11 @@ async def _policy(
     if target is None and (definition := (await load(journal, session)).definition):
         target = definition.targets[0]
     price = target and catalog.price(target, time.time())
-    if not (price and (rates := price.tiers[0]).cache_read):
+    if not (price and price.break_even):
         raise InvalidInput(
             "to compact when that is cheapest, the model needs a price; name a price file"
         )
-    return compaction.policy(
-        (float(rates.cache_write / rates.cache_read), float(rates.output / rates.cache_read))
-    )
+    return compaction.policy(price.break_even)
 
 
 async def _summary_chars(journal: Journal, session: Incarnation) -> int:

@@ -3,7 +3,7 @@
 import msgspec
 
 from wakeline.keeping.pen import Pen
-from wakeline.keeping.turns import IMPORTED, History, Replied, Spent
+from wakeline.keeping.turns import History, Replied, Spent
 from wakeline.pricing import Catalog
 from wakeline_actors.cleaning import Secrets
 from wakeline_actors.meter.meter import Meter
@@ -15,6 +15,7 @@ from wakeline_actors.tracer.tracer import Tracer
 from wakeline_journal.records import codec
 from wakeline_journal.records.accounts import Cause
 from wakeline_journal.records.attempts import (
+    IMPORTED,
     Measure,
     ModelCalled,
     ModelFailed,

@@ -21,10 +21,11 @@ from wakeline.debugging.walking import Progress, unwatched
 from wakeline.keeping import pi, restoring
 from wakeline.keeping.conversations import record_history, warn_of_ignored
 from wakeline.keeping.openai_chat import read_request
-from wakeline.keeping.turns import IMPORTED, History
+from wakeline.keeping.turns import History
 from wakeline_actors.cleaning import NO_SECRETS, Secrets
 from wakeline_journal.errors import InputTooLarge, InvalidInput, SessionExists, WakelineError
 from wakeline_journal.protocol import Journal
+from wakeline_journal.records.attempts import IMPORTED
 from wakeline_journal.records.content import Json
 
 MAX_LINE_CHARS = 1_100_000_000

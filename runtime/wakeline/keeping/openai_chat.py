@@ -7,7 +7,6 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from wakeline.keeping.turns import (
-    IMPORTED,
     History,
     Replied,
     Returned,
@@ -22,6 +21,7 @@ from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_journal.errors import InputTooLarge, InvalidInput
 from wakeline_journal.records import codec
+from wakeline_journal.records.attempts import IMPORTED
 from wakeline_journal.records.content import Json, Opaque, Part, Text, ToolCall
 from wakeline_journal.records.definition import ToolSpec
 

@@ -7,7 +7,6 @@ import msgspec
 
 from wakeline.keeping import pi_shapes as shapes
 from wakeline.keeping.turns import (
-    IMPORTED,
     Condensed,
     History,
     Replied,
@@ -25,6 +24,7 @@ from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records import codec
+from wakeline_journal.records.attempts import IMPORTED
 from wakeline_journal.records.content import Json, Money, Opaque, Part, Stop, Text, ToolCall, Usage
 from wakeline_journal.records.definition import Caching, Target
 from wakeline_journal.records.session import Outcome

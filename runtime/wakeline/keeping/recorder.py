@@ -6,7 +6,6 @@ from wakeline.api.agent import RESULT_CAP
 from wakeline.keeping.attempts import Attempts
 from wakeline.keeping.pen import Pen
 from wakeline.keeping.turns import (
-    IMPORTED,
     Condensed,
     History,
     Replied,
@@ -24,6 +23,7 @@ from wakeline_actors.session.scribe import Scribe
 from wakeline_actors.session.state import CallState, Stage
 from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_actors.tools.results import cap, keep_media, keep_whole
+from wakeline_journal.records.attempts import IMPORTED
 from wakeline_journal.records.calls import CallChecked, ToolReturned, ToolStarted
 from wakeline_journal.records.compaction import CompactionReady, CompactionRequested, Cut, Trigger
 from wakeline_journal.records.content import Digest, Fault

@@ -10,12 +10,10 @@ from wakeline_actors.model.messages import PERSON
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_journal.errors import InvalidInput
+from wakeline_journal.records.attempts import IMPORTED
 from wakeline_journal.records.content import Money, Part, Stop, Usage
 from wakeline_journal.records.definition import Target, ToolSpec
 from wakeline_journal.records.session import Outcome
-
-IMPORTED = "imported"
-"""Stands where the encoder, the account or the agent of such a conversation would be named."""
 
 
 @attrs.frozen

@@ -14,7 +14,13 @@ from wakeline.reports.spending import price_tag
 from wakeline_actors.session.blueprint import read_preamble
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.accounts import Cause, Miss, Shape
-from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned, Purpose
+from wakeline_journal.records.attempts import (
+    IMPORTED,
+    ModelCalled,
+    ModelFailed,
+    ModelReturned,
+    Purpose,
+)
 from wakeline_journal.records.content import Money
 from wakeline_journal.records.definition import Caching
 from wakeline_journal.records.session import AgentDefined
@@ -143,7 +149,7 @@ def _loss(miss: Miss) -> str:
 def _comparison(shape: Shape, called: ModelCalled, changes: tuple[Change, ...]) -> str:
     if changes:
         return changes[0].text
-    if shape.against and called.encoder == "imported":
+    if shape.against and called.encoder == IMPORTED:
         return _NOT_RECORDED
     if shape.against:
         return f"it only extended request {shape.against}"

@@ -40,7 +40,7 @@ def _spending(tally: Tally) -> dict[str, Any]:
     return {
         "usage": tally.usage and Tokens(*msgspec.structs.astuple(tally.usage)),
         "cost": tally.cost,
-        "currency": None if tally.cost is None else tally.costs[0].currency,
+        "currency": tally.currency,
         "partial": tally.partial,
     }
 

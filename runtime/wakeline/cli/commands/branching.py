@@ -13,8 +13,8 @@ from wakeline.cli.options import JournalFlag, JsonFlag, open_to_deliver
 from wakeline.cli.pasting import Commands
 from wakeline.cli.progress import progress_bar
 from wakeline.cli.reporting import Reporter, offer
-from wakeline.keeping.turns import IMPORTED
 from wakeline_journal.errors import InvalidInput
+from wakeline_journal.records.attempts import IMPORTED
 from wakeline_journal.records.session import Outcome
 from wakeline_journal.standing import SessionInfo, Status
 

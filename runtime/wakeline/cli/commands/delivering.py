@@ -164,7 +164,7 @@ class _Errand:
         approvals = [item for item in pending if item.kind is Need.APPROVAL]
         if len(approvals) == 1:
             return approvals[0].id
-        waits = ", ".join(f"{item.kind} {item.id} ({item.tool})" for item in pending) or "nothing"
+        waits = ", ".join(item.label for item in pending) or "nothing"
         advice = "name one" if approvals else "there is no call to approve or deny"
         raise NotPending(f"session {self.session.id!r} waits for {waits}; {advice}")
 

@@ -63,7 +63,7 @@ def _as_json(totals: Totals) -> dict[str, Json]:
         "attempts": tally.attempts,
         "usage": tally.usage,
         "cost": tally.cost,
-        "currency": tally.costs[0].currency if len(tally.costs) == 1 else None,
+        "currency": tally.currency,
         "partial": tally.partial,
         **attrs.asdict(totals, filter=lambda field, _: field.name != "tally"),
     }

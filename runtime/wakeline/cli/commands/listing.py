@@ -97,7 +97,7 @@ async def _rows(
 
 
 def _cells(info: SessionInfo, pending: list[Pending], depth: int) -> list[terminal.Span]:
-    waits = ", ".join(f"{item.kind} {item.id} ({item.tool})" for item in pending)
+    waits = ", ".join(item.label for item in pending)
     unread = f"[{info.unread:,} unread] " * bool(info.unread)
     return [
         terminal.branch(depth) + terminal.name(info.id),

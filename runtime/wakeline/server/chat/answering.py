@@ -145,7 +145,7 @@ def _check_completed(result: wakeline.Result[Any]) -> None:
     if result.outcome is wakeline.Outcome.CANCELLED:
         raise RunCancelled(f"the run of session {result.session!r} was cancelled", result)
     if result.outcome is wakeline.Outcome.WAITING:
-        items = ", ".join(f"{item.kind} {item.id} ({item.tool})" for item in result.pending)
+        items = ", ".join(item.label for item in result.pending)
         raise RunWaiting(
             f"session {result.session!r} has the message, and waits for {items}. Decide that, and"
             " then send this request again with the same Idempotency-Key, or GET the session's"
