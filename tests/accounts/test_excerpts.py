@@ -50,6 +50,12 @@ def test_prices_need_no_cache_folder(ask, tmp_path):
     assert ask(home=tmp_path / "file") == ["1", "True"]
 
 
+def test_prices_need_no_home():
+    homeless = "import os, pwd; os.environ.clear(); pwd.getpwuid = {}.__getitem__"
+    command = [sys.executable, "-c", homeless + ASK, "anthropic:claude-haiku-4-5"]
+    assert subprocess.check_output(command, text=True).split() == ["1", "True"]
+
+
 def test_an_upgrade_of_the_library_is_seen(ask, tmp_path, monkeypatch):
     ask()
     newer = tmp_path / "newer" / "genai_prices"
@@ -58,6 +64,9 @@ def test_an_upgrade_of_the_library_is_seen(ask, tmp_path, monkeypatch):
         source.write("providers[0].find_model('claude-haiku-4-5').prices = ModelPrice(")
         source.write("input_mtok=Decimal(7), output_mtok=Decimal(9))\n")
     monkeypatch.setenv("PYTHONPATH", str(newer.parent))
+    assert [ask(), ask()] == [["7", "True"], ["7", "False"]]
+    (newer.parent / "genai_prices-9.0.dist-info").mkdir()
+    (newer.parent / "genai_prices-9.0.dist-info" / "METADATA").write_text("Version: 9.0")
     assert ask() == ["7", "True"]
 
 

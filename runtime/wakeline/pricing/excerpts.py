@@ -14,12 +14,15 @@ from pathlib import Path
 import msgspec
 
 from wakeline.pricing.listing import Listing
+from wakeline_actors.meter import prices
 from wakeline_journal.records import codec
 from wakeline_journal.records.definition import Target
 
 _LOCAL = frozenset({"scripted", "ollama", "llamacpp", "vllm"})
 _PORT = re.compile(r":\d+(?=/|$)")
 _UNLISTED = Listing()
+_NO_CACHE = OSError, RuntimeError
+"""The second is for a user with no home folder."""
 
 
 def may_be_listed(target: Target) -> bool:
@@ -37,12 +40,12 @@ def listing_of(target: Target) -> Listing:
 @functools.cache
 def _listing(provider: str, endpoint: str, model: str) -> Listing:
     question = provider, _PORT.sub("", endpoint), model  # a seller is the same on every port
-    with contextlib.suppress(OSError, msgspec.DecodeError):
+    with contextlib.suppress(*_NO_CACHE, msgspec.DecodeError):
         return msgspec.json.decode(_file(question).read_bytes(), type=Listing)
     from wakeline.pricing.library import read_listing
 
     listing = read_listing(*question)
-    with contextlib.suppress(OSError):  # one that is cut short is not JSON, and is made again
+    with contextlib.suppress(*_NO_CACHE):  # one that is cut short is not JSON, and is made again
         _file(question).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         _file(question).write_bytes(msgspec.json.encode(listing))
     return listing
@@ -57,11 +60,16 @@ def _file(question: tuple[str, ...]) -> Path:
 
 @functools.cache
 def _edition() -> list[str]:
-    """Changes with the library's data and with our reading of it, so no excerpt is ever stale."""
-    library = importlib.util.find_spec("genai_prices")
-    assert library and library.origin
-    digests = []
-    for source in Path(library.origin).with_name("data.py"), Path(__file__).with_name("library.py"):
-        with source.open("rb") as file:
-            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digests
+    """Changes with all that goes into an excerpt, so that none is ever stale."""
+    found = importlib.util.find_spec("genai_prices")
+    assert found and found.origin
+    library, ours = Path(found.origin), Path(__file__)
+    sources = [library.with_name(name) for name in ("data.py", "data_snapshot.py", "types.py")]
+    sources += ours.with_name("library.py"), ours.with_name("listing.py"), Path(prices.__file__)
+    releases = sorted(each.name for each in library.parents[1].glob("genai_prices-*"))
+    return [*releases, *map(_digest, sources)]
+
+
+def _digest(source: Path) -> str:
+    with source.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
