@@ -15,7 +15,7 @@ from wakeline_journal.storage.writes import Transaction
 
 T = TypeVar("T")
 _MAX_WRITES = 500
-_MAX_TURNS = 4
+_TURNS = 3
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.25
 
 
@@ -88,11 +88,12 @@ class Writer:
                 if not self._queue:
                     with trio.move_on_after(self._pause()):
                         await self._idle.park()
-                await _let_others_run()
                 writes = self._blocked + self._queue[:_MAX_WRITES]
                 self._blocked, self._queue = [], self._queue[_MAX_WRITES:]
                 if writes:
                     await self._settle(writes)
+                if len(writes) + len(self._queue) > 1:
+                    await _let_others_run()
 
     def close(self) -> None:
         self._closed = True
@@ -162,8 +163,6 @@ class Writer:
 
 
 async def _let_others_run() -> None:
-    """Tasks that can run now may join the commit. Beside it, they would fight it for the GIL."""
-    for _ in range(_MAX_TURNS):
-        if not trio.lowlevel.current_statistics().tasks_runnable:
-            return
+    """Busy sessions can then join the next commit. Beside it, they would fight it for the GIL."""
+    for _ in range(_TURNS):
         await trio.lowlevel.cancel_shielded_checkpoint()
