@@ -309,3 +309,34 @@ def test_a_tool_may_run_a_session_past_the_cap_but_not_block_its_own_loop(db):
             calling(asks), other, journal=db, max_active=1
         ) as runtime:
             assert told in runtime.session(agent="a").run("go").text
+
+
+@everywhere
+async def test_an_exception_that_is_falsy_is_still_an_error(flavour):
+    class Empty(Exception):
+        def __len__(self):
+            return 0
+
+    async def fail():
+        """Fail."""
+        raise Empty("boom")
+
+    agent = Agent("a", model=ScriptedModel([call("fail"), "Oh."]), tools=[tool(fail)])
+    async with flavour.open(agent) as runtime:
+        await runtime.session("s").run("go")
+        assert (await runtime.session("s").messages())[2].error
+
+
+def test_under_asyncio_other_loops_are_served_and_trio_is_told_why_not(db):
+    async def main():
+        async with wakeline.open_runtime(journal=db) as runtime:
+            assert await asyncio.to_thread(lambda: asyncio.run(runtime.sessions())) == []
+            with pytest.raises(wakeline.InvalidInput, match="opened under asyncio"):
+                await asyncio.to_thread(anyio.run, runtime.sessions, backend="trio")
+            waiting = asyncio.create_task(runtime.session("s").result("never"))
+            await runtime.sessions()
+        for late in waiting, runtime.sessions():
+            with pytest.raises(wakeline.RuntimeClosed):
+                await late
+
+    asyncio.run(main())

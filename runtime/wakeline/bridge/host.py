@@ -23,7 +23,7 @@ class Link:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self._token = trio.lowlevel.current_trio_token()
-        self.to_asyncio = Courier(self._on_trio, self._on_asyncio).send
+        self.to_asyncio = Courier(self._on_trio, self.on_asyncio).send
         self.to_trio = Courier(loop.call_soon, self._on_trio).send
 
     async def run(self, start: Callable[[], Awaitable[Any]]) -> Any:
@@ -48,7 +48,7 @@ class Link:
         if tasks[0].cancelled():
             raise ToolError("The call was cancelled by its event loop." + MAY_HAVE_RUN)
         result, error = tasks[0].result()
-        if error:
+        if error is not None:
             raise error
         return result
 
@@ -56,7 +56,8 @@ class Link:
         with contextlib.suppress(trio.RunFinishedError):
             self._token.run_sync_soon(errand)
 
-    def _on_asyncio(self, errand: Errand) -> None:
+    def on_asyncio(self, errand: Errand) -> None:
+        """From any thread, and at once."""
         with contextlib.suppress(RuntimeError):  # it has been closed
             self.loop.call_soon_threadsafe(errand)
 
@@ -86,7 +87,7 @@ class SpareLoop:
 
     def close(self) -> None:
         if self._link:
-            self._link.loop.call_soon_threadsafe(self._stop.set)
+            self._link.on_asyncio(self._stop.set)
 
     def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
         with asyncio.Runner(loop_factory=lambda: loop) as runner:

@@ -60,7 +60,7 @@ class Call:
         if self._future.done():
             return
         with contextlib.suppress(InvalidStateError):  # another thread has just cancelled it
-            if error:
+            if error is not None:
                 self._future.set_exception(error)
             else:
                 self._future.set_result(result)

@@ -7,9 +7,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import trio
+
 from wakeline.bridge.host import Link
 from wakeline.bridge.portal import Call, Portal
-from wakeline_journal.errors import RuntimeClosed
+from wakeline_journal.errors import InvalidInput, RuntimeClosed
 
 if TYPE_CHECKING:
     from wakeline.api.runtime import Runtime
@@ -52,6 +54,8 @@ class _Bridge:
     def cross(self, function: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
         if self.portal.is_inside:
             return function()
+        if trio.lowlevel.in_trio_task():
+            raise InvalidInput("this runtime was opened under asyncio; under Trio, open another")
         if asyncio.get_running_loop() is self._loop and not self.closed.done():
             return self._by_courier(function)
         return asyncio.wrap_future(self.portal.submit(function))
