@@ -17,7 +17,7 @@ async def pages(hosted, path, cursor, **query):
     found, query = [], {"limit": 2, **query}
     while True:
         page = (await hosted.http.get(path, params=query)).json()
-        assert len(page["items"]) <= 2
+        assert all(item.get("role") == "tool" for item in page["items"][2:])
         found += page["items"]
         if page["next"] is None:
             return found
@@ -123,7 +123,7 @@ async def test_pages_join_up_to_what_the_python_api_gives(hosted):
     records = await pages(hosted, "/v1/sessions/s0/records", "after")
     stored = await hosted.runtime.session("s0").records()
     assert [(r["seq"], r["kind"]) for r in records] == [(r.seq, r.kind) for r in stored]
-    messages = await pages(hosted, "/v1/sessions/s0/messages", "offset")
+    messages = await pages(hosted, "/v1/sessions/s0/messages", "after")
     assert [(each["role"], each["text"]) for each in messages] == [
         ("user", "look"),
         ("assistant", "Let me look."),
@@ -204,3 +204,15 @@ async def test_metrics_count_tokens_and_show_an_open_breaker(tmp_path):
     assert values["wakeline_records_total", "run_ended"] == 5
     assert values["wakeline_http_responses_total", "424"] == 3
     assert values["wakeline_sessions_active_limit",] == 9
+
+
+async def test_a_page_of_messages_finds_one_that_was_queued_pages_before(hosted):
+    [item] = (await hosted.post("s/run", text="refund 1")).json()["pending"]
+    for text in "second", "third":
+        await hosted.post("s/messages", text=text)
+    await hosted.post(f"s/pending/{item['id']}/approve")
+    await hosted.get("s/result")
+    whole = [said.text for said in await hosted.runtime.session("s").messages()]
+    assert "third" in whole
+    found = await pages(hosted, "/v1/sessions/s/messages", "after", limit=1)
+    assert [each["text"] for each in found] == whole

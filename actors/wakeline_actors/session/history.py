@@ -1,11 +1,11 @@
 """The whole conversation of a session, as it was said, whatever has since left the context."""
 
 import bisect
+import sys
 from operator import attrgetter
 
 from wakeline_actors.model.messages import AssistantMessage, ToolMessage, UserMessage
-from wakeline_journal.protocol import Journal, read_all
-from wakeline_journal.records import codec
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.calls import ToolReturned
 from wakeline_journal.records.record import Record
@@ -17,37 +17,49 @@ _BOOKKEEPING = "rent", "shape", "model_called", "call_checked", "tool_started", 
 """Two thirds of all records."""
 
 
-async def read_history(journal: Journal, session: Incarnation) -> list[Said]:
-    history = _History()
-    async for page in read_all(journal, session, skip=_BOOKKEEPING):
-        for record, _, _ in page:
-            try:
-                history.take(record)
-            except KeyError:
-                raise codec.damaged(session.id, record.seq, "no call asked for it") from None
-    return history.said
+class History:
+    """What entered the conversation after the record `after`."""
 
-
-class _History:
-    def __init__(self) -> None:
+    def __init__(self, journal: Journal, session: Incarnation, after: int = 0) -> None:
         self.said: list[Said] = []
-        self._queued: dict[int, InputReceived] = {}
+        self._journal = journal
+        self._session = session
+        self._after = after
+        self._inputs: dict[int, InputReceived] = {}
         self._tools: dict[int, str] = {}
         """Of the last reply's calls."""
         self._results_at = 0
 
-    def take(self, record: Record) -> None:
+    async def read(self, wanted: int = sys.maxsize) -> int | None:
+        """Fill `said`, in whole steps. If more is left than was wanted, give the next `after`."""
+        seq = self._after
+        while page := await self._journal.read(self._session, seq, 2 * wanted, _BOOKKEEPING):
+            for record, _, _ in page:
+                if isinstance(record, RunStarted | Steered) and record.input <= self._after:
+                    [entry] = await self._journal.read(self._session, record.input - 1, 1)
+                    self._take(entry.record)
+                if message := self._take(record):
+                    if len(self.said) >= wanted:
+                        return seq
+                    self.said.append(message)
+                    self._results_at = len(self.said)
+                seq = record.seq
+        return None
+
+    def _take(self, record: Record) -> UserMessage | AssistantMessage | None:
+        """It gives the message that the record begins. A result joins its step, in call order."""
         match record:
             case ModelReturned() if record.purpose == "reply":
-                self.said.append(reply := AssistantMessage.of(record))
+                reply = AssistantMessage.of(record)
                 self._tools = {call.id: call.name for call in reply.calls}
-                self._results_at = len(self.said)
-            case ToolReturned():
+                return reply
+            case ToolReturned() if record.call in self._tools:
                 result = ToolMessage.of(record, self._tools[record.call])
                 bisect.insort(self.said, result, self._results_at, key=attrgetter("call"))
             case InputReceived():
-                self._queued[record.seq] = record
-            case RunStarted() | Steered() if record.input in self._queued:
-                self.said.append(UserMessage.of(self._queued.pop(record.input)))
+                self._inputs[record.seq] = record
+            case RunStarted() | Steered() if record.input in self._inputs:
+                return UserMessage.of(self._inputs.pop(record.input))
             case Prompted():
-                self.said.append(UserMessage.of(record))
+                return UserMessage.of(record)
+        return None

@@ -17,7 +17,7 @@ from wakeline_actors.live.listener import Listener, LiveListener
 from wakeline_actors.live.waiting import at_rest
 from wakeline_actors.model.messages import PERSON
 from wakeline_actors.session.branching import check_hideable, fork, hide_now
-from wakeline_actors.session.history import Said, read_history
+from wakeline_actors.session.history import History, Said
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal.errors import InvalidInput, SessionMismatch
 from wakeline_journal.protocol import read_all
@@ -263,8 +263,11 @@ class Session(Generic[Output]):
     @crossing
     async def messages(self) -> list[Said]:
         """The whole conversation, with what has since left the model's context."""
-        info = await self._address.find()
-        return await read_history(self._journal, info.incarnation) if info else []
+        if (info := await self._address.find()) is None:
+            return []
+        history = History(self._journal, info.incarnation)
+        await history.read()
+        return history.said
 
     @crossing
     async def records(self, after: int = 0, limit: int | None = None) -> list[Record]:

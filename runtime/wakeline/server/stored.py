@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator
 import wakeline
 from wakeline import keeping
 from wakeline.api.crossing import crossing
+from wakeline.server.views import Page, Said
+from wakeline_actors.session.history import History
 from wakeline_journal.protocol import read_all
 from wakeline_journal.records.content import Digest
 from wakeline_journal.standing import Incarnation
@@ -26,6 +28,12 @@ class Stored:
     async def records(self, session: Incarnation, after: int, until: int) -> list[wakeline.Record]:
         pages = read_all(self._journal, session, after, until)
         return [entry.record async for page in pages for entry in page]
+
+    @crossing
+    async def messages(self, session: Incarnation, after: int, limit: int) -> Page[Said]:
+        history = History(self._journal, session, after)
+        more = await history.read(limit)
+        return Page(list(map(Said.of, history.said)), more)
 
     @crossing
     async def inbox(self, session: str) -> list[wakeline.Record]:

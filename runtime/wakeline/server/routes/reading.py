@@ -58,13 +58,14 @@ async def list_records(
 
 @get("/v1/sessions/{id:str}/messages")
 async def list_messages(
-    request: Request, offset: bodies.Position = 0, limit: bodies.Limit = 100
+    request: Request, after: bodies.Position = 0, limit: bodies.Limit = 100
 ) -> Page[Said]:
-    """The whole conversation, oldest first. Give `next` as `offset` for the next page."""
-    session, end = request.handle, offset + limit
-    await session.info()
-    messages = await session.messages()
-    return Page(list(map(Said.of, messages[offset:end])), end if end < len(messages) else None)
+    """The whole conversation, oldest first. Give `next` as `after` for the next page.
+
+    A page goes past `limit` to give all the results of its last reply.
+    """
+    info = await request.handle.info()
+    return await Stored(request.runtime).messages(info.incarnation, after, limit)
 
 
 @get("/v1/sessions/{id:str}/export", media_type="application/jsonl")
