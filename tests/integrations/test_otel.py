@@ -330,7 +330,11 @@ def test_the_callers_span_is_the_parent_under_asyncio(backend):
     assert is_under(*backend.spans("invoke_agent"), *backend.spans("request"))
 
 
-def test_without_the_extra_the_error_says_what_to_install():
-    code = "import sys; sys.modules['opentelemetry'] = None; import wakeline.otel"
+@pytest.mark.parametrize(
+    ("extra", "library"),
+    [("otel", "opentelemetry"), ("server", "litestar"), ("temporal", "temporalio")],
+)
+def test_without_an_extra_the_error_says_what_to_install(extra, library):
+    code = f"import sys; sys.modules[{library!r}] = None; import wakeline.{extra}"
     failed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "pip install 'wakeline[otel]'" in failed.stderr
+    assert f"pip install 'wakeline[{extra}]'" in failed.stderr

@@ -1,8 +1,11 @@
 """Temporal as the orchestrator: workflows run turns, and the conversation stays in the journal."""
 
-from wakeline.temporal.plugin import WakelinePlugin
-from wakeline.temporal.turns import Decision, Pending, Turn, TurnResult
-from wakeline.temporal.workflows import cancel_turn, run_turn
+from wakeline.extras import needing
+
+with needing("temporal"):
+    from wakeline.temporal.plugin import WakelinePlugin
+    from wakeline.temporal.turns import Decision, Pending, Turn, TurnResult
+    from wakeline.temporal.workflows import cancel_turn, run_turn
 
 __all__ = [
     "Decision",
