@@ -281,3 +281,17 @@ async def test_a_summary_that_outgrows_a_new_window_is_cut_to_fit(db, autojump_c
         assert (await runtime.session("s").run("And now?")).outcome == "completed"
     [summary] = [said.text for said in worker.last.messages if "<summary>" in said.text]
     assert all(part in summary for part in ("## Goal", "summary is left out]", "## Next steps"))
+
+
+async def test_failing_summaries_cannot_take_every_runs_whole_limit(db, autojump_clock):
+    worker = Worker(64_000, result=6000, summary=" ")
+    async with open_virtual(db, worker.agent()) as runtime:
+        for _ in range(10):
+            await runtime.session("s").run("Hi")
+    worker = Worker(16_000, summary=" ")
+    async with open_virtual(db, worker.agent(limits=wakeline.Limits(tokens=2000))) as runtime:
+        for _ in range(3):
+            with pytest.raises(wakeline.RunFailed, match="limit is 2,000"):
+                await runtime.session("s").run("Hi")
+            await trio.sleep(100)  # past the cool-down
+        assert (await runtime.session("s").run("Hi")).outcome == "completed"

@@ -6,7 +6,7 @@ import attrs
 
 from wakeline_actors.compactor.budget import budget_of
 from wakeline_actors.compactor.landing import land
-from wakeline_actors.compactor.triggers import does_not_fit, due_trigger, is_full
+from wakeline_actors.compactor.triggers import COMPACTOR, does_not_fit, due_trigger, is_full
 from wakeline_actors.model.messages import AssistantMessage, media_of
 from wakeline_actors.session.limits import limit_reached
 from wakeline_actors.session.state import CallState, Run, SessionState, Stage
@@ -138,7 +138,7 @@ def decide(state: SessionState, now: float) -> Action:
     if state.unmetered and state.definition and state.definition.limits.cost:
         return AwaitMeter()
     if limit := limit_reached(state, run):
-        return EndRun(Outcome.LIMIT, limit)
+        return _room_for_the_next_run(state, run, now) or EndRun(Outcome.LIMIT, limit)
     if _ends_on_a_reply(state, run):
         return Write(GO_ON)
     return _make_room(state, run, now) or CallModel()
@@ -224,6 +224,12 @@ def _make_room(state: SessionState, run: Run, now: float) -> Action | None:
     if run.overflow or (stated and tokens > stated * 1.25):
         return EndRun(Outcome.FAILED, does_not_fit(state, run, budget))
     return None
+
+
+def _room_for_the_next_run(state: SessionState, run: Run, now: float) -> Action | None:
+    """If failing summaries took all that a run may spend, they would take the next one's too."""
+    is_failing = COMPACTOR in state.breakers and state.breakers[COMPACTOR].until is not None
+    return _make_room(state, run, now) if is_failing and not run.steps else None
 
 
 def _conclude(run: Run, answer: AssistantMessage) -> Action:
