@@ -23,9 +23,11 @@ import trio
 import wakeline
 from bench.environments import CHECKOUT
 from bench.inspector import SUMMARY, length_and_last_reply, read, write_long, write_many
+from wakeline.cli.exits import Exit
 from wakeline.testing import ScriptedModel, call
 
 TOKEN = secrets.token_hex(16)
+LONG = "/v1/sessions/long"
 AGENT = "--agent bench.large:reader"
 COMMANDS = f"""
 --version
@@ -44,9 +46,20 @@ fork long --as branch
 hide branch {{reply}}
 run Hello --session long {AGENT}
 compact long {AGENT}
-send long Ask
+chat --session long {AGENT}
+send long Sign
 resume long {AGENT}
+approve long
+run Sign --session long {AGENT}
+deny long
+run Ask --session long {AGENT}
+answer long {{item}} Yes
+run Die --session long {AGENT}
+resume long {AGENT}
+resolve long {{item}} applied
+run Sign --session long {AGENT}
 cancel long
+run Die --session long {AGENT}
 export long
 export --all
 verify long
@@ -58,6 +71,9 @@ rm branch
 rm --older-than 30d --dry-run
 """
 ROUTES = """
+GET /healthz
+GET /openapi.json
+GET /v1/agents
 GET /v1/health
 GET /metrics
 GET /v1/sessions
@@ -65,6 +81,21 @@ GET /v1/sessions?search=long
 GET /v1/sessions?status=failed
 GET /v1/pending
 GET …
+GET …/result
+POST …/pending/ITEM/resolve {"verdict": "applied"}
+POST …/run {"text": "Sign"}
+POST …/pending/ITEM/approve {}
+POST …/run {"text": "Sign"}
+POST …/pending/ITEM/deny {}
+POST …/run {"text": "Ask"}
+POST …/pending/ITEM/answer {"value": "Yes"}
+POST …/run {"text": "Sign"}
+POST …/cancel
+GET …/result
+POST …/retry
+POST …/hide {"seq": 2}
+POST /v1/chat/completions {"model": "reader", "messages": [{"role": "user", "content": "Hello"}]}
+POST /v1/sessions {"messages": [{"role": "user", "content": "Hello"}]}
 POST …/run {"text": "Hello"}
 POST …/stream {"text": "Hello"}
 POST …/messages {"text": "Hello"}
@@ -72,8 +103,9 @@ GET …/result
 GET …/pending
 GET …/records?after=90000
 GET …/messages
+GET …/events
+GET /v1/blobs/PROMPT
 GET …/export
-POST …/cancel
 POST …/compact
 POST …/fork {"id": "twin"}
 DELETE /v1/sessions/twin
@@ -83,12 +115,24 @@ DELETE /v1/sessions/twin
 def _speak(prompt):
     if "Write a summary" in prompt.last.text:
         return SUMMARY
-    return call("sign") if prompt.last.text == "Ask" else "Hello."
+    return call(text.lower()) if (text := prompt.last.text) in ("Sign", "Ask", "Die") else "Hello."
 
 
 @wakeline.tool(approval=True)
 async def sign() -> None:
     """Sign."""
+
+
+@wakeline.tool
+async def ask() -> None:
+    """Ask."""
+    raise wakeline.Defer("Well?")
+
+
+@wakeline.tool
+async def die() -> None:
+    """Leave an unknown outcome."""
+    os._exit(0)
 
 
 @wakeline.tool(readonly=True)
@@ -98,7 +142,9 @@ async def fetch(page: int) -> str:
 
 
 reader = wakeline.Agent(
-    "reader", model=ScriptedModel(_speak, strict=False, window=128_000), tools=[read, sign]
+    "reader",
+    model=ScriptedModel(_speak, strict=False, window=128_000),
+    tools=[read, sign, ask, die],
 )
 
 
@@ -129,9 +175,9 @@ def time_all(source: Path, folder: str) -> None:
         return subprocess.Popen(arguments, cwd=CHECKOUT, env=os.environ | settings, **options)
 
     def finish(line: str, out: object = subprocess.DEVNULL) -> None:
-        process = command(line, stdin=subprocess.DEVNULL, stdout=out, stderr=subprocess.PIPE)
-        complaint = process.communicate()[1].decode()
-        if process.returncode and not line.startswith("resume"):  # which ends waiting
+        process = command(line, stdin=subprocess.PIPE, stdout=out, stderr=subprocess.PIPE)
+        complaint = process.communicate(b"Hello\n" * line.startswith("chat"))[1].decode()
+        if process.returncode not in (Exit.OK, Exit.WAITING):
             sys.exit(f"wakeline {line}: {complaint}")
 
     settings = {"WAKELINE_JOURNAL": f"{folder}/copy.db", "WAKELINE_TOKEN": TOKEN}
@@ -140,24 +186,50 @@ def time_all(source: Path, folder: str) -> None:
         finish("export long", file)
     reply = trio.run(length_and_last_reply, source)[1]
     for line in COMMANDS.strip().splitlines():
+        item = "{item}" in line and trio.run(_pending_item, settings["WAKELINE_JOURNAL"])
         with timed(line.replace(AGENT, "").replace("{folder}/", "").strip()):
-            finish(line.format(called=reply - 1, reply=reply, folder=folder))
+            finish(line.format(called=reply - 1, reply=reply, folder=folder, item=item))
 
     with command(f"serve --port 0 {AGENT}", stdout=subprocess.PIPE, text=True) as server:
         try:
-            time_routes(server.stdout.readline().split()[-1])
+            with timed("serve"):
+                url = server.stdout.readline().split()[-1]
+            time_routes(url)
         finally:
             server.terminate()
 
 
+async def _pending_item(journal: str) -> str:
+    async with wakeline.open_runtime(journal=journal) as runtime:
+        return (await runtime.session("long").pending())[0].id
+
+
 def time_routes(url: str) -> None:
     headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
+    headers["Wakeline-Session"] = "long"
     with httpx2.Client(base_url=url, headers=headers, timeout=None, trust_env=False) as client:
+        records = client.get(f"{LONG}/records").json()["items"]
+        prompt = next(each["definition"]["prompt"] for each in records if "definition" in each)
         for line in ROUTES.strip().splitlines():
             method, path, *body = line.split(maxsplit=2)
-            with timed(f"{method} {path}"):
-                place = path.replace("…", "/v1/sessions/long")
-                client.request(method, place, content="".join(body)).raise_for_status()
+            place = path.replace("…", LONG).replace("PROMPT", prompt)
+            standing = client.get(LONG).json()
+            if "ITEM" in place:
+                place = place.replace("ITEM", standing["pending"][0]["id"])
+            with (
+                timed(f"{method} {path}"),
+                client.stream(method, place, content="".join(body)) as got,
+            ):
+                _take(got.raise_for_status(), standing["seq"])
+
+
+def _take(response: httpx2.Response, seq: int) -> None:
+    """All of it or, of the stream that has no end, the records up to `seq`."""
+    is_endless, before = response.url.path.endswith("/events"), b""
+    for piece in response.iter_bytes():
+        if is_endless and b"id: %d\n" % seq in before[-20:] + piece:
+            return
+        before = piece
 
 
 def main() -> None:
