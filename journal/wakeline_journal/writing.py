@@ -39,7 +39,7 @@ class Delivery:
     """With `agents`, what the sender takes the session to be. A mismatch is refused."""
     claim_for: Collection[str] = ()
     """Claim the session as well, if it has one of these agents and no live owner."""
-    parent: str | None = None
+    parent: Incarnation | None = None
     """A subagent's session takes mail from its parent alone, and only its owner opens one."""
 
     @classmethod

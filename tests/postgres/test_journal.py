@@ -121,9 +121,9 @@ async def test_the_longest_names_fit_the_indexes(connect):
     name = "".join(chr(rng.randrange(0x20000, 0x2A000)) for _ in range(512))
     awkward = [name, "NULL", '{"a",b}', "\\", " "]
     async with connect() as journal:
-        await begin(journal, name)
+        parent = (await begin(journal, name)).incarnation
         for id in awkward[1:]:
-            await journal.deliver(letter(id, f"message {name}", parent=name))
+            await journal.deliver(letter(id, f"message {name}", parent=parent))
         assert (await journal.heads(awkward)).keys() == set(awkward)
 
 

@@ -20,6 +20,7 @@ from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.records.mail import ANY_CONTENT
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import InputReceived
+from wakeline_journal.standing import Incarnation
 from wakeline_journal.storage import removal, rows
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.lookups import Lookups
@@ -72,7 +73,7 @@ class Transaction:
     def deliver(self, delivery: Delivery) -> Receipt:
         opened = None
         if row := self._rows.get(delivery.session):
-            if row.parent != delivery.parent:
+            if row.parent != (delivery.parent and delivery.parent.id):
                 raise SessionMismatch(
                     f"session {row.id!r} is a subagent's; go through its parent, {row.parent!r}"
                 )
@@ -169,10 +170,10 @@ class Transaction:
     def _is_held(self, row: Row) -> bool:
         return row.is_held(self._sql, self._database)
 
-    def _is_ours(self, session: str) -> bool:
-        known = self._rows.get(session)
-        found = [known] if known else rows.lock(self._sql, self._database, [session])
-        return any(row.owner == self._database.owner for row in found)
+    def _is_ours(self, session: Incarnation) -> bool:
+        known = self._rows.get(session.id)
+        found = [known] if known else rows.lock(self._sql, self._database, [session.id])
+        return any((r.number, r.owner) == (session.number, self._database.owner) for r in found)
 
     def _take(self, row: Row, mail: list[Mail], opened: Record | None = None) -> Claim:
         self._database.enlist(self._sql)
@@ -196,8 +197,8 @@ class Transaction:
         opening, time = delivery.opening, delivery.time
         if opening is None:
             raise UnknownSession(delivery.session)
-        if opening.parent and not self._is_ours(opening.parent):
-            raise UnknownSession(opening.parent)  # a child would outlive the parent's deletion
+        if delivery.parent and not self._is_ours(delivery.parent):
+            raise UnknownSession(delivery.parent.id)  # a child would outlive the parent's deletion
         first = codec.seal(opening, 1, time, codec.GENESIS)
         row = self._insert(delivery.session, opening.agent, opening.context, opening.parent, time)
         row.seq, row.hash = 1, first.hash

@@ -109,8 +109,8 @@ async def _send(
     session: Activation, child: ChildStarted, record: Record, opening: SessionOpened | None = None
 ) -> None:
     await trio.lowlevel.checkpoint_if_cancelled()
-    now = round(session.clock(), 3)
-    delivery = Delivery.of(child.session, record, now, opening=opening, parent=session.id)
+    now, parent = round(session.clock(), 3), session.claim.incarnation
+    delivery = Delivery.of(child.session, record, now, opening=opening, parent=parent)
     await session.services.supervisor.deliver(delivery, _TASK)
 
 

@@ -76,8 +76,8 @@ class LifetimesConformance:
     async def test_delete_takes_descendants_and_unshared_blobs(self, connect: Connect) -> None:
         async with connect() as owner, connect() as other:
             root = await begin(owner, "root", blobs=blobs_of(b"shared", b"root's"), labels={"a": 1})
-            await begin(owner, "child", parent="root")
-            await begin(owner, "grandchild", parent="child", blobs=blobs_of(b"grandchild's"))
+            child = (await begin(owner, "child", parent=root.incarnation)).incarnation
+            await begin(owner, "grandchild", parent=child, blobs=blobs_of(b"grandchild's"))
             await begin(owner, "bystander", blobs=blobs_of(b"shared"))
             deleted = await other.delete(["root", "never there"])
             assert sorted(deleted) == ["child", "grandchild", "root"]
@@ -88,6 +88,8 @@ class LifetimesConformance:
             assert not (await other.deliver(letter("root"))).duplicate
             with pytest.raises(errors.OwnershipLost):
                 await owner.append(batch(root, "into its namesake"))
-            for parent in "root", "child":  # a namesake, and none
+            namesake = await owner.claim("root")
+            assert namesake
+            for parent in root.incarnation, child:
                 with pytest.raises(errors.UnknownSession):
                     await begin(owner, "orphan", parent=parent)

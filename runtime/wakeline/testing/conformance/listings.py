@@ -26,12 +26,12 @@ class ListingsConformance:
             assert await listed(journal, where={long: long}) == []
 
     async def test_listings_find_families_and_words(self, connect: Connect) -> None:
+        claims = {}
         async with connect() as journal:
             for id, title in ("Root", "A refund of 100%"), ("other", "ÉCLAIRS: 1000"):
-                await journal.append(
-                    batch(await begin(journal, id), overview=Overview(title=title))
-                )
-            await begin(journal, "child_1", parent="Root")
+                claims[id] = await begin(journal, id)
+                await journal.append(batch(claims[id], overview=Overview(title=title)))
+            await begin(journal, "child_1", parent=claims["Root"].incarnation)
             assert await listed(journal, parent="Root") == ["child_1"]
             assert await listed(journal, roots=True) == ["other", "Root"]
             assert await listed(journal, search="AGENT", roots=True, limit=1) == ["other"]

@@ -17,7 +17,8 @@ AGENTS = ("agent",)
 
 
 def letter(session: str = "s", id: str = "m", text: str = "hello", **more: Any) -> Delivery:
-    opening = SessionOpened("agent", "nonce", more.pop("labels", None), more.get("parent"))
+    parent = more["parent"].id if "parent" in more else None
+    opening = SessionOpened("agent", "nonce", more.pop("labels", None), parent)
     return Delivery(session, id, InputReceived(id, text), b"print", 1.0, opening=opening, **more)
 
 
