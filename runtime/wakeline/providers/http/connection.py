@@ -57,16 +57,16 @@ class Connection:
         self._stream = TlsStream(self._stream, context, host)
         await self._stream.shake_hands()
 
-    async def ask(self, request: bytes) -> Response:
+    async def ask(self, head: bytes, body: bytes = b"") -> Response:
         """Send a request, and wait for the head of its response."""
         response = self._parser.response = Response()
         self._is_sent = False
-        if len(request) <= _BUFFERED_BYTES:
-            await self._send(request)
+        if len(head) + len(body) <= _BUFFERED_BYTES:
+            await self._send(head + body)
             await self._receive_head()
         else:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._send, request)
+                nursery.start_soon(self._send, head, body)  # apart, to spare a copy
                 await self._receive_head()
                 if response.status != 200 or response.is_whole:
                     nursery.cancel_scope.cancel()  # the server may never read the rest
@@ -89,9 +89,10 @@ class Connection:
         self._parser.close()
         self._socket.close()
 
-    async def _send(self, request: bytes) -> None:
+    async def _send(self, *parts: bytes) -> None:
         try:
-            await self._stream.send_all(request)
+            for part in parts:
+                await self._stream.send_all(part)
         except (trio.BrokenResourceError, ssl.SSLError):
             return  # the server may have said why, and reading will tell
         self._is_sent = True

@@ -36,7 +36,7 @@ class Transport:
 
     async def exchange(self, path: str, body: bytes | None, receive: Receiver) -> None:
         """POST the body, or GET without one. A redirect is a failure, so that keys stay here."""
-        request, timeouts = self._request(path, body), self._timeouts
+        request, timeouts = (self._whole_head(path, body), body or b""), self._timeouts
         idle, deadline = idle_connections(), Deadline(timeouts)
         kept = idle.take(self._endpoint)
         connection = kept or await network.connect(self._endpoint.url, self.proxy, timeouts.connect)
@@ -54,13 +54,13 @@ class Transport:
     def close(self) -> None:
         idle_connections().close(self._endpoint)
 
-    def _request(self, path: str, body: bytes | None) -> bytes:
+    def _whole_head(self, path: str, body: bytes | None) -> bytes:
         key = "GET" if body is None else "POST", path
         if key not in self._heads:
             self._heads[key] = self._head(*key)
         if body is None:
             return self._heads[key] + b"\r\n"
-        return b"%bcontent-length: %d\r\n\r\n%b" % (self._heads[key], len(body), body)
+        return b"%bcontent-length: %d\r\n\r\n" % (self._heads[key], len(body))
 
     def _head(self, method: str, path: str) -> bytes:
         url, target = self._endpoint.url, self._endpoint.locate(path)
@@ -70,10 +70,10 @@ class Transport:
         return head(method, target, headers)
 
 
-async def _ask(connection: Connection, request: bytes, *, was_kept: bool) -> Response:
+async def _ask(connection: Connection, request: tuple[bytes, bytes], *, was_kept: bool) -> Response:
     start = trio.current_time()
     try:
-        return await connection.ask(request)
+        return await connection.ask(*request)
     except Broken as error:
         if was_kept and not connection.response.size and trio.current_time() - start < _AT_ONCE:
             message = "closed a kept-alive connection without answering"
