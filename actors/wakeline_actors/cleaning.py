@@ -77,7 +77,7 @@ class Secrets:
                 return float(value)
             case list() | tuple():
                 return [self.clean_json(item, depth + 1) for item in value]
-            case Mapping() if all(isinstance(key, str) for key in value):
+            case dict() | Mapping() if all(isinstance(key, str) for key in value):
                 return {self.clean(k): self.clean_json(v, depth + 1) for k, v in value.items()}
         shown = self.clean(repr(value))[:80]
         raise InvalidInput(f"{shown} is not JSON: use strings, finite numbers, lists and dicts")

@@ -126,14 +126,19 @@ class Activation:
     @contextlib.contextmanager
     def until_stopped(self) -> Iterator[None]:
         """For work that a shutdown cuts off at once, since nothing is lost by doing it again."""
-        with trio.CancelScope() as scope:
-            if self.stopping:
-                scope.cancel()
-            self._waits.append(scope)
-            try:
-                yield
-            finally:
-                self._waits.remove(scope)
+        with trio.CancelScope() as scope, self.cut_off_by_stop(scope):
+            yield
+
+    @contextlib.contextmanager
+    def cut_off_by_stop(self, scope: trio.CancelScope) -> Iterator[None]:
+        """The same, in a scope that the caller has entered already."""
+        if self.stopping:
+            scope.cancel()
+        self._waits.append(scope)
+        try:
+            yield
+        finally:
+            self._waits.remove(scope)
 
     def stir(self) -> None:
         """Have the parts that wait look at the state again."""

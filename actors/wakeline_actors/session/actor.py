@@ -48,6 +48,8 @@ METER_SECONDS = 5
 
 
 class SessionActor:
+    _scope: trio.CancelScope
+
     def __init__(
         self,
         services: Services,
@@ -73,7 +75,7 @@ class SessionActor:
                     self._subscriptions.resume()
                     await self._mailbox.take_first()
                     while self._listening:
-                        await self._turn()
+                        await self._work_until_interrupted()
                 finally:
                     self._listening = False
 
@@ -86,6 +88,12 @@ class SessionActor:
     def stop(self) -> None:
         """Start nothing more. A running tool may finish; a model call is cut off."""
         self.session.stop()
+
+    async def _work_until_interrupted(self) -> None:
+        """One scope serves many turns, since making one costs as much as most turns do."""
+        with trio.CancelScope() as self._scope:
+            while self._listening and not self._scope.cancel_called:
+                await self._turn()
 
     async def _turn(self) -> None:
         session, state = self.session, self.session.state
@@ -136,8 +144,11 @@ class SessionActor:
 
     async def _interruptibly(self, work: Callable[[], Awaitable[None]]) -> None:
         """A cancel cuts the work off where it stands. `decide` then sees what it left."""
-        with trio.CancelScope() as self._mailbox.work:
+        self._mailbox.work = self._scope
+        try:
             await work()
+        finally:
+            self._mailbox.work = None
 
     async def _define(self) -> None:
         run = self.session.state.run
@@ -157,9 +168,9 @@ class SessionActor:
     async def _call_model(self) -> None:
         session = self.session
         route = self._route or open_route(session, session.definition.chain)
-        self._route, ended = None, None
+        self._route = None
         try:
-            with session.until_stopped():
+            with session.cut_off_by_stop(self._scope):
                 ended = await attempt(session, route)
         except NoRoute as cause:
             return await self._end_run(Outcome.FAILED, str(cause))

@@ -141,7 +141,8 @@ class Appender:
             raise
         finally:
             self._writing = False
-            self._turn.unpark_all()
+            if self._turn:
+                self._turn.unpark_all()
         self.durable += len(entries)
         self._watcher.committed(entries, None if appended.released else appended.mailed)
         return appended

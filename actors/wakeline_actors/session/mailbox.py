@@ -17,7 +17,7 @@ class Mailbox:
         self.reading = True
         self._session = session
         self.work: trio.CancelScope | None = None
-        """What the actor is doing, or last did. A cancel of its run cuts that off."""
+        """While the actor does something that a cancel of its run cuts off."""
         self.taken = session.claim.mailed
         self._rung = False
 

@@ -150,9 +150,10 @@ class Subscriptions:
 
     def _vet(self, each: Subscription, about: Record, emitted: Emitted) -> list[Record]:
         """What may enter the stream: notes, cleaned, and what the session is still owed."""
-        session, records = self._session, list[Record]()
-        many = isinstance(emitted, list | tuple | Iterator)
-        for record in cast(Iterable[object], emitted) if many else [emitted]:
+        session = self._session
+        records: list[Record] = []
+        many = not isinstance(emitted, Record) and isinstance(emitted, list | tuple | Iterator)
+        for record in cast("Iterable[object]", emitted) if many else [emitted]:
             if isinstance(record, Note):
                 data = session.secrets.clean_json(record.data)
                 records.append(Note(data, about.seq, each.name))

@@ -74,7 +74,8 @@ class Writer:
             raise StorageFailed(f"journal {self._database.location} is closed")
         write = _Write(session, change, value, trio.lowlevel.current_task())
         self._queue.append(write)
-        self._idle.unpark_all()
+        if len(self._queue) == 1:
+            self._idle.unpark_all()
         await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
         if write.error:
             raise write.error

@@ -126,11 +126,11 @@ class RunStream(Events, Generic[Output]):
             while not self._result and (self._unseen or not self._ready):
                 if not self._unseen:
                     self._unseen += await listener.events()
-                event = self._unseen[0]
-                if isinstance(event, Record):
+                event, mine = self._unseen[0], False
+                if watch.heeds(event):
                     await self._see(watch, event)
+                    mine = event.seq == watch.input
                 self._unseen.popleft()
-                mine = isinstance(event, Record) and event.seq == watch.input
                 if watch.admitted or mine or self._result:
                     self._ready.append(event)
         self._is_over = self._result is not None

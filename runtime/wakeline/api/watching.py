@@ -1,6 +1,6 @@
 """Follows a session's records to the result that a caller waits for."""
 
-from typing import Any
+from typing import Any, TypeGuard, get_args
 
 from wakeline.api.result import MessageRefused, Pending, Result, RunFailed
 from wakeline_actors.live.listener import Listener
@@ -33,6 +33,9 @@ from wakeline_journal.standing import SessionInfo
 Compacted = Summarized | Dropped | SummaryRejected | CompactionDeclined
 _Delivered = InputReceived | InputRefused | RetryRequested
 _DELIVERED = ("input_received", "input_refused", "retry_requested")
+_TELLING = frozenset(
+    {ModelReturned, *get_args(_Delivered), RunStarted, Steered, RunEnded, RunWaiting}
+)
 
 
 class Results:
@@ -86,6 +89,11 @@ class RunWatch:
         self._results = results
         self.delivery = delivery
         self._now = now
+
+    @staticmethod
+    def heeds(event: object) -> TypeGuard[Record]:
+        """Most records say nothing of a result, and a caller may spare `see` those."""
+        return type(event) in _TELLING
 
     async def see(self, record: Record) -> Result[Any] | None:
         match record:

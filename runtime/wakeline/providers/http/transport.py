@@ -92,6 +92,8 @@ async def _pass_on(connection: Connection, receive: Receiver, deadline: Deadline
             if deadline.is_met:
                 continue
             if receive(data):
+                if response.is_whole:
+                    return
                 deadline.meet()
             else:
                 deadline.extend()
