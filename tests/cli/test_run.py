@@ -49,9 +49,14 @@ def test_text_streams_before_the_reply_ends_and_an_interrupted_run_resumes(cli, 
 
 
 def test_a_torn_draft_is_marked_and_quiet_leaves_it_out(cli, model):
-    script = [Failure("cut", text="Wrong start"), "Right."]
-    assert cli("run", "Hi", *model(script)).out == f"Wrong start\n{VOID}\nRight.\n"
-    quiet = cli("run", "Hi", "--quiet", "--window", 100_000, *model(script))
+    # A draft that is cut at once may be void before anybody has seen it.
+    script = [Failure("stall_midway", text="Wrong start"), "Right."]
+    cli.write(
+        "agent.toml", 'name = "a"\n[model]\nspec = "openai-chat:scripted"\nidle_timeout = 0.5'
+    )
+    run = "run", "Hi", "--agent", "agent.toml", "--window", 100_000
+    assert cli(*run, *model(script)).out == f"Wrong start\n{VOID}\nRight.\n"
+    quiet = cli(*run, "--quiet", *model(script))
     assert (quiet.out, quiet.err) == ("Right.\n", "")
 
 
