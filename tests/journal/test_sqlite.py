@@ -69,7 +69,7 @@ async def test_a_kind_from_a_later_release_is_no_damage(connect, path):
 
 @pytest.mark.parametrize(
     ("statement", "message"),
-    [("PRAGMA user_version = 2", "format 2"), ("PRAGMA application_id = 7", "not a Wakeline")],
+    [("PRAGMA user_version = 99", "format 99"), ("PRAGMA application_id = 7", "not a Wakeline")],
 )
 async def test_a_file_that_is_not_ours_is_left_as_it_is(connect, path, statement, message):
     await write_two_sessions(connect)
@@ -97,7 +97,7 @@ async def test_only_the_user_can_read_the_files(connect, tmp_path):
             modes = [stat.S_IMODE(file.stat().st_mode) for file in tmp_path.rglob("*")]
     finally:
         os.umask(old)
-    assert sorted(modes) == [0o600, 0o600, 0o600, 0o600, 0o700]
+    assert sorted(modes) == [0o600, 0o600, 0o600]
 
 
 async def test_a_reader_neither_makes_nor_changes_a_journal(connect, path):

@@ -54,7 +54,7 @@ async def test_session_ids_are_data(open_with, tmp_path):
             await runtime.session(id).run(id)
         for id in ids:
             assert [message.text for message in await runtime.session(id).messages()] == [id, id]
-    assert {path.name for path in tmp_path.rglob("*")} == {"journal.db", "journal.db-owners"}
+    assert {path.name for path in tmp_path.rglob("*")} == {"journal.db"}
 
 
 def nested(depth):

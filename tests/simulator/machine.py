@@ -20,7 +20,8 @@ class Disk(SqliteDatabase):
         self.machine = None
         super().__init__(machine.world.path)
         self.machine = machine
-        self._writer.pragma("synchronous", "off")  # a simulated crash loses no committed page
+        with self._connections.writer() as connection:
+            connection.pragma("synchronous", "off")  # a simulated crash loses no committed page
         machine.token = self.owner
 
     def is_alive(self, sql, owner):
@@ -111,7 +112,7 @@ class Machine:
     async def _work(self):
         await self.runtime.work()
 
-    async def _offload(self, work, *args, limiter):
+    async def _offload(self, work, *args, limiter, abandon_on_cancel=False):
         """Like a thread, it lets other tasks run and cannot be cancelled. The checks go at once."""
         if self.world.is_over and not self.is_dead:
             return work(*args)
