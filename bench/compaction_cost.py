@@ -118,7 +118,7 @@ class Player:
             await self.session.send("\n".join(step.said) or "Go on.", lane)
 
 
-async def _inline(work, *args, limiter):
+async def _inline(work, *args, **options):
     """The virtual clock would race ahead of a thread."""
     return work(*args)
 

@@ -6,6 +6,7 @@ import functools
 import trio
 
 import wakeline
+from wakeline.testing import ScriptedModel
 from wakeline_actors.session.scribe import open_new_session
 from wakeline_journal.protocol import read_all
 from wakeline_journal.sqlite.database import SqliteDatabase
@@ -15,7 +16,7 @@ from wakeline_journal.writing import Draft
 EPOCH = 1_800_000_000.0
 
 
-async def inline(work, *args, limiter):
+async def inline(work, *args, **options):
     """A virtual clock would race ahead of a thread."""
     await trio.lowlevel.cancel_shielded_checkpoint()
     return work(*args)
@@ -87,3 +88,8 @@ async def crash_at(gate, opening, start):
             await start(runtime)
             await gate.reached.wait()
             scope.cancel()
+
+
+def relaying(first):
+    """A model that makes one call, and then answers with its result."""
+    return ScriptedModel(lambda prompt: prompt.last.text if prompt.replies else first)

@@ -1,5 +1,7 @@
 """What can go wrong with a journal, named after the cause."""
 
+import os
+
 
 class WakelineError(Exception):
     """The parent of every error that Wakeline raises on purpose."""
@@ -59,6 +61,21 @@ class StorageFailed(WakelineError):
         return str(self.args[0]) + advice * bool(self.delivery_id)
 
 
+class MessageHeld(WakelineError):
+    """An input hook failed. The message is stored, and will be tried again."""
+
+    def __init__(self, session: str, delivery_id: str, reason: str) -> None:
+        super().__init__(session, delivery_id, reason)
+        self.delivery_id = delivery_id
+
+    def __str__(self) -> str:
+        session, id, reason = self.args
+        return (
+            f"session {session!r} holds message {id!r} and any after it, since {reason}; it will"
+            " be tried again, at once if it is sent again with that id, unless it is cancelled"
+        )
+
+
 class SessionExists(WakelineError):
     """The id for a new session is already taken."""
 
@@ -71,7 +88,16 @@ class SessionCrashed(WakelineError):
 
 
 class RuntimeClosed(WakelineError):
-    """The runtime was closed before or during the call."""
+    """The runtime was closed before or during the call, or belongs to another process."""
 
     def __str__(self) -> str:
-        return "the runtime has been closed; its open runs can be resumed by another"
+        usual = "the runtime has been closed; its open runs can be resumed by another"
+        return super().__str__() or usual
+
+
+def check_not_forked(opened_in: int) -> None:
+    """`opened_in` is the id of the process that opened a runtime or a journal."""
+    if os.getpid() != opened_in:
+        raise RuntimeClosed(
+            "this runtime was opened before the process forked; open another in the child"
+        )

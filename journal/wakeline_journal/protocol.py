@@ -1,5 +1,6 @@
 """The Journal protocol."""
 
+import math
 import sys
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from pathlib import Path
@@ -27,7 +28,10 @@ PAGE = 2000
 
 
 class Journal(Protocol):
-    """Streams of records. A write returns once it is on disk, and cannot be cancelled.
+    """Streams of records. A write returns once it is on disk.
+
+    A write that is cancelled still returns as usual if the storage answers within a second.
+    Otherwise it raises Cancelled, and may yet be made.
 
     Any method may raise StorageFailed. `wakeline.testing` has the conformance suite.
     """
@@ -64,10 +68,13 @@ class Journal(Protocol):
     async def draft(self, draft: Draft) -> Claim:
         """Begin a session with no records, under an id of the journal's choosing."""
 
-    async def delete(self, sessions: Collection[str]) -> list[str]:
+    async def delete(
+        self, sessions: Collection[str], *, idle_since: float | None = None
+    ) -> list[str]:
         """Delete these and their descendants, and leave none of their text in `files`.
 
-        It gives the ids that were deleted. Their owners can record nothing more.
+        It gives the ids that were deleted. Their owners can record nothing more. With
+        `idle_since`, only those go of which `SessionInfo.is_idle_since` holds at that moment.
         """
 
     async def check(self) -> list[str]:
@@ -102,6 +109,9 @@ class Journal(Protocol):
         """`read`, of some kinds only. Each entry is checked, but a gap between them is not seen."""
 
     async def inbox(self, session: SessionRef) -> list[Mail]: ...
+
+    async def cursors(self, session: SessionRef) -> dict[str, int]:
+        """How far each subscriber had read at the last commit."""
 
     async def delivered(self, session: str, key: str) -> bool: ...
 
@@ -147,8 +157,8 @@ class Journal(Protocol):
     async def overtaken(self, sessions: Collection[str]) -> dict[str, int]:
         """The present epoch of each of these sessions of which we are not the last owner."""
 
-    async def mailed(self) -> list[str]:
-        """Sessions with unread mail of which we are, or last were, the owner."""
+    async def mailed(self, now: float = math.inf) -> list[str]:
+        """Sessions with unread mail that is due, of which we are, or last were, the owner."""
 
     async def changed(self) -> None:
         """Wait until someone else may have committed since this last returned."""

@@ -9,6 +9,7 @@ import attrs
 from wakeline_journal.errors import InvalidInput, SessionMismatch
 from wakeline_journal.records.calls import DecisionRequested
 from wakeline_journal.records.content import Json, Tally, Value
+from wakeline_journal.records.session import InputHeld
 
 
 class Status(StrEnum):
@@ -23,6 +24,7 @@ class Status(StrEnum):
     LIMIT = "limit"
 
 
+UNFINISHED = (Status.RUNNING, Status.WAITING)
 STOPPED = (Status.FAILED, Status.LIMIT, Status.CANCELLED)
 
 
@@ -59,8 +61,12 @@ class Overview(Value, frozen=True):
     extent: Extent | None = None
     """Of the same attempts."""
     forked_at: int = 0
-    cursors: dict[str, int] | None = None
-    """How far each subscriber has read. This alone cannot be rebuilt from the records."""
+    held: InputHeld | None = None
+    """Why some of the inbox cannot be read yet."""
+
+    @property
+    def held_count(self) -> int:
+        return self.held.count if self.held else 0
 
 
 class Incarnation(NamedTuple):
@@ -104,6 +110,16 @@ class SessionInfo:
     @property
     def status(self) -> Status:
         return Status.RUNNING if self.unread else self.overview.status
+
+    @property
+    def has_new_mail(self) -> bool:
+        """Whether the inbox has more than the messages that a failing hook holds up."""
+        return self.unread > self.overview.held_count
+
+    def is_idle_since(self, time: float) -> bool:
+        """Whether it has nothing left to do or to wait for, and no record since that time."""
+        is_busy = self.owned or self.due is not None
+        return self.updated < time and not is_busy and self.status not in UNFINISHED
 
     @property
     def incarnation(self) -> Incarnation:

@@ -69,6 +69,8 @@ class Claim:
     seq: int
     hash: bytes
     overview: Overview
+    cursors: dict[str, int]
+    """How far each subscriber has read."""
     mail: list[Mail]
     mailed: int
     """The position of the latest mail."""
@@ -119,9 +121,11 @@ class Batch:
     blobs: dict[Digest, bytes] = attrs.field(factory=dict)
     drained: Sequence[tuple[str, int]] = ()
     """The key of each mail that these entries take from the inbox, and the seq that it got."""
+    cursors: dict[str, int] | None = None
+    """How far each subscriber has read. None leaves them as they are."""
     snapshot: Snapshot | None = None
     release: bool = False
-    """Let go of the session, unless its inbox holds something."""
+    """Let go of the session, unless its inbox has more than what the overview says is held."""
     due: float | None = None
     """When it will need an owner again, if it is released."""
     # The rest is for a draft.

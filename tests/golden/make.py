@@ -13,7 +13,7 @@ import trio
 from trio.testing import MockClock
 
 import wakeline
-from tests.rig import open_virtual
+from tests.rig import open_virtual, until
 from wakeline import Agent, Defer, Hook, Note, Refuse, Retry, Usage, tool
 from wakeline.testing import Failure, Reply, ScriptedModel, call
 from wakeline_journal.records.codec import FORMAT
@@ -44,6 +44,8 @@ async def ask(question: str) -> None:
 async def screen(said):
     if said.text == "forbidden":
         raise Refuse("not that")
+    if said.text == "unreadable":
+        raise ConnectionError("the moderator is down")
 
 
 class Auditor:
@@ -105,6 +107,9 @@ async def story(session, stage):
     await turn(call("ask", question="Which?"))
     await session.cancel()
     await session.send("forbidden")
+    await session.send("unreadable", id="held")
+    await until(session, "input_held")
+    await session.cancel("held")
     await session.hide(2)
     stage.summaries += [""] * 3
     await turn(*[call("read", size=1600 + number) for number in range(8)])

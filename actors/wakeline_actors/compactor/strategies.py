@@ -7,6 +7,7 @@ import attrs
 
 from wakeline_actors.model.messages import Message
 from wakeline_actors.model.protocol import Model
+from wakeline_actors.validators import each_must_be, whole_number
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records.definition import CompactionPolicy
 
@@ -17,23 +18,23 @@ class Summarize:
 
     model: Model | str | None = None
     """Without one, the agent's own does, and reads the warm cache."""
-    sections: Sequence[str] = ()
+    sections: Sequence[str] = attrs.field(default=(), validator=each_must_be(str, "headings"))
     """Headings in place of the usual seven. A summary must fill the last two."""
-    tokens: int = 4_000
+    tokens: int = attrs.field(default=4_000, validator=whole_number(1))
 
 
 @attrs.frozen
 class SlidingWindow:
     """Keeps the last `steps` steps, and up to half as many again between cuts. It uses no model."""
 
-    steps: int
+    steps: int = attrs.field(validator=whole_number(1))
 
 
 @attrs.frozen
 class TokenBudget:
     """Keeps the context under `tokens`. It uses no model."""
 
-    tokens: int
+    tokens: int = attrs.field(validator=whole_number(1))
 
 
 @attrs.frozen
@@ -64,16 +65,13 @@ class Compaction:
     strategy: Summarize | SlidingWindow | TokenBudget | Strategy = attrs.field(factory=Summarize)
     when: Literal["needed", "cheapest"] = attrs.field(default="needed", kw_only=True)
     """`cheapest` also compacts once that costs less than carrying the history has."""
-    tail_steps: int = attrs.field(default=4, kw_only=True)
-    tail_tokens: int = attrs.field(default=20_000, kw_only=True)
+    tail_steps: int = attrs.field(default=4, kw_only=True, validator=whole_number(1))
+    tail_tokens: int = attrs.field(default=20_000, kw_only=True, validator=whole_number(0))
 
     def __attrs_post_init__(self) -> None:
         if self.when not in ("needed", "cheapest"):
             raise InvalidInput(f"when must be needed or cheapest; got {self.when!r}")
         policy = self.policy(None)
-        sizes = self.tail_steps, policy.summary_tokens, policy.max_steps, policy.max_tokens
-        if self.tail_tokens < 0 or any(size is not None and size < 1 for size in sizes):
-            raise InvalidInput(f"the sizes in {self} must be above 0")
         if any(not section.strip() or "\n" in section for section in policy.sections):
             raise InvalidInput("each section must be a heading of one line")
 
@@ -81,7 +79,7 @@ class Compaction:
         """What the journal keeps of it."""
         steps, tokens = self.tail_steps, self.tail_tokens
         match strategy := self.strategy:
-            case Summarize() if not isinstance(strategy.sections, str):
+            case Summarize():
                 return CompactionPolicy(
                     "summarize",
                     steps,

@@ -9,7 +9,7 @@ import trio
 from wakeline_actors.session.fold import apply
 from wakeline_actors.session.loading import overview, take_snapshot
 from wakeline_actors.session.state import SessionState
-from wakeline_journal.errors import OwnershipLost, UnknownSession
+from wakeline_journal.errors import OwnershipLost, RuntimeClosed, UnknownSession
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.codec import Entry
@@ -56,6 +56,8 @@ class Appender:
         self._writing = False
         self._turn = trio.lowlevel.ParkingLot()
         self._closed: Exception | None = None
+        self._is_patient = True
+        self._commit_scope: trio.CancelScope | None = None
 
     def append(
         self, record: R, blobs: Mapping[Digest, bytes] | None = None, *, mail: str | None = None
@@ -114,6 +116,12 @@ class Appender:
             self._closed = self._ended()
         return appended.released
 
+    def allow_cancel(self) -> None:
+        """A commit outlasts the cancel of a run. It must not outlast the runtime's closing."""
+        self._is_patient = False
+        if self._commit_scope:
+            self._commit_scope.shield = False
+
     def close(self) -> None:
         """Without its watcher, a session is freed at once, and not left to the cycle collector."""
         self._closed = self._closed or self._ended()
@@ -126,18 +134,20 @@ class Appender:
         if self._closed:
             raise self._closed
         entries, state = self._entries, self.state
-        summary = overview(state, self._watcher.cursors())
+        summary = overview(state)
         batch = Batch(self._claim, self.durable, entries, summary, self._blobs, self._drained)
-        batch.release, batch.due = release, due
+        batch.cursors, batch.release, batch.due = self._watcher.cursors(), release, due
         if state.conversation.changed_at > state.snapshot_at + _SNAPSHOT_AFTER:
             state.snapshot_at = state.seq
             batch.snapshot = take_snapshot(state)
         self._entries, self._blobs, self._drained = [], {}, []
         self._writing = True
         try:
-            appended = await self._journal.append(batch)
-        except Exception as error:
-            self._closed = error  # it may or may not be on disk: only a reload can tell
+            with trio.CancelScope(shield=self._is_patient) as self._commit_scope:
+                appended = await self._journal.append(batch)
+        except BaseException as error:
+            # It may or may not be on disk: only a reload can tell.
+            self._closed = error if isinstance(error, Exception) else RuntimeClosed()
             raise
         finally:
             self._writing = False

@@ -43,7 +43,10 @@ def take_snapshot(state: SessionState) -> Snapshot:
 def _restore(snapshot: Snapshot | None) -> SessionState:
     if snapshot is None or not snapshot.data.startswith(_layout()):
         return SessionState()
-    return msgspec.json.decode(snapshot.data[len(_layout()) :], type=SessionState)
+    try:
+        return msgspec.json.decode(snapshot.data[len(_layout()) :], type=SessionState)
+    except msgspec.ValidationError:
+        return SessionState()
 
 
 @functools.cache
@@ -52,7 +55,7 @@ def _layout() -> bytes:
     return codec.digest(repr(msgspec.inspect.type_info(SessionState)).encode())[:16].encode()
 
 
-def overview(state: SessionState, cursors: dict[str, int] | None) -> Overview:
+def overview(state: SessionState) -> Overview:
     run = state.run
     if run:
         status = Status.WAITING if run.announced and run.step else Status.RUNNING
@@ -72,5 +75,5 @@ def overview(state: SessionState, cursors: dict[str, int] | None) -> Overview:
         state.tally,
         state.extent,
         state.forked_at,
-        cursors,
+        state.held,
     )

@@ -7,6 +7,7 @@ from typing import Self
 
 import attrs
 
+from wakeline_actors.validators import must_be
 from wakeline_journal.errors import InputTooLarge, InvalidInput
 
 MAX_ATTACHMENT_BYTES = 20_000_000
@@ -38,7 +39,7 @@ class Attachment:
     """The bytes of a PNG, JPEG, GIF, WebP or PDF file."""
 
     data: bytes = attrs.field(repr=False, converter=bytes)
-    name: str = ""
+    name: str = attrs.field(default="", validator=must_be(str, "a string"))
     media_type: str = attrs.field(init=False)
 
     @media_type.default

@@ -96,3 +96,7 @@ class Decided(Record, frozen=True):
     text: str | None = None
     """The reason for a denial, the real result of an applied call, or the answer."""
     by: str = ""
+    hooked: bool = False
+    """Whether `text` is what the result hooks made of it."""
+    withheld: bool = False
+    """Whether they refused it. `text` is then their reason."""

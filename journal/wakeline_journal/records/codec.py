@@ -1,16 +1,17 @@
 """Records to bytes and back, and the hash chain that joins them."""
 
 import hashlib
-from typing import NamedTuple, TypeAlias, get_args
+from typing import NamedTuple, TypeAlias, cast, get_args
 
 import msgspec
 
-from wakeline_journal.errors import JournalDamaged, UnsupportedFormat
+from wakeline_journal.errors import InvalidInput, JournalDamaged, UnsupportedFormat
 from wakeline_journal.records import accounts, attempts, calls, compaction, session
 from wakeline_journal.records.content import Digest
+from wakeline_journal.records.mistyped import decode_mistyped
 from wakeline_journal.records.record import Record
 
-FORMAT = 1
+FORMAT = 2
 GENESIS = b""
 """What the first record is chained to."""
 
@@ -21,6 +22,7 @@ AnyRecord: TypeAlias = (
     | session.AgentDefined
     | session.InputReceived
     | session.InputRefused
+    | session.InputHeld
     | session.RetryRequested
     | session.CancelRequested
     | session.RunStarted
@@ -74,10 +76,20 @@ def chain(previous: bytes, body: bytes) -> bytes:
     return hashlib.sha256(previous + body).digest()[:16]
 
 
+def encode_checked(record: Record) -> bytes:
+    """Raises InvalidInput for a record that could be stored, but not read back."""
+    try:
+        body = encode(record)
+        _decode(body)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise InvalidInput(f"a {record.kind} record cannot hold that value: {error}") from None
+    return body
+
+
 def seal(record: Record, seq: int, time: float, previous: bytes) -> Entry:
     """Give a record its place in a stream, after the record whose hash is `previous`."""
     record = msgspec.structs.replace(record, seq=seq, time=time)
-    body = encode(record)
+    body = encode_checked(record)
     return Entry(record, body, chain(previous, body))
 
 
@@ -85,7 +97,10 @@ def decode(body: bytes) -> Record:
     try:
         record: Record = _decode(body)
     except msgspec.ValidationError as error:
-        raise UnsupportedFormat(f"this release cannot read it ({error}); upgrade") from None
+        try:
+            return cast(Record, decode_mistyped(body, AnyRecord))
+        except msgspec.ValidationError:
+            raise UnsupportedFormat(f"this release cannot read it ({error}); upgrade") from None
     except ValueError as error:
         raise JournalDamaged(f"it is not a record ({error})") from None
     return record

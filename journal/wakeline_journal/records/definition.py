@@ -107,10 +107,10 @@ class Limits(Value, frozen=True, kw_only=True):
     """In the currency of the model's price."""
     repeats: int | None = 10
     """Steps in a row that only repeat recent calls and get the same results."""
-    output_retries: int = 2
-    depth: int = 3
+    output_retries: int | None = 2
+    depth: int | None = 3
     """Levels of subagents below this one."""
-    children: int = 100
+    children: int | None = 100
     """Subagents that the run may start, theirs included."""
 
     def __post_init__(self) -> None:
@@ -120,8 +120,10 @@ class Limits(Value, frozen=True, kw_only=True):
                 raise InvalidInput(f"the limit {name!r} must be above 0, or None; got {value!r}")
         for name in "output_retries", "depth", "children":
             value = getattr(self, name)
-            if not (_is_number(value) and value >= 0):
-                raise InvalidInput(f"the limit {name!r} must be 0 or more; got {value!r}")
+            if value is not None and not (_is_number(value) and value >= 0):
+                raise InvalidInput(f"the limit {name!r} must be 0 or more, or None; got {value!r}")
+        if isinstance(self.seconds, Decimal):
+            raise InvalidInput(f"the limit 'seconds' must be a float; got {self.seconds!r}")
         for name in "steps", "tokens", "repeats", "output_retries", "depth", "children":
             if not isinstance(value := getattr(self, name), int | None):
                 raise InvalidInput(f"the limit {name!r} must be a whole number; got {value!r}")

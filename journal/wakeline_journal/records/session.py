@@ -33,6 +33,8 @@ class Hidden(Record, frozen=True):
     """A placeholder stands in for a message, a reply, a result or a summary from now on."""
 
     item: int
+    with_summary: bool = False
+    """Whether a later summary goes too, since it may repeat the item. Format 1 kept it."""
 
 
 class AgentDefined(Record, frozen=True):
@@ -72,6 +74,17 @@ class InputRefused(Record, frozen=True):
 
     id: str
     reason: str
+
+
+class InputHeld(Record, frozen=True):
+    """An input hook failed. The message stays in the inbox, and so do those sent after it."""
+
+    id: str
+    reason: str
+    failures: int
+    retry_at: float
+    count: int = 1
+    """How many deliveries are held, this one included."""
 
 
 class RetryRequested(Record, frozen=True):

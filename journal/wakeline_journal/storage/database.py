@@ -27,6 +27,10 @@ class Database(Protocol):
     def files(self) -> tuple[Path, ...]: ...
 
     @property
+    def format(self) -> int:
+        """Of the tables. It is older than the release's only if they were opened read-only."""
+
+    @property
     def owner(self) -> str:
         """A random token that stands for this connection to the journal."""
 

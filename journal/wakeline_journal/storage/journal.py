@@ -1,12 +1,16 @@
 """The Journal protocol over any SQL database."""
 
 import contextlib
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+import functools
+import math
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import trio
 
+from wakeline_journal.errors import RuntimeClosed, check_not_forked
 from wakeline_journal.protocol import PAGE, Journal
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest, Json
@@ -44,6 +48,7 @@ class SqlJournal:
         self.writer = Writer(database, offload)
         self._database = database
         self._offload = offload
+        self._cancellable = functools.partial(offload, abandon_on_cancel=True)
         self._readers = trio.CapacityLimiter(_READERS)
 
     async def run(self) -> None:
@@ -62,20 +67,22 @@ class SqlJournal:
     async def draft(self, draft: Draft) -> Claim:
         return await self.writer.write("", Transaction.draft, draft)
 
-    async def delete(self, sessions: Collection[str]) -> list[str]:
+    async def delete(
+        self, sessions: Collection[str], *, idle_since: float | None = None
+    ) -> list[str]:
         def remove() -> list[str]:
             with self._database.writing() as sql:
-                deleted = removal.delete(sql, self._database, sessions)
+                deleted = removal.delete(sql, self._database, sessions, idle_since)
             self._database.scrub()
             return deleted
 
-        return await self._offload(self._database.retrying, remove, limiter=self.writer.turn)
+        return await self._cancellable(self._database.retrying, remove, limiter=self.writer.turn)
 
     async def check(self) -> list[str]:
-        return await self._offload(self._database.check, limiter=self._readers)
+        return await self._cancellable(self._database.check, limiter=self._readers)
 
     async def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
-        await self._offload(self._database.backup, path, progress, limiter=self._readers)
+        await self._cancellable(self._database.backup, path, progress, limiter=self._readers)
 
     async def append(self, batch: Batch) -> Appended:
         return await self.writer.write(batch.claim.session, Transaction.append, batch)
@@ -98,6 +105,9 @@ class SqlJournal:
 
     async def inbox(self, session: SessionRef) -> list[Mail]:
         return await self._query(reads.inbox, session)
+
+    async def cursors(self, session: SessionRef) -> dict[str, int]:
+        return await self._query(reads.cursors, self._database, session)
 
     async def delivered(self, session: str, key: str) -> bool:
         return await self._query(reads.delivered, session, key)
@@ -134,13 +144,13 @@ class SqlJournal:
     async def overtaken(self, sessions: Collection[str]) -> dict[str, int]:
         return await self._query(reads.overtaken, self._database.owner, list(sessions))
 
-    async def mailed(self) -> list[str]:
-        return await self._query(reads.mailed, self._database.owner)
+    async def mailed(self, now: float = math.inf) -> list[str]:
+        return await self._query(reads.mailed, self._database.owner, now)
 
     async def changed(self) -> None:
         while True:
             await trio.sleep(POLL_SECONDS)
-            if await self._offload(self._database.poll, limiter=self.writer.turn):
+            if await self._cancellable(self._database.poll, limiter=self.writer.turn):
                 return
 
     async def _query(self, query: Callable[..., T], *args: Any) -> T:
@@ -148,7 +158,7 @@ class SqlJournal:
             with self._database.reading() as sql:
                 return query(sql, *args)
 
-        return await self._offload(self._database.retrying, in_view, limiter=self._readers)
+        return await self._cancellable(self._database.retrying, in_view, limiter=self._readers)
 
 
 @contextlib.asynccontextmanager
@@ -157,7 +167,7 @@ async def open_sql_journal(
     offload: Offload = trio.to_thread.run_sync,
     make: Callable[[Engine, Offload], SqlJournal] = SqlJournal,
 ) -> AsyncIterator[Journal]:
-    alone = trio.CapacityLimiter(1)
+    alone, offload = trio.CapacityLimiter(1), _in_this_process_only(offload)
     database = await offload(connect, limiter=alone)
     journal = make(database, offload)
     try:
@@ -168,5 +178,16 @@ async def open_sql_journal(
             finally:
                 journal.writer.close()
     finally:
-        with trio.CancelScope(shield=True):
+        with trio.CancelScope(shield=True), contextlib.suppress(RuntimeClosed):
             await offload(database.close, limiter=alone)
+
+
+def _in_this_process_only(offload: Offload) -> Offload:
+    """A forked child must not use its parent's connections, nor write as the same owner."""
+    process = os.getpid()
+
+    def checked(work: Callable[..., T], /, *args: Any, **options: Any) -> Awaitable[T]:
+        check_not_forked(process)
+        return offload(work, *args, **options)
+
+    return checked

@@ -12,7 +12,7 @@ from wakeline_journal.records import codec
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest, Json
 from wakeline_journal.standing import Head, SessionInfo, SessionRef, Status
-from wakeline_journal.storage import rows
+from wakeline_journal.storage import migrations, rows
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.rows import Row
 from wakeline_journal.writing import Mail, Snapshot
@@ -108,6 +108,14 @@ def inbox(sql: Sql, session: SessionRef) -> list[Mail]:
     return rows.unread_mail(sql, _row(sql, session))
 
 
+def cursors(sql: Sql, database: Database, session: SessionRef) -> dict[str, int]:
+    row, column = _row(sql, session), "cursors" if database.format > 1 else "overview"
+    [(stored,)] = sql.execute(f"SELECT {column} FROM sessions WHERE number = ?", (row.number,))
+    if database.format == 1:
+        return migrations.format_1_cursors(stored)
+    return rows.decode_cursors(row.id, stored)
+
+
 def delivered(sql: Sql, session: str, key: str) -> bool:
     statement = "SELECT 1 FROM deliveries WHERE session = ? AND key = ?"
     return bool(list(sql.execute(statement, (_row(sql, session).number, key))))
@@ -166,7 +174,7 @@ class Filter:
 def sessions(sql: Sql, database: Database, wanted: Filter, limit: int) -> list[SessionInfo]:
     tests = [test for test, *_ in wanted.tests()]
     values = [value for _, *some in wanted.tests() for value in some]
-    statement = f"{rows.SELECT} WHERE {' AND '.join(tests)} ORDER BY number DESC LIMIT ?"
+    statement = f"{rows.SELECT_TO_READ} WHERE {' AND '.join(tests)} ORDER BY number DESC LIMIT ?"
     found = [Row(*columns) for columns in sql.execute(statement, (*values, limit))]
     return [row.info(owned=row.is_held(sql, database)) for row in found]
 
@@ -214,10 +222,10 @@ def _for_ids(sql: Sql, start: str, values: tuple[Any, ...], ids: list[str]) -> I
         yield from sql.execute(f"{start} id IN ({rows.marks(some)})", (*values, *some))
 
 
-def mailed(sql: Sql, owner: str) -> list[str]:
+def mailed(sql: Sql, owner: str, now: float) -> list[str]:
     found = sql.execute(
         "SELECT id FROM sessions"
-        " WHERE number IN (SELECT session FROM inbox) AND unread > 0 AND owner = ?",
-        (owner,),
+        " WHERE number IN (SELECT session FROM inbox) AND unread > 0 AND owner = ? AND due <= ?",
+        (owner, now),
     )
     return [session_id for (session_id,) in found]

@@ -14,7 +14,14 @@ _FAMILY = (
 )
 
 
-def delete(sql: Sql, database: Database, sessions: Collection[str]) -> list[str]:
+def delete(
+    sql: Sql, database: Database, sessions: Collection[str], idle_since: float | None
+) -> list[str]:
+    if idle_since is not None:
+        infos = [
+            row.info(owned=row.is_held(sql, database)) for row in rows.lock(sql, database, sessions)
+        ]
+        sessions = [info.id for info in infos if info.is_idle_since(idle_since)]
     named, locked = [(session,) for session in sessions], dict[int, str]()
     # A family may change while we wait for its locks.
     while (found := dict(sql.executemany(_FAMILY, named))) != locked:

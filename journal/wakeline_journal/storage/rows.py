@@ -9,7 +9,7 @@ import msgspec
 from wakeline_journal.errors import JournalDamaged
 from wakeline_journal.records import codec
 from wakeline_journal.records.content import Json
-from wakeline_journal.standing import Overview, SessionInfo
+from wakeline_journal.standing import Overview, SessionInfo, Status
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.writing import Mail
 
@@ -19,6 +19,16 @@ DRAFT = ""
 _MAX_PARAMETERS = 5000
 _LABEL_BYTES = 200
 _decode_overview = msgspec.json.Decoder(Overview).decode
+
+
+_decode_cursors = msgspec.json.Decoder(dict[str, int]).decode
+
+
+def decode_cursors(session: str, stored: bytes) -> dict[str, int]:
+    try:
+        return _decode_cursors(stored)
+    except (ValueError, TypeError):
+        raise JournalDamaged(f"session {session!r} has damaged cursors of subscribers") from None
 
 
 class Row(msgspec.Struct, gc=False):
@@ -36,7 +46,6 @@ class Row(msgspec.Struct, gc=False):
     owner: str | None = None
     """Who holds the session, or last held it."""
     held: int = 0
-    mailed: int = 0
     unread: int = 0
     due: float | None = None
     status: str = "new"
@@ -44,12 +53,16 @@ class Row(msgspec.Struct, gc=False):
     words: str = ""
     """The title, in lower case, for searching."""
     overview: bytes = b"{}"
+    # Only a row that is locked for writing has the rest.
+    mail_position: int = 0
+    """Of the latest delivery."""
+    cursors: bytes = b"{}"
 
     def read_overview(self) -> Overview:
         try:
             return _decode_overview(self.overview)
-        except ValueError:
-            return Overview()  # a cache, which the next owner writes afresh
+        except (ValueError, TypeError):
+            return Overview(Status(self.status))  # a cache, which the next owner writes afresh
 
     def read_context(self) -> dict[str, Json]:
         """A copy of what the first record says. `verify` compares the two."""
@@ -81,6 +94,8 @@ class Row(msgspec.Struct, gc=False):
 FIELDS = Row.__struct_fields__
 _FIXED = FIELDS.index("updated")
 SELECT = f"SELECT {', '.join(FIELDS)} FROM sessions"
+SELECT_TO_READ = f"SELECT {', '.join(FIELDS[:-2])} FROM sessions"
+"""It leaves out the columns that differ in format 1, which can be opened read-only."""
 INBOX = "SELECT session, position, key, body, hash FROM inbox WHERE session = ? ORDER BY position"
 _UPDATE = f"UPDATE sessions SET {', '.join(f'{f} = ?' for f in FIELDS[_FIXED:])} WHERE number = ?"
 _INSERT = (
@@ -119,7 +134,7 @@ def lock(sql: Sql, database: Database, ids: Iterable[str]) -> list[Row]:
 
 
 def find(sql: Sql, session: str) -> Row | None:
-    found = list(sql.execute(f"{SELECT} WHERE id = ?", (session,)))
+    found = list(sql.execute(f"{SELECT_TO_READ} WHERE id = ?", (session,)))
     return Row(*found[0]) if found else None
 
 

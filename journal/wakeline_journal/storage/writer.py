@@ -2,13 +2,14 @@
 
 import functools
 import math
+import os
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import attrs
 import trio
 
-from wakeline_journal.errors import StorageFailed, WakelineError
+from wakeline_journal.errors import StorageFailed, WakelineError, check_not_forked
 from wakeline_journal.storage import rows
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.writes import Transaction
@@ -16,6 +17,8 @@ from wakeline_journal.storage.writes import Transaction
 T = TypeVar("T")
 _MAX_WRITES = 500
 _TURNS = 3
+STUCK_SECONDS = 1
+"""How long a write may take before a caller who is cancelled leaves without its outcome."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.25
 
 
@@ -23,7 +26,12 @@ class Offload(Protocol):
     """Runs blocking work off the event loop."""
 
     def __call__(
-        self, work: Callable[..., T], /, *args: Any, limiter: trio.CapacityLimiter
+        self,
+        work: Callable[..., T],
+        /,
+        *args: Any,
+        limiter: trio.CapacityLimiter,
+        abandon_on_cancel: bool = False,
     ) -> Awaitable[T]: ...
 
 
@@ -46,13 +54,30 @@ class _Write:
     session: str
     change: Callable[[Transaction, Any], Any]
     argument: Any
-    task: trio.lowlevel.Task
+    queued: float
+    waiter: trio.lowlevel.Task | None = None
+    is_done: bool = False
     result: Any = None
     error: Exception | None = None
     blocked_since: float = math.inf
 
+    async def wait(self) -> None:
+        self.waiter = trio.lowlevel.current_task()
+        await trio.lowlevel.wait_task_rescheduled(self._stop_waiting)
+
+    def finish(self) -> None:
+        self.is_done = True
+        if self.waiter:
+            trio.lowlevel.reschedule(self.waiter)
+
+    def _stop_waiting(self, _: object) -> trio.lowlevel.Abort:
+        self.waiter = None
+        return trio.lowlevel.Abort.SUCCEEDED
+
 
 class Writer:
+    """The queue of one journal's writes, and the task that commits them."""
+
     def __init__(self, database: Database, offload: Offload) -> None:
         self._database = database
         self._offload = offload
@@ -61,22 +86,32 @@ class Writer:
         self._blocked: list[_Write] = []
         """Writes to sessions that were locked. They go first in every batch, and so keep order."""
         self._idle = trio.lowlevel.ParkingLot()
+        self._process = os.getpid()
         self._closed = False
+        self._running = trio.CancelScope(shield=True)
         self.turn = trio.CapacityLimiter(1)
         """Held by whoever uses the writing connection."""
 
     async def write(self, session: str, change: Callable[[Transaction, Any], T], value: Any) -> T:
         """Have `change` made in the next commit, and wait for it.
 
-        The wait cannot be cancelled: a caller that left could not know what it now owns.
+        A cancel is put off while the storage is quick, so that callers learn what they now own.
         """
+        check_not_forked(self._process)
         if self._closed:
             raise StorageFailed(f"journal {self._database.location} is closed")
-        write = _Write(session, change, value, trio.lowlevel.current_task())
+        write = _Write(session, change, value, trio.current_time())
         self._queue.append(write)
         if len(self._queue) == 1:
             self._idle.unpark_all()
-        await trio.lowlevel.wait_task_rescheduled(lambda _: trio.lowlevel.Abort.FAILED)
+        try:
+            await write.wait()
+        except trio.Cancelled:
+            if not write.is_done:
+                with trio.move_on_at(write.queued + STUCK_SECONDS, shield=True):
+                    await write.wait()
+            if not write.is_done:
+                raise
         if write.error:
             raise write.error
         result: T = write.result
@@ -84,7 +119,8 @@ class Writer:
 
     async def run(self) -> None:
         """Commit until closed. It waits for no timer: a batch is what came during the last."""
-        with trio.CancelScope(shield=True):
+        writes: list[_Write] = []
+        with self._running:
             while self._queue or self._blocked or not self._closed:
                 if not self._queue:
                     with trio.move_on_after(self._pause()):
@@ -95,9 +131,15 @@ class Writer:
                     await self._settle(writes)
                 if len(writes) + len(self._queue) > 1:
                     await _let_others_run()
+        for write in *writes, *self._blocked, *self._queue:
+            if not write.is_done:
+                write.error = StorageFailed(f"journal {self._database.location} is closed")
+                write.finish()
 
     def close(self) -> None:
+        """What is queued is still committed, unless the storage is stuck."""
         self._closed = True
+        self._running.deadline = trio.current_time() + STUCK_SECONDS
         self._idle.unpark_all()
 
     def _pause(self) -> float:
@@ -110,7 +152,9 @@ class Writer:
     async def _settle(self, writes: list[_Write]) -> None:
         commit = functools.partial(self._commit, writes)
         try:
-            busy = await self._offload(self._database.retrying, commit, limiter=self.turn)
+            busy = await self._offload(
+                self._database.retrying, commit, limiter=self.turn, abandon_on_cancel=True
+            )
         except Exception as error:
             busy = ()
             self._fail(writes, error)
@@ -118,7 +162,7 @@ class Writer:
             if write.session in busy and self._may_wait(write):
                 self._blocked.append(write)
             else:
-                trio.lowlevel.reschedule(write.task)
+                write.finish()
 
     def _may_wait(self, write: _Write) -> bool:
         assert self._row_locks

@@ -71,7 +71,7 @@ class Transaction:
             self._store_blobs()
 
     def deliver(self, delivery: Delivery) -> Receipt:
-        opened = None
+        opened, body = None, codec.encode_checked(delivery.record)
         if row := self._rows.get(delivery.session):
             if row.parent != (delivery.parent and delivery.parent.id):
                 raise SessionMismatch(
@@ -83,12 +83,16 @@ class Transaction:
             row, opened = self._open(delivery)
         claiming = row.agent in delivery.claim_for and not self._is_held(row)
         mail = self._lookups.inbox(row) if claiming else []
+        if claiming:
+            rows.decode_cursors(row.id, row.cursors)  # damage must refuse before anything changes
         after = None if opened else self._delivered_after(row, delivery)
         seq = row.seq if after is None else after
         receipt = Receipt(row.number, row.agent, after is not None, seq)
         if not receipt.duplicate:
             self._check_room(row, delivery)
-            mail.append(self._post(row, delivery))
+            mail.append(self._post(row, delivery, body))
+        elif row.unread:
+            row.due = 0.0  # sending a held message again has it tried at once
         if claiming and (mail or row.due is not None):
             receipt.claim = self._take(row, mail, opened)
         receipt.holder = row.owner if row.held else None
@@ -127,6 +131,8 @@ class Transaction:
         row.status, row.overview = batch.overview.status.value, codec.encode(batch.overview)
         row.pending = len(batch.overview.pending)
         row.words = row.words or batch.overview.title.lower().replace("\0", "")
+        if batch.cursors is not None:
+            row.cursors = codec.encode(batch.cursors)
         self._keep_blobs(row, batch.blobs)
         for key, seq in batch.drained:
             self._drain(row, key, seq)
@@ -139,9 +145,9 @@ class Transaction:
             )
         if row.parent == rows.DRAFT:
             self._fill_draft(row, batch)
-        elif batch.release and not row.unread:
+        elif batch.release and row.unread <= batch.overview.held_count:
             row.held, row.due = 0, batch.due
-        return Appended(not row.held, row.mailed)
+        return Appended(not row.held, row.mail_position)
 
     def abandon(self, session: str) -> None:
         row = self._rows.get(session)
@@ -157,7 +163,7 @@ class Transaction:
         for record in batch.mail:
             delivery = Delivery.of(row.id, record, row.updated)
             if not self._lookups.delivery(row, delivery.key):
-                self._post(row, delivery)
+                self._post(row, delivery, codec.encode_checked(record))
         row.due = None
         if batch.publish:
             del self._rows[row.id]
@@ -176,6 +182,7 @@ class Transaction:
         return any((r.number, r.owner) == (session.number, self._database.owner) for r in found)
 
     def _take(self, row: Row, mail: list[Mail], opened: Record | None = None) -> Claim:
+        cursors = rows.decode_cursors(row.id, row.cursors)
         self._database.enlist(self._sql)
         row.owner, row.held, row.due = self._database.owner, 1, 0.0
         row.epoch += 1
@@ -188,8 +195,9 @@ class Transaction:
             row.seq,
             row.hash,
             overview,
+            cursors,
             mail,
-            row.mailed,
+            row.mail_position,
             opened,
         )
 
@@ -228,22 +236,21 @@ class Transaction:
         if waiting >= MAX_QUEUED and isinstance(delivery.record, InputReceived):
             raise QueueFull(f"session {row.id!r} has {MAX_QUEUED:,} messages queued, the limit")
 
-    def _post(self, row: Row, delivery: Delivery) -> Mail:
+    def _post(self, row: Row, delivery: Delivery, body: bytes) -> Mail:
         self._lookups.forget(row, delivery.key)
-        row.mailed += 1
+        row.mail_position += 1
         row.unread += 1
         row.due = 0.0
-        body = codec.encode(delivery.record)
         self._sql.execute(
             "INSERT INTO deliveries (session, key, fingerprint) VALUES (?, ?, ?)",
             (row.number, delivery.key, delivery.fingerprint),
         )
         self._sql.execute(
             "INSERT INTO inbox (session, position, key, hash, body) VALUES (?, ?, ?, ?, ?)",
-            (row.number, row.mailed, delivery.key, codec.chain(codec.GENESIS, body), body),
+            (row.number, row.mail_position, delivery.key, codec.chain(codec.GENESIS, body), body),
         )
         self._keep_blobs(row, delivery.blobs)
-        return Mail(row.mailed, delivery.key, delivery.record)
+        return Mail(row.mail_position, delivery.key, delivery.record)
 
     def _drain(self, row: Row, key: str, seq: int) -> None:
         self._lookups.forget(row, key)

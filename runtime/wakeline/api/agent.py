@@ -141,6 +141,8 @@ class Agent(Generic[Output]):
         name = name or self.name
         if not TOOL_NAME.fullmatch(name):
             raise InvalidInput(f"{name!r} cannot name a tool; use as_tool(name=...)")
+        if not (isinstance(approval, bool) or callable(approval)):
+            raise InvalidInput(f"approval must be True, False or a function; got {approval!r}")
         told = description or self.description or f"Give the agent {self.name} a task."
         return _AgentTool(
             self.name, ToolSpec(name, clean_text(told), SCHEMA), approval, pinned, child=self
@@ -171,7 +173,8 @@ class Agent(Generic[Output]):
             retry=self.retry,
             hooks=self.hooks,
             policies=self.policies,
-            recall=self.recall,
+            recall=bool(self.recall),
+            secrets=secrets,
             unattended=self.unattended,
             result_cap=self.result_cap,
             approval_ttl=self.approval_ttl,
@@ -193,9 +196,15 @@ class Agent(Generic[Output]):
             "retry must be a Retry": isinstance(self.retry, Retry),
             "each hook must be a Hook": all(isinstance(hook, Hook) for hook in self.hooks),
             "each policy must be a function": all(map(callable, self.policies)),
-            f"result_cap must be at least {_MIN_RESULT_CAP}": self.result_cap >= _MIN_RESULT_CAP,
-            "approval_ttl must be above 0": (
-                self.approval_ttl is None or 0 < self.approval_ttl < float("inf")
+            f"result_cap must be a whole number, at least {_MIN_RESULT_CAP}": (
+                type(self.result_cap) is int and self.result_cap >= _MIN_RESULT_CAP
+            ),
+            "description must be a string": isinstance(self.description, str),
+            "approval_ttl must be seconds above 0": (
+                self.approval_ttl is None
+                or (
+                    type(self.approval_ttl) in (int, float) and 0 < self.approval_ttl < float("inf")
+                )
             ),
         }
         for rule, holds in checks.items():

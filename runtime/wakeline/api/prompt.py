@@ -59,8 +59,8 @@ class Extension:
         made = [PromptFile(each) if isinstance(each, os.PathLike) else each for each in sources]
         if not all(isinstance(each, str | PromptFile) or callable(each) for each in made):
             raise InvalidInput(f"extension {name!r} takes texts, functions, paths and PromptFiles")
-        if cap is not None and cap < 1:
-            raise InvalidInput(f"the cap of extension {name!r} must be above 0; got {cap}")
+        if cap is not None and not (type(cap) is int and cap > 0):
+            raise InvalidInput(f"extension {name!r} needs a whole cap above 0; got {cap!r}")
         self.__attrs_init__(checked_name("an extension's name", name), tuple(made), cap)
 
 
