@@ -8,6 +8,9 @@ from typing import Any, TypeAlias, TypeVar
 
 import trio
 
+from wakeline_actors.threads import run_in_thread
+
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 Host: TypeAlias = Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
 HOST = trio.lowlevel.RunVar[Host | None]("wakeline host", default=None)
@@ -16,9 +19,7 @@ HOST = trio.lowlevel.RunVar[Host | None]("wakeline host", default=None)
 IN_TOOL = contextvars.ContextVar("wakeline tool", default=False)
 """Whether the code that is running was called by a tool."""
 
-MAX_THREADS = 256
-# Apart from Trio's default limiter, so that blocked tools cannot starve anything else.
-_threads = trio.lowlevel.RunVar[trio.CapacityLimiter]("wakeline threads")
+_SMALL_VALUES = 2000
 
 
 def native(function: F) -> F:
@@ -66,9 +67,7 @@ async def _call(function: Callable[..., Any], call: Callable[[], Any]) -> Any:
     if inspect.iscoroutinefunction(function):
         return await (host(call) if host else call())
     # In a list, since Trio refuses a thread's coroutine, and a lambda may well give one.
-    [result] = await trio.to_thread.run_sync(
-        lambda: [call()], abandon_on_cancel=True, limiter=_limiter()
-    )
+    [result] = await run_in_thread(function, lambda: [call()])
     if inspect.isawaitable(result):
         return await (host(lambda: result) if host else result)
     return result
@@ -80,9 +79,23 @@ async def adopt(context: contextvars.Context) -> None:
     await trio.lowlevel.cancel_shielded_checkpoint()  # it holds from the task's next step
 
 
-def _limiter() -> trio.CapacityLimiter:
-    try:
-        return _threads.get()
-    except LookupError:
-        _threads.set(trio.CapacityLimiter(MAX_THREADS))
-        return _threads.get()
+async def convert(function: Callable[[Any], T], value: object) -> T:
+    """Call a function that walks a user's value, in a thread unless the value is plainly small."""
+    if _is_small(value):
+        return function(value)
+    with trio.CancelScope(shield=True):  # whatever made the value has had its effect
+        return await trio.to_thread.run_sync(function, value)
+    raise AssertionError("nothing cancels this scope")
+
+
+def _is_small(value: object) -> bool:
+    """Any other type than JSON's own may hide a table behind it."""
+    unseen = [value]
+    for each in unseen:
+        if type(each) is dict or type(each) is list:
+            if len(unseen) + len(each) > _SMALL_VALUES:
+                return False
+            unseen += each.values() if isinstance(each, dict) else each
+        elif not (each is None or isinstance(each, str | int | float)):
+            return False
+    return True

@@ -14,6 +14,7 @@ from wakeline.tools.shapes.objects import wrong_names
 from wakeline.tools.shapes.shape import Mismatch, Shape, Unsupported
 from wakeline.tools.signature import Signature, read_signature, source_of
 from wakeline.tools.validation import schema_shape
+from wakeline_actors.callbacks import convert
 from wakeline_actors.cleaning import NO_SECRETS
 from wakeline_actors.tools.protocol import Approval, Invocation, ToolContext, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput
@@ -107,7 +108,7 @@ class Tool:
         keywords = arguments.copy()
         positional = self._signature.arrange(keywords, context)
         value = await context.call_user(self._target, *positional, **keywords)
-        return to_output(value, context.secrets)
+        return await convert(functools.partial(to_output, secrets=context.secrets), value)
 
 
 @contextlib.contextmanager
