@@ -14,7 +14,7 @@ from wakeline.api.session import Session
 from wakeline.api.streams import Events, RunStream
 from wakeline.bridge.portal import Portal
 from wakeline_actors.live.events import Event
-from wakeline_journal.errors import InvalidInput
+from wakeline_journal.errors import InvalidInput, check_not_forked
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,6 +30,7 @@ class _Blocking(Generic[Inner]):
         return repr(self._inner)
 
     def _wait(self, call: Callable[[], Awaitable[T]]) -> T:
+        check_not_forked(self._portal.process)
         if self._portal.would_deadlock:
             raise InvalidInput(
                 "an async function cannot use a blocking runtime; make it a plain def"
@@ -160,7 +161,7 @@ def _blocking(
             portal.leave(interrupted=interrupted)
             with contextlib.closing(loop):
                 try:
-                    portal.closed.result()
+                    portal.wait_until_closed()
                 finally:
                     portal.abort()
 

@@ -1,9 +1,11 @@
 """A Trio thread that holds a runtime open, and takes calls from other threads."""
 
+import atexit
 import contextlib
 import contextvars
 import functools
 import operator
+import os
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, InvalidStateError
@@ -15,7 +17,7 @@ import trio
 
 from wakeline.bridge.courier import Soon
 from wakeline_actors.callbacks import HOST, Host
-from wakeline_journal.errors import RuntimeClosed
+from wakeline_journal.errors import RuntimeClosed, check_not_forked
 from wakeline_journal.scopes import open_service_nursery
 
 T = TypeVar("T")
@@ -84,6 +86,8 @@ class Portal(Generic[Held]):
         self._thread = threading.Thread(
             target=context.run, args=(self._run, opening, host), name="wakeline", daemon=True
         )
+        self.process = os.getpid()
+        atexit.register(self._close_at_exit)
         self._thread.start()
 
     @property
@@ -97,6 +101,7 @@ class Portal(Generic[Held]):
 
     def submit(self, function: Callable[[], Awaitable[T]]) -> Future[T]:
         """`start`, from any thread. Cancelling the future cancels the function."""
+        check_not_forked(self.process)
         call = Call(function, future := Future[T]())
         future.add_done_callback(lambda done: done.cancelled() and self._soon(call.scope.cancel))
         if not self._soon(self.start, call):
@@ -118,7 +123,20 @@ class Portal(Generic[Held]):
         """Leave with no grace."""
         self._soon(self._scope.cancel)
 
+    def wait_until_closed(self) -> None:
+        """In a forked child there is no thread to wait for, and the runtime is the parent's."""
+        if os.getpid() == self.process:
+            self.closed.result()
+
+    def _close_at_exit(self) -> None:
+        """For a runtime that the program left open. After this, its thread would never run."""
+        self.leave()
+        with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread at this point
+            self.wait_until_closed()
+
     def _soon(self, function: Callable[..., object], *args: Any) -> bool:
+        if os.getpid() != self.process:
+            return False
         try:
             self._token.result().run_sync_soon(function, *args)
         except trio.RunFinishedError:
@@ -130,6 +148,7 @@ class Portal(Generic[Held]):
             trio.run(self._main, opening, host)
         except BaseException as error:
             (self.closed if self.opened.done() else self.opened).set_exception(error)
+        atexit.unregister(self._close_at_exit)
         if not self.closed.done():
             self.closed.set_result(None)
 

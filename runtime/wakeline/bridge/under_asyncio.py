@@ -1,9 +1,9 @@
 """Opens a runtime for an asyncio program."""
 
 import asyncio
-import contextlib
 import functools
-from collections.abc import AsyncIterator, Awaitable, Callable
+import os
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -11,7 +11,7 @@ import trio
 
 from wakeline.bridge.host import Link
 from wakeline.bridge.portal import Call, Portal
-from wakeline_journal.errors import InvalidInput, RuntimeClosed
+from wakeline_journal.errors import InvalidInput, RuntimeClosed, check_not_forked
 
 if TYPE_CHECKING:
     from wakeline.api.runtime import Runtime
@@ -19,26 +19,9 @@ if TYPE_CHECKING:
 Opening: TypeAlias = Callable[[], AbstractAsyncContextManager["Runtime"]]
 
 
-@contextlib.asynccontextmanager
-async def open_bridged(opening: Opening) -> AsyncIterator["Runtime"]:
-    bridge = _Bridge(opening)
-    portal = bridge.portal
-    try:
-        runtime = await asyncio.wrap_future(portal.opened)
-        runtime.cross = bridge.cross
-        yield runtime
-    except (asyncio.CancelledError, KeyboardInterrupt):
-        portal.abort()
-        raise
-    finally:
-        portal.leave()
-        try:
-            await asyncio.shield(bridge.closed)
-        finally:
-            portal.abort()
+class AsyncioBridge:
+    """Opens a runtime on a Trio thread, for `async with` under asyncio."""
 
-
-class _Bridge:
     def __init__(self, opening: Opening) -> None:
         self._loop = loop = asyncio.get_running_loop()
         self._waiting = set[asyncio.Future[Any]]()
@@ -51,7 +34,27 @@ class _Bridge:
         self.closed = asyncio.wrap_future(self.portal.closed)
         self.closed.add_done_callback(self._turn_away)
 
+    async def __aenter__(self) -> "Runtime":
+        try:
+            runtime = await asyncio.wrap_future(self.portal.opened)
+        except BaseException:
+            self.portal.abort()
+            await asyncio.shield(self.closed)
+            raise
+        runtime.cross = self.cross
+        return runtime
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        # asyncio delivers a Ctrl-C as a cancel. A second one cuts the tools off at once.
+        self.portal.leave(interrupted=isinstance(error, asyncio.CancelledError | KeyboardInterrupt))
+        try:
+            if os.getpid() == self.portal.process:
+                await asyncio.shield(self.closed)
+        finally:
+            self.portal.abort()
+
     def cross(self, function: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+        check_not_forked(self.portal.process)
         if self.portal.is_inside:
             return function()
         if trio.lowlevel.in_trio_task():
