@@ -7,7 +7,7 @@ from wakeline_actors.session.blueprint import NONCE_CHARS
 from wakeline_actors.session.loading import load
 from wakeline_actors.session.scribe import Delivered, Scribe, open_new_session
 from wakeline_actors.session.state import Stage
-from wakeline_journal.errors import InvalidInput, OwnershipLost
+from wakeline_journal.errors import InvalidInput, OwnershipLost, UnknownSession
 from wakeline_journal.protocol import Journal, read_all
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.calls import ToolReturned
@@ -41,13 +41,16 @@ async def fork(
 ) -> None:
     """A session of its own, with the parent's records up to `at`. It reads none past that.
 
-    One that is `replacing` its parent gets its senders' retries, and so keeps the delivery ids.
+    It knows the ids of the deliveries that it copied, less the queued messages that it drops. One
+    that is `replacing` its parent keeps those ids too, since the parent may have run them.
     """
     parent.checked_seq(at)
     async with open_new_session(journal, session, Draft(agent, parent.context, now)) as scribe:
         delivered = await _copy(journal, parent.incarnation, at, scribe, progress)
         branch_off(scribe, parent.id, agent, now, LOST if replacing else NOT_RUN)
-        for record in delivered if replacing else ():
+        if not replacing:
+            delivered.forget_queued()
+        for record in delivered:
             scribe.remember(record)
 
 
@@ -95,17 +98,21 @@ async def check_hideable(journal: Journal, info: SessionInfo, seq: int) -> None:
 
 async def hide_now(journal: Journal, info: SessionInfo, seq: int, now: float) -> bool:
     """Append the record ourselves, for an idle session that this runtime cannot run."""
-    claim = None if info.owned or info.unread else await journal.claim(info.id, again=False)
-    if claim is None:
+    if info.owned or info.unread:
         return False
     released = False
     try:
+        if (claim := await journal.claim(info.id, again=False)) is None:
+            released = True
+            return False
+        if claim.number != info.number:
+            raise UnknownSession(info.id)
         scribe = Scribe(journal, claim, await load(journal, claim.incarnation), info.id)
         if seq not in scribe.state.hidden:
-            scribe.write(Hidden(seq), now)
+            scribe.write(Hidden(seq, with_summary=True), now)
             if claim.overview.status is Status.WAITING:
                 scribe.write(RunWaiting(tuple(each.seq for each in scribe.state.pending)), now)
-        released = await scribe.finish(claim.overview.cursors or {}, info.due, new=False)
+        released = await scribe.finish(claim.cursors, info.due, new=False)
     except OwnershipLost:
         return False
     finally:

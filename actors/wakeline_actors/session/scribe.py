@@ -1,7 +1,7 @@
 """Writes a session that no actor runs: a fork, an import, or one amendment."""
 
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 
 import msgspec
 import trio
@@ -14,25 +14,54 @@ from wakeline_actors.tracer.tracer import Tracer
 from wakeline_journal.errors import OwnershipLost, StorageFailed, WakelineError
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec, mail
+from wakeline_journal.records.calls import Decided
 from wakeline_journal.records.codec import Entry
 from wakeline_journal.records.content import Digest
 from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import Forked, InputReceived, InputRefused
+from wakeline_journal.records.session import (
+    CancelRequested,
+    Forked,
+    InputReceived,
+    InputRefused,
+    RetryRequested,
+    RunStarted,
+    Steered,
+)
 from wakeline_journal.writing import Batch, Claim, Draft
 
 _BATCH_BYTES = 4_000_000
+_CLEAN_UP_SECONDS = 2
 
 
-class Delivered(list[Record]):
-    """The records of a stream that came as mail, since a fork last forgot their ids."""
+class Delivered:
+    """The records of a stream that came as mail, whose ids are to stay used."""
+
+    def __init__(self) -> None:
+        self._records: dict[str | None, Record] = {}
+        self._queued: dict[int, InputReceived | RetryRequested] = {}
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self._records.values())
 
     def take(self, record: Record) -> None:
-        if isinstance(record, Forked):
-            self.clear()
-        elif isinstance(record, InputReceived):  # only its id is remembered
-            self.append(msgspec.structs.replace(record, text=""))
-        elif mail.key_of(record):
-            self.append(record)
+        match record:
+            case Forked():
+                self.forget_queued()
+            case RunStarted() | Steered():
+                self._queued.pop(record.input, None)
+            case InputReceived():  # only its id is remembered
+                record = self._queued[record.seq] = msgspec.structs.replace(record, text="")
+            case RetryRequested():
+                self._queued[record.seq] = record
+        if key := mail.key_of(record):
+            self._records[key] = record
+
+    def forget_queued(self) -> None:
+        """A fork drops the messages that had not run, so their senders may send them again."""
+        while self._queued:
+            _, said = self._queued.popitem()
+            for record in said, CancelRequested(said.id):
+                self._records.pop(mail.key_of(record), None)
 
 
 class Scribe:
@@ -64,7 +93,9 @@ class Scribe:
     def remember(self, record: Record) -> None:
         """Have a record that came as mail count as delivered, so that its id stays used."""
         if key := mail.key_of(record):
-            hooked = isinstance(record, InputReceived | InputRefused)
+            hooked = isinstance(record, InputReceived | InputRefused) or (
+                isinstance(record, Decided) and record.hooked
+            )
             fingerprint = mail.ANY_CONTENT if hooked else mail.fingerprint_of(record)
             self._batch.delivered.append((key, fingerprint, record.seq))
 
@@ -81,7 +112,8 @@ class Scribe:
     async def finish(self, cursors: dict[str, int], due: float | None, *, new: bool) -> bool:
         """Commit the rest, and let go. False if there is mail, and so the session is still held."""
         batch, state = self._batch, self.state
-        batch.overview, batch.release, batch.due = overview(state, cursors), True, due
+        batch.overview, batch.cursors = overview(state), cursors
+        batch.release, batch.due = True, due
         if new:
             batch.publish, batch.parent = self.id, state.parent
             state.snapshot_at = state.seq
@@ -112,7 +144,7 @@ async def open_new_session(
         yield scribe
         await scribe.finish(_cursors(scribe.state) if cursors is None else cursors, due, new=True)
     except BaseException as error:
-        with trio.CancelScope(shield=True), contextlib.suppress(WakelineError):
+        with trio.move_on_after(_CLEAN_UP_SECONDS, shield=True), contextlib.suppress(WakelineError):
             await journal.delete([claim.session])
         if isinstance(error, OwnershipLost):
             raise StorageFailed(f"this runtime stalled while it wrote {session!r}") from error

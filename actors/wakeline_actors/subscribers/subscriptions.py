@@ -5,9 +5,11 @@ task, which reads durable records from its cursor until it has caught up.
 """
 
 import contextvars
+import functools
+import inspect
 import logging
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Sequence
 from typing import cast
 
 import attrs
@@ -41,6 +43,7 @@ class Subscription:
 
     @classmethod
     def of(cls, subscriber: Subscriber, *, built_in: bool = False) -> "Subscription":
+        _check_can_run(subscriber)
         names = set(getattr(subscriber, "kinds", None) or codec.KINDS.keys() - {"note"})
         if unknown := names - codec.KINDS.keys():
             raise InvalidInput(f"subscriber {subscriber.name!r} wants unknown kinds: {unknown}")
@@ -49,6 +52,12 @@ class Subscription:
 
     def react_now(self, session: Activation, record: Record) -> Emitted:
         return cast(Emitted, self.subscriber.react(session, record))
+
+    async def react(self, session: Activation, record: Record) -> Emitted:
+        emitted: Emitted = await call_user(self.subscriber.react, session, record)
+        if isinstance(emitted, Iterator):  # a generator does its work as it is read
+            emitted = await call_user(functools.partial(list, emitted))
+        return emitted
 
     def wants(self, record: Record) -> bool:
         return type(record) in self.kinds and not (type(record) is Note and record.by == self.name)
@@ -59,7 +68,7 @@ class Subscriptions:
         self._session = session
         self._all = subscriptions
         self._kinds = frozenset[type[Record]]().union(*[each.kinds for each in subscriptions])
-        self._stored = session.claim.overview.cursors or {}
+        self._stored = session.claim.cursors
         self._behind: dict[str, int] = {}
         """The cursor of each subscriber that has not seen everything."""
         self._contexts: dict[int, contextvars.Context] = {}
@@ -83,6 +92,10 @@ class Subscriptions:
     def cursors(self) -> dict[str, int]:
         seq = self._session.state.seq
         return self._stored | {each.name: seq for each in self._all} | self._behind
+
+    def has_backlog(self) -> bool:
+        """Whether a user's subscriber is catching up."""
+        return any(self.is_catching_up(each.name) for each in self._all if not each.built_in)
 
     def is_catching_up(self, name: str | None = None) -> bool:
         """Whether a subscriber, or this one, is behind and not kept there by its breaker."""
@@ -131,13 +144,13 @@ class Subscriptions:
         session.stir()
 
     async def _feed(self, each: Subscription, record: Record) -> bool:
-        session, react = self._session, each.subscriber.react
+        session = self._session
         try:
             if each.pure:
                 emitted = self._vet(each, record, each.react_now(session, record))
             else:
                 with trio.fail_after(math.inf if each.built_in else REACT_SECONDS):
-                    emitted = self._vet(each, record, await call_user(react, session, record))
+                    emitted = self._vet(each, record, await each.react(session, record))
         except Exception as error:
             self._failed(each, error)
             return False
@@ -152,6 +165,10 @@ class Subscriptions:
         """What may enter the stream: notes, cleaned, and what the session is still owed."""
         session = self._session
         records: list[Record] = []
+        if emitted is None:
+            return records
+        if isinstance(emitted, Awaitable | AsyncIterator):  # a wrapper hid it from `_check_can_run`
+            raise InvalidInput(f"it returned a {type(emitted).__name__}, which is never run")
         many = not isinstance(emitted, Record) and isinstance(emitted, list | tuple | Iterator)
         for record in cast("Iterable[object]", emitted) if many else [emitted]:
             if isinstance(record, Note):
@@ -172,6 +189,22 @@ class Subscriptions:
 
     def _breaker(self, name: str) -> Breaker:
         return self._session.state.breakers.get(_actor(name), breaker.CLOSED)
+
+
+def _check_can_run(subscriber: Subscriber) -> None:
+    react = getattr(subscriber, "react", None)
+    forms = (react, inspect.unwrap(react), type(react).__call__) if callable(react) else ()
+    if not forms:
+        problem = "has no method `react`"
+    elif any(map(inspect.isasyncgenfunction, forms)):
+        problem = "is an async generator; return a list of notes instead"
+    elif getattr(subscriber, "pure", False) and any(map(inspect.iscoroutinefunction, forms)):
+        problem = "is pure, so its `react` must be a plain def; or leave `pure` out"
+    elif isinstance(getattr(subscriber, "kinds", None), str):
+        problem = "has one string as its `kinds`; give a list"
+    else:
+        return
+    raise InvalidInput(f"subscriber {subscriber.name!r} {problem}")
 
 
 def _is_owed(state: SessionState, record: Record) -> bool:

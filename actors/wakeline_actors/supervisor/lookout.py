@@ -70,7 +70,7 @@ class Lookout:
         if owned := [each.session for each in supervisor.channels.values() if each.owned]:
             for session, epoch in (await self._journal.overtaken(owned)).items():
                 supervisor.depose(session, epoch)
-        for session in await self._journal.mailed():
+        for session in await self._journal.mailed(supervisor.services.clock()):
             supervisor.nudge(session)
         channels = list(supervisor.channels.values())
         if awaited := [each.session for each in channels if each.waiters and not each.owned]:

@@ -37,7 +37,7 @@ class Places:
         self._taken.discard(session)
         self._queue.pop(session, None)
         while self._queue and self.has_room(next(iter(self._queue))):
-            self._admit(next(iter(self._queue)))
+            self.admit(next(iter(self._queue)))
 
     def open_all(self) -> None:
         while self._queue:
@@ -46,13 +46,14 @@ class Places:
     @contextlib.contextmanager
     def as_child(self, session: str) -> Iterator[None]:
         self._children.add(session)
-        if session in self._queue:
-            self._admit(session)
+        self.admit(session)
         try:
             yield
         finally:
             self._children.discard(session)
 
-    def _admit(self, session: str) -> None:
-        self.take(session)
-        self._queue.pop(session).set()
+    def admit(self, session: str) -> None:
+        """End a session's wait for a place, whether or not there is room."""
+        if session in self._queue:
+            self.take(session)
+            self._queue.pop(session).set()

@@ -29,9 +29,12 @@ from wakeline_journal.errors import (
 )
 from wakeline_journal.records.attempts import Breaker
 from wakeline_journal.scopes import first_of
+from wakeline_journal.standing import SessionInfo
 from wakeline_journal.writing import Claim, Delivery, Receipt
 
 log = logging.getLogger("wakeline")
+
+_DRAIN_SECONDS = 0.01
 
 
 @attrs.define
@@ -46,6 +49,8 @@ class _Host:
     """The number and epoch of the latest claim. An id that is used again starts its epochs anew."""
     actor: SessionActor | None = None
     scope: trio.CancelScope | None = None
+    draining: bool = False
+    """Whether the session is about to be deleted, and runs only for its subscribers."""
     doubtful: bool = False
     """Whether the journal may take us for the owner, though no actor runs."""
 
@@ -112,12 +117,12 @@ class Supervisor:
                 self._host(delivery.session).doubtful = True
             raise
         if receipt.ours or (not has_room and receipt.agent in self.blueprints):
-            self.wake(delivery.session, receipt.claim)
+            self.wake(delivery.session, receipt.claim, resent=receipt.duplicate)
             if run:
                 self.channel(delivery.session).contexts.setdefault(run, contextvars.copy_context())
         return receipt
 
-    def wake(self, session: str, claim: Claim | None = None) -> None:
+    def wake(self, session: str, claim: Claim | None = None, *, resent: bool = False) -> None:
         """Have the session's actor read its mail, starting one if need be."""
         if self.stopping:
             return
@@ -125,12 +130,14 @@ class Supervisor:
         if claim and claim.tenure > host.tenure:
             host.claim, host.tenure = claim, claim.tenure
             self._take_channel(claim)
-        if claim or not (host.actor and host.actor.ring()):
+        if claim or not (host.actor and host.actor.ring(resent=resent)):
             host.wanted = True
 
     def nudge(self, session: str) -> None:
         """`wake`, when no caller asked for it: a session that has just failed is left alone."""
         host = self._hosts.get(session)
+        if host and host.draining:
+            return
         if (host and not host.doubtful) or trio.current_time() >= self._not_before(session):
             self.wake(session)
 
@@ -139,6 +146,25 @@ class Supervisor:
         if (host := self._hosts.get(session)) and host.scope and host.tenure[1] < epoch:
             host.scope.cancel()
 
+    async def drain(self, info: SessionInfo) -> bool:
+        """Start nothing more in a session, and wait for its subscribers. False if another runtime
+        has it. One at rest is taken up for the sake of a subscriber that is due another try.
+        """
+        is_due = info.due is not None and info.due <= self.services.clock()
+        if is_due and not info.owned and info.agent in self.blueprints:
+            self._host(info.id).wanted = True
+        if (host := self._hosts.get(info.id)) is None:
+            return False
+        host.draining = True
+        self.places.admit(info.id)
+        while self._hosts.get(info.id) is host:
+            if host.actor:
+                host.actor.stop()
+                if not host.actor.has_backlog():
+                    return True
+            await trio.sleep(_DRAIN_SECONDS)
+        return not info.owned
+
     async def stop(self, grace: float) -> None:
         """Let running tools and subscribers finish, for up to `grace` seconds."""
         self.stopping = True
@@ -146,8 +172,13 @@ class Supervisor:
         for host in self._hosts.values():
             if host.actor:
                 host.actor.stop()
-        with trio.move_on_after(grace if self._hosts else 0):
-            await self._all_done.wait()
+        try:
+            with trio.move_on_after(grace if self._hosts else 0):
+                await self._all_done.wait()
+        finally:
+            for host in self._hosts.values():
+                if host.actor:
+                    host.actor.session.log.allow_cancel()
 
     def close(self) -> None:
         self.stopping = True
@@ -203,8 +234,10 @@ class Supervisor:
             actor = host.actor = SessionActor(
                 self.services, blueprint, self._subscriptions, claim, memory, channel
             )
-            if self.stopping:
+            if self.stopping or host.draining:
                 actor.stop()
+            if self.stopping:
+                actor.session.log.allow_cancel()
             with trio.CancelScope() as host.scope:
                 await actor.run()
                 memory.hash = actor.session.log.hash

@@ -11,6 +11,7 @@ from wakeline.api.names import MAX_NAME_CHARS, checked_name
 from wakeline.api.result import Pending
 from wakeline.api.session import Session
 from wakeline_actors.cleaning import clean_text
+from wakeline_actors.supervisor.deletion import let_subscribers_finish
 from wakeline_actors.supervisor.health import Health
 from wakeline_actors.supervisor.lookout import Lookout
 from wakeline_actors.supervisor.supervisor import Supervisor
@@ -136,13 +137,21 @@ class Runtime:
         await self._lookout.work()
 
     @crossing
-    async def delete(self, *ids: str) -> list[str]:
-        """Stop and delete sessions, with their subagents. It gives the ids of all that went."""
-        for id in ids:
-            parent = (await self.session(id).info()).parent
-            if parent and parent not in ids and await self.journal.info(parent):
-                raise SessionMismatch(f"session {id!r} is a subagent's; delete {parent!r} instead")
-        deleted = await self.journal.delete(ids)
+    async def delete(self, *ids: str, idle_since: float | None = None) -> list[str]:
+        """Stop and delete sessions, with their subagents. It gives the ids of all that went.
+
+        Subscribers first get a few seconds to read what they have not seen. With `idle_since`, a
+        session stays if it is unfinished, or has had a record since that time.
+        """
+        infos = [await self.session(id).info() for id in ids]
+        for info in infos:
+            if info.parent and info.parent not in ids and await self.journal.info(info.parent):
+                raise SessionMismatch(
+                    f"session {info.id!r} is a subagent's; delete {info.parent!r} instead"
+                )
+        if idle_since is None:
+            await let_subscribers_finish(self.supervisor, infos)
+        deleted = await self.journal.delete(ids, idle_since=idle_since)
         for id in deleted:
             self.supervisor.retire(self.supervisor.channel(id))
         return deleted

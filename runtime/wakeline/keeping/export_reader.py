@@ -96,9 +96,9 @@ def _checked(line: bytes, previous: bytes = codec.GENESIS) -> tuple[bytes, bytes
 
 
 def _heading(line: bytes) -> Heading:
-    if (version := msgspec.json.decode(line, type=_Version).wakeline) != codec.FORMAT:
+    if not 1 <= (version := msgspec.json.decode(line, type=_Version).wakeline) <= codec.FORMAT:
         raise UnsupportedFormat(
-            f"the export has format {version}, and this release reads {codec.FORMAT}; upgrade"
+            f"the export has format {version}, and this release reads up to {codec.FORMAT}; upgrade"
         )
     heading = msgspec.json.decode(_checked(line)[0], type=Heading)
     checked_name("its id", heading.session)

@@ -1,7 +1,10 @@
 """Writes out all that a journal holds of some sessions, as JSON Lines."""
 
 import contextlib
-from collections.abc import AsyncIterator, Collection, Iterable
+import itertools
+import tempfile
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator
+from typing import IO, NamedTuple
 
 import attrs
 import msgspec
@@ -20,6 +23,8 @@ from wakeline_journal.records.mail import key_of
 from wakeline_journal.records.record import Record
 from wakeline_journal.standing import Incarnation, SessionInfo, Status
 from wakeline_journal.writing import Mail
+
+_SPOOL_BYTES = 16_000_000
 
 
 class Heading(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -47,6 +52,13 @@ class _Standing:
 
     info: SessionInfo
     inbox: list[Mail]
+    cursors: dict[str, int]
+
+
+class _Spooled(NamedTuple):
+    file: IO[bytes]
+    sizes: list[tuple[_Standing, int]]
+    """Each session, with the number of its lines in the file."""
 
 
 async def export(
@@ -63,24 +75,21 @@ async def export(
 
     Subagents come before their parent: all of them with `tree`, and always those whose calls are
     open. `redact` masks what looks like a secret, and `secrets` too. The whole journal goes
-    `without` some sessions, and the rest of their families.
+    `without` some sessions, and the rest of their families. So does it without a family that is
+    deleted before its turn has ended.
     """
     if session is None:
-        standings = await _everything(journal, without)
-    else:
-        standings = await _family(journal, session, tree)
-        if not standings:
-            raise UnknownSession(session)
+        families = await _everything(journal, without)
+    elif not (families := [await _family(journal, session, tree)])[0]:
+        raise UnknownSession(session)
     redactor = Redactor(journal, secrets) if redact else None
     if redactor:
-        await redactor.survey(_records(journal, standings))
-    writer = _Writer(journal, redactor)
-    done, total = 0, sum(standing.info.seq for standing in standings)
-    for standing in standings:
-        async for line in writer.lines(standing, more=standing is not standings[-1]):
-            progress(done + writer.seq, total)
-            yield line
-        done += standing.info.seq
+        await redactor.survey([_records(journal, family) for family in families])
+    total = sum(standing.info.seq for family in families for standing in family)
+    writer = _Writer(journal, redactor, lambda done: progress(done, total))
+    lines = writer.surviving(families) if session is None else writer.family(families[0])
+    async for line in lines:
+        yield line
 
 
 async def _records(
@@ -95,14 +104,14 @@ async def _records(
             yield mail.record, session
 
 
-async def _everything(journal: Journal, without: Collection[str]) -> list[_Standing]:
+async def _everything(journal: Journal, without: Collection[str]) -> list[list[_Standing]]:
     parents = {info.id: info.parent async for info in reading.sessions(journal)}
     roots = [id for id, parent in reversed(parents.items()) if parent not in parents]
     for session in without:
         while (parent := parents.pop(session, None)) is not None:
             session = parent
-    kept = [root for root in roots if root in parents]
-    return [each for root in kept for each in await _family(journal, root, tree=True)]
+    families = [await _family(journal, root, tree=True) for root in roots if root in parents]
+    return [family for family in families if family]
 
 
 async def _family(journal: Journal, session: str, tree: bool) -> list[_Standing]:
@@ -128,28 +137,71 @@ async def _open_children(journal: Journal, info: SessionInfo) -> set[str]:
 
 async def _standing(journal: Journal, session: str) -> _Standing | None:
     while info := await journal.info(session):
-        if not info.unread:
-            return _Standing(info, [])
         with contextlib.suppress(UnknownSession):  # it was deleted just now
-            inbox = await journal.inbox(info.incarnation)
-            if (await reading.find(journal, info.incarnation)).seq == info.seq:
-                return _Standing(info, inbox)
+            inbox = await journal.inbox(info.incarnation) if info.unread else []
+            cursors = await journal.cursors(info.incarnation)
+            if not info.unread or (await reading.find(journal, info.incarnation)).seq == info.seq:
+                return _Standing(info, inbox, {n: min(at, info.seq) for n, at in cursors.items()})
     return None
 
 
 class _Writer:
     """Gives each blob once, before its first use in any session."""
 
-    def __init__(self, journal: Journal, redactor: Redactor | None) -> None:
-        self.seq = 0
+    def __init__(
+        self, journal: Journal, redactor: Redactor | None, progress: Callable[[int], None]
+    ) -> None:
         self._journal = journal
         self._redactor = redactor
-        self._written: set[Digest] = set()
+        self._progress = progress
+        self._records = 0
+        self._written: dict[Digest, None] = {}
 
-    async def lines(self, standing: _Standing, *, more: bool) -> AsyncIterator[bytes]:
-        session, redactor = standing.info.incarnation, self._redactor
-        link, self.seq = codec.GENESIS, 0
-        yield hashed_line(codec.encode(self._heading(standing, more)))
+    async def family(self, family: list[_Standing]) -> AsyncIterator[bytes]:
+        for standing in family:
+            yield self._heading(standing, more=standing is not family[-1])
+            async for line in self._body(standing):
+                yield line
+
+    async def surviving(self, families: list[list[_Standing]]) -> AsyncIterator[bytes]:
+        """A line cannot be taken back, and a heading says whether another session follows. So a
+        family is put aside until both it and the next one have been read whole.
+        """
+        ready: _Spooled | None = None
+        for family in families:
+            if spooled := await self._spool(family):
+                for line in self._unspool(ready, more=True) if ready else ():
+                    yield line
+                ready = spooled
+        for line in self._unspool(ready, more=False) if ready else ():
+            yield line
+
+    async def _spool(self, family: list[_Standing]) -> _Spooled | None:
+        """None if the family is deleted meanwhile."""
+        known, sizes = len(self._written), list[tuple[_Standing, int]]()
+        with contextlib.ExitStack() as undo:
+            file = undo.enter_context(tempfile.SpooledTemporaryFile(_SPOOL_BYTES))
+            try:
+                for standing in family:
+                    lines = [file.write(line) async for line in self._body(standing)]
+                    sizes.append((standing, len(lines)))
+            except UnknownSession:
+                unwritten = {self._written.popitem()[0] for _ in range(known, len(self._written))}
+                if self._redactor:
+                    self._redactor.forget(unwritten)
+                return None
+            undo.pop_all()
+        return _Spooled(file, sizes)
+
+    def _unspool(self, spooled: _Spooled, *, more: bool) -> Iterator[bytes]:
+        with spooled.file as file:
+            file.seek(0)
+            for standing, lines in spooled.sizes:
+                yield self._heading(standing, more=more or standing is not spooled.sizes[-1][0])
+                yield from itertools.islice(file, lines)
+
+    async def _body(self, standing: _Standing) -> AsyncIterator[bytes]:
+        session, redactor, link = standing.info.incarnation, self._redactor, codec.GENESIS
         async for page in read_all(self._journal, session, until=standing.info.seq):
             for entry in page:
                 if redactor:
@@ -157,7 +209,8 @@ class _Writer:
                     entry = codec.seal(masked, masked.seq, masked.time, link)
                 for digest in self._first_uses(entry.record):
                     yield await self._blob_line(digest, session)
-                self.seq, link = entry.record.seq, entry.hash
+                self._records, link = self._records + 1, entry.hash
+                self._progress(self._records)
                 yield record_line(entry)
         for mail in standing.inbox:
             record = await redactor.record(mail.record, session) if redactor else mail.record
@@ -165,14 +218,14 @@ class _Writer:
                 yield await self._blob_line(digest, session)
             yield hashed_line(codec.encode({"mail": key_of(record), "record": record}))
 
-    def _heading(self, standing: _Standing, more: bool) -> Heading:
+    def _heading(self, standing: _Standing, *, more: bool) -> bytes:
         info = standing.info
         heading = Heading(
             codec.FORMAT,
             info.id,
             info.seq,
             len(standing.inbox),
-            info.overview.cursors or {},
+            standing.cursors,
             info.agent,
             info.context,
             info.created,
@@ -181,13 +234,14 @@ class _Writer:
             self._redactor is not None,
             more,
         )
-        if self._redactor is None:
-            return heading
-        return msgspec.structs.replace(self._redactor.value(heading), cursors=heading.cursors)
+        if self._redactor:
+            masked = self._redactor.value(heading)
+            heading = msgspec.structs.replace(masked, cursors=heading.cursors)
+        return hashed_line(codec.encode(heading))
 
     def _first_uses(self, record: Record) -> Iterable[Digest]:
         fresh = [digest for digest in dict.fromkeys(record.blobs()) if digest not in self._written]
-        self._written.update(fresh)
+        self._written.update(dict.fromkeys(fresh))
         return fresh
 
     async def _blob_line(self, digest: Digest, session: Incarnation) -> bytes:

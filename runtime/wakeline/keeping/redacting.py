@@ -1,9 +1,10 @@
 """Makes records and blobs fit to share. They still add up to a session, but to no exact request."""
 
+import contextlib
 import hmac
 import json
 import secrets as random
-from collections.abc import AsyncIterable, Callable
+from collections.abc import AsyncIterable, Callable, Collection, Iterable
 from enum import Enum
 from typing import Any, TypeVar, cast
 
@@ -14,6 +15,7 @@ from wakeline.keeping.masking import Masks
 from wakeline.keeping.spotting import is_value, names_a_secret
 from wakeline_actors.cleaning import NO_SECRETS, Secrets
 from wakeline_actors.tools.results import cap
+from wakeline_journal.errors import UnknownSession
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.attempts import Measure, ModelCalled
@@ -43,10 +45,12 @@ class Redactor:
         self._blobs: dict[Digest, bytes] = {}
         """Those that the latest record was the first to use."""
 
-    async def survey(self, records: AsyncIterable[tuple[Record, Incarnation]]) -> None:
+    async def survey(self, families: Iterable[AsyncIterable[tuple[Record, Incarnation]]]) -> None:
         """Learn the secrets of all that is to be masked, since one may be used before its name."""
-        async for record, session in records:
-            await self.record(record, session)
+        for records in families:
+            with contextlib.suppress(UnknownSession):  # it was deleted just now
+                async for record, session in records:
+                    await self.record(record, session)
         self._addresses.clear()
         self._masks.spread()
 
@@ -60,6 +64,10 @@ class Redactor:
         if isinstance(record, ToolReturned) and record.whole:
             return await self._capped(record, record.whole, session)
         return self.value(record)
+
+    def forget(self, unwritten: Collection[Digest]) -> None:
+        """These masked blobs were never written, so their next use must give them again."""
+        self._addresses = {old: new for old, new in self._addresses.items() if new not in unwritten}
 
     def blob(self, digest: Digest) -> bytes:
         """By its masked address, for one that the latest record was the first to use."""

@@ -25,12 +25,8 @@ async def matching(
 ) -> list[SessionInfo]:
     """Sessions with this context, and with no record since the time `before`. Newest first.
 
-    Subagents are left out, as they go with their parents. By age, so is a session that is at
-    work or has unread mail.
+    Subagents are left out, as they go with their parents. By age, so is a session that is
+    unfinished: at work, waiting for a decision, or with messages queued.
     """
     found = sessions(journal, where=where, roots=True)
-    return [info async for info in found if before is None or _is_idle_since(info, before)]
-
-
-def _is_idle_since(info: SessionInfo, time: float) -> bool:
-    return info.updated < time and not (info.owned or info.unread)
+    return [info async for info in found if before is None or info.is_idle_since(before)]

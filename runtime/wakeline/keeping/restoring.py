@@ -139,8 +139,8 @@ class _Restorer:
             scribe.state.parent = placing.parent
             if placing.as_fork:
                 branch_off(scribe, heading.session, scribe.state.agent, now)
-                return
-            if self._has_masked_calls(scribe):
+                self._delivered.forget_queued()
+            elif self._has_masked_calls(scribe):
                 self._cancel_run(scribe, now)
             for record in self._delivered:
                 scribe.remember(record)

@@ -84,12 +84,14 @@ async def _check_beside(
         said.id
         for said in delivered
         if isinstance(said, InputReceived)
+        and said.seq > state.forked_at  # a fork of format 1 did not keep the ids that it copied
         and not await journal.delivered(session.id, key_of(said) or "")
     ]
+    await journal.cursors(session)
     info = await reading.find(journal, session)  # afterwards, lest a namesake have answered
     if (info.agent, info.context) != (state.agent, state.context):
         raise JournalDamaged("its agent or context differs from its records'")
-    if info.seq == state.seq > 1 and info.overview != overview(state, info.overview.cursors):
+    if info.seq == state.seq > 1 and info.overview != overview(state):
         raise JournalDamaged("its status or totals differ from its records'")
     if forgotten:
         raise JournalDamaged(f"the delivery id {forgotten[0]!r} is forgotten, and could run again")

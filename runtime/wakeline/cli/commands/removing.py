@@ -37,7 +37,8 @@ async def rm(
 
     Args:
         sessions: Their ids.
-        older_than: Those with no record for this long, such as `30d` or `12h`.
+        older_than: Those with no record for this long, such as `30d` or `12h`. Unfinished
+            sessions stay, such as those that wait for a decision.
         where: Those whose context has this value. May be given more than once.
         dry_run: Only list what would go.
         yes: Do not ask.
@@ -45,8 +46,9 @@ async def rm(
     is_filtered = older_than is not None or bool(where)
     if is_filtered == bool(sessions):
         raise InvalidInput("name sessions, or else choose them with --older-than or --where")
+    before = None if older_than is None else time.time() - seconds_in(older_than)
     async with (open_to_read if dry_run else open_to_deliver)(journal) as runtime:
-        chosen = await _choose(runtime, sessions, older_than, where or [])
+        chosen = await _choose(runtime, sessions, before, where or [])
         if dry_run:
             ids = [each.id for info in chosen async for each in family(runtime.journal, info.id)]
         elif chosen and is_filtered and is_interactive() and not yes:
@@ -54,20 +56,19 @@ async def rm(
                 terminal.err("Nothing was deleted.")
                 return Exit.ERROR
             # One may have been taken up again while the question stood.
-            still = {info.number for info in await _choose(runtime, (), older_than, where or [])}
-            ids = await _delete(runtime, [info for info in chosen if info.number in still])
+            still = {info.number for info in await _choose(runtime, (), before, where or [])}
+            ids = await _delete(runtime, [info for info in chosen if info.number in still], before)
         else:
-            ids = await _delete(runtime, chosen)
+            ids = await _delete(runtime, chosen, before)
     _report(list(dict.fromkeys(ids)), dry_run, json)
     return Exit.OK
 
 
 async def _choose(
-    runtime: Runtime, ids: Sequence[str], age: str | None, where: list[str]
+    runtime: Runtime, ids: Sequence[str], before: float | None, where: list[str]
 ) -> list[SessionInfo]:
     if ids:
         return [await runtime.session(id).info() for id in ids]
-    before = None if age is None else time.time() - seconds_in(age)
     return await matching(runtime.journal, where=arguments.where(where), before=before)
 
 
@@ -84,11 +85,11 @@ def _confirmed(chosen: list[SessionInfo]) -> bool:
     return False
 
 
-async def _delete(runtime: Runtime, chosen: list[SessionInfo]) -> list[str]:
+async def _delete(runtime: Runtime, chosen: list[SessionInfo], before: float | None) -> list[str]:
     if not chosen:
         return []
     with waiting_sign(f"Deleting {terminal.count(len(chosen), 'session')}"):
-        return await runtime.delete(*(info.id for info in chosen))
+        return await runtime.delete(*(info.id for info in chosen), idle_since=before)
 
 
 def _report(ids: list[str], dry_run: bool, json: bool) -> None:

@@ -1,0 +1,46 @@
+"""Gives subscribers a bounded time to read a session's last records before it is deleted."""
+
+import contextlib
+from collections.abc import Iterable
+
+import trio
+
+from wakeline_actors.session.loading import EVERYONE
+from wakeline_actors.supervisor.supervisor import Supervisor
+from wakeline_journal.errors import UnknownSession
+from wakeline_journal.protocol import Journal
+from wakeline_journal.standing import UNFINISHED, SessionInfo
+
+CATCH_UP_SECONDS = 10
+_LOOK_SECONDS = 0.05
+_ALL = 2**31 - 1
+
+
+async def let_subscribers_finish(supervisor: Supervisor, sessions: Iterable[SessionInfo]) -> None:
+    """Sessions that run here start nothing more meanwhile."""
+    with trio.move_on_after(CATCH_UP_SECONDS):
+        async with trio.open_nursery() as nursery:
+            families = list(sessions)
+            for info in families:
+                if info.owned or info.due is not None:
+                    nursery.start_soon(_finish, supervisor, info)
+                families += await supervisor.journal.sessions(parent=info.id, limit=_ALL)
+
+
+async def _finish(supervisor: Supervisor, info: SessionInfo) -> None:
+    with contextlib.suppress(UnknownSession):
+        if not await supervisor.drain(info):
+            await _wait_for_owner(supervisor.journal, info)
+
+
+async def _wait_for_owner(journal: Journal, info: SessionInfo) -> None:
+    """Another runtime holds a session that is at rest only while its subscribers catch up."""
+    while (now := await journal.info(info.id)) and now.number == info.number and now.owned:
+        if now.status in UNFINISHED and not await _has_backlog(journal, info):
+            return
+        await trio.sleep(_LOOK_SECONDS)
+
+
+async def _has_backlog(journal: Journal, info: SessionInfo) -> bool:
+    cursors = await journal.cursors(info.incarnation)
+    return any(cursor < info.seq for name, cursor in cursors.items() if name != EVERYONE)
