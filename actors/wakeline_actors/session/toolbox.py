@@ -9,14 +9,16 @@ from wakeline_actors.session.state import CallState
 from wakeline_actors.tools.arguments import parse_arguments
 from wakeline_actors.tools.protocol import Call, Tool, ToolError
 from wakeline_actors.tools.recall import RECALL, Recall
+from wakeline_actors.tools.schema_changes import means_the_same
+from wakeline_journal.records.definition import ToolSpec
 from wakeline_journal.records.record import Record
 
 _MIN_CAP = 500
 
 
-async def find_tool(session: Activation, name: str) -> Tool:
-    """The tool that the model was offered under this name. Raises ToolError."""
-    offered = (await session.preamble()).tools
+async def find_tool(session: Activation, call: CallState) -> Tool:
+    """The tool that the model was offered under the call's name. Raises ToolError."""
+    name, offered = call.call.name, (await session.preamble()).tools
     spec = next((spec for spec in offered if spec.name == name), None)
     if spec is None:
         names = ", ".join(spec.name for spec in offered) or "none"
@@ -33,9 +35,22 @@ async def find_tool(session: Activation, name: str) -> Tool:
         )
     if tool is None:
         raise ToolError(f"The tool {name!r} has been removed. The call was not run.")
-    if tool.spec.schema is not spec.schema and tool.spec.schema != spec.schema:
+    if tool.spec.schema is not spec.schema and not _still_fits(session, call, spec, tool):
         raise ToolError(f"The tool {name!r} has changed its schema. The call was not run.")
     return tool
+
+
+def _still_fits(session: Activation, call: CallState, offered: ToolSpec, tool: Tool) -> bool:
+    """Whether arguments that were written for the offered schema suit the tool as it is today."""
+    today = session.blueprint.masked(tool.spec).schema
+    if today == offered.schema:
+        return True
+    arguments = describe(session, call).arguments
+    try:
+        tool.bind(arguments)
+    except Exception:
+        return False
+    return means_the_same(arguments, offered.schema, today)
 
 
 def describe(session: Activation, call: CallState) -> Call:

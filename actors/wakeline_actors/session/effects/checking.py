@@ -1,6 +1,8 @@
 """Puts a new call before its tool, the hooks and the policies, and journals what they say."""
 
+import contextlib
 import copy
+from collections.abc import Iterator
 
 import attrs
 
@@ -9,7 +11,7 @@ from wakeline_actors.session.effects.results import give_result
 from wakeline_actors.session.state import CallState
 from wakeline_actors.session.toolbox import describe, find_tool
 from wakeline_actors.tools.guards import GuardFailed, Refuse, hook_call, needs_approval
-from wakeline_actors.tools.protocol import Call, Lenient, Tool, ToolError, ToolOutput
+from wakeline_actors.tools.protocol import Approval, Call, Lenient, Tool, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records import codec
 from wakeline_journal.records.calls import CallChecked, DecisionRequested, Need
@@ -19,34 +21,64 @@ _CUT_OFF = "The reply reached its length limit before this call was complete. It
 
 
 async def check_call(session: Activation, call: CallState) -> None:
-    try:
+    with _refusing(session, call):
         await _check(session, call)
+
+
+async def recheck_call(session: Activation, call: CallState, tool: Tool) -> bool:
+    """Whether a call that has waited may still run: a deploy may have brought new policies.
+
+    They can deny it. They can ask for an approval only if nobody has decided on it yet.
+    """
+    with _refusing(session, call):
+        _validate(session, tool, call)
+        approval = False if call.decided else tool.approval
+        if not await _needs_approval(session, call, tool, approval) or call.decided:
+            return True
+        _request_approval(session, call, tool)
+    return False
+
+
+@contextlib.contextmanager
+def _refusing(session: Activation, call: CallState) -> Iterator[None]:
+    """Turns a refusal into the call's result."""
+    try:
+        yield
     except ToolError as error:
         give_result(session, call, ToolOutput(str(error), error=True))
-    except Refuse as refusal:
+    except (Refuse, GuardFailed) as refusal:
         output = ToolOutput(f"The call was refused, and not run: {refusal}", error=True)
         trace = refusal.traceback if isinstance(refusal, GuardFailed) else ""
-        give_result(session, call, output, traceback=trace)
+        give_result(session, call, output, trace=trace)
 
 
 async def _check(session: Activation, call: CallState) -> None:
     if call.cut_off:
         raise ToolError(_CUT_OFF)
     blueprint = session.blueprint
-    tool = await find_tool(session, call.call.name)
+    tool = await find_tool(session, call)
     rewritten = await _rewrite(session, call) if blueprint.hooks else None
     final = call if rewritten is None else attrs.evolve(call, arguments=rewritten)
     _validate(session, tool, final)
-    guarded = blueprint.policies or tool.approval
-    ask = guarded and await needs_approval(
-        blueprint.policies, tool.approval, _with_defaults(describe(session, final), tool)
-    )
-    if not ask:
+    if await _needs_approval(session, final, tool, tool.approval):
+        # One record, so that no prefix of the journal has the call cleared and not yet held.
+        _request_approval(session, final, tool)
+    else:
         session.log.append(CallChecked(call.call.id, tool.readonly, rewritten))
-        return
-    # One record, so that no prefix of the journal has the call cleared and not yet held.
-    expires = blueprint.approval_ttl and session.clock() + blueprint.approval_ttl
-    arguments = dict(describe(session, final).arguments)
+
+
+async def _needs_approval(
+    session: Activation, call: CallState, tool: Tool, approval: Approval
+) -> bool:
+    policies = session.blueprint.policies
+    if not (policies or approval):
+        return False
+    return await needs_approval(policies, approval, _with_defaults(describe(session, call), tool))
+
+
+def _request_approval(session: Activation, call: CallState, tool: Tool) -> None:
+    ttl = session.blueprint.approval_ttl
+    expires, arguments = ttl and session.clock() + ttl, dict(describe(session, call).arguments)
     session.log.append(
         DecisionRequested(
             call.call.id,

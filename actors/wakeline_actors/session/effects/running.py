@@ -9,13 +9,14 @@ from collections.abc import Callable
 import attrs
 import trio
 
-from wakeline_actors.callbacks import IN_TOOL
+from wakeline_actors.callbacks import IN_TOOL, convert
 from wakeline_actors.live.events import Progress
 from wakeline_actors.session.activation import Activation
 from wakeline_actors.session.decide import MAY_HAVE_RUN, runnable, unfinished
+from wakeline_actors.session.effects.checking import recheck_call
 from wakeline_actors.session.effects.delegating import delegate
 from wakeline_actors.session.effects.results import give_hooked_result, give_result
-from wakeline_actors.session.state import CallState
+from wakeline_actors.session.state import CallState, Stage
 from wakeline_actors.session.toolbox import describe, find_tool
 from wakeline_actors.tools.fence import Fence
 from wakeline_actors.tools.protocol import Defer, Tool, ToolContext, ToolError, ToolOutput
@@ -75,7 +76,7 @@ async def recover_calls(session: Activation, lost: list[CallState]) -> None:
 
 async def _is_safe(session: Activation, call: CallState) -> bool:
     try:
-        tool = await find_tool(session, call.call.name)
+        tool = await find_tool(session, call)
     except ToolError:
         return call.repeatable and call.readonly  # nothing will run, and nothing was at stake
     return call.repeatable and (tool.readonly or tool.idempotent)
@@ -83,7 +84,9 @@ async def _is_safe(session: Activation, call: CallState) -> bool:
 
 async def _run(session: Activation, call: CallState) -> None:
     try:
-        tool = await find_tool(session, call.call.name)
+        tool = await find_tool(session, call)
+        if _has_waited(session, call) and not await recheck_call(session, call, tool):
+            return None
         if isinstance(tool, Subagent):
             return await delegate(session, call, tool)
     except ToolError as error:
@@ -94,19 +97,26 @@ async def _run(session: Activation, call: CallState) -> None:
     session.log.append(ToolStarted(call.call.id, call.call.name, tool.readonly or tool.idempotent))
     await session.log.commit()
     await trio.lowlevel.checkpoint_if_cancelled()
-    began, trace, marked = trio.current_time(), "", IN_TOOL.set(True)
+    began, raised, marked = trio.current_time(), None, IN_TOOL.set(True)
     try:
         output = await _invoke(session, tool, call, fence)
     except Defer as deferral:
-        return _defer(session, call, deferral.payload)
+        return await _defer(session, call, deferral.payload)
     except ToolError as error:
         output = ToolOutput(str(error), error=True)
     except Exception as error:
-        output, trace = ToolOutput(_describe(error), error=True), traceback.format_exc()
+        output, raised = ToolOutput(_describe(error), error=True), error
     finally:
         IN_TOOL.reset(marked)
     seconds = trio.current_time() - began
-    await give_hooked_result(session, call, output, traceback=trace, seconds=seconds)
+    await give_hooked_result(session, call, output, error=raised, seconds=seconds)
+
+
+def _has_waited(session: Activation, call: CallState) -> bool:
+    """Whether it was checked before a decision or a restart, and has had no effect yet."""
+    run = session.state.run
+    is_old = call.decided or (run and run.reply <= session.claim.seq)
+    return bool(is_old) and call.stage is Stage.READY and not call.child
 
 
 async def _invoke(session: Activation, tool: Tool, call: CallState, fence: Fence) -> ToolOutput:
@@ -138,9 +148,9 @@ def _describe(error: BaseException) -> str:
     return text + _NEEDS_ASYNCIO * ("no running event loop" in text)
 
 
-def _defer(session: Activation, call: CallState, payload: object) -> None:
+async def _defer(session: Activation, call: CallState, payload: object) -> None:
     try:
-        _ask(session, call, Need.ANSWER, session.secrets.clean_json(payload))
+        _ask(session, call, Need.ANSWER, await convert(session.secrets.clean_json, payload))
     except InvalidInput as error:
         text = f"The tool ran, but could not defer its result: {error}"
         give_result(session, call, ToolOutput(text, error=True))
