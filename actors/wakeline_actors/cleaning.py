@@ -5,6 +5,8 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 
+import msgspec
+
 from wakeline_journal.errors import InputTooLarge, InvalidInput
 from wakeline_journal.records.content import Json
 
@@ -19,6 +21,17 @@ def clean_text(text: str) -> str:
     if text.isascii() or not _SURROGATE.search(text):
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def has_more_values(value: object, limit: int) -> bool:
+    """Whether nested lists and dicts hold more than `limit` values. It looks at no more."""
+    unseen = [value]
+    for each in unseen:
+        if isinstance(each, dict | list | tuple):
+            if len(unseen) + len(each) > limit:
+                return True
+            unseen += each.values() if isinstance(each, dict) else each
+    return False
 
 
 def _forms(value: str) -> tuple[str, ...]:
@@ -46,6 +59,10 @@ class Secrets:
 
     def found_in(self, text: str) -> bool:
         return any(value in text for value in self._values)
+
+    def found_in_value(self, value: object) -> bool:
+        """In any of the strings of JSON data, or of what a record holds."""
+        return bool(self._values) and self.found_in(msgspec.json.encode(value).decode())
 
     def clean(self, text: str) -> str:
         text = clean_text(text)

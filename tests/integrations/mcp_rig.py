@@ -11,6 +11,7 @@ import trio
 
 from wakeline import ToolContext
 from wakeline.mcp import MCPServer
+from wakeline_actors.cleaning import Secrets
 
 PROGRAM = Path(__file__).with_name("mcp_servers.py")
 
@@ -65,7 +66,7 @@ class Tools(dict):
 
 @contextlib.asynccontextmanager
 async def open_tools(server):
-    async with server.connect() as list_tools:
+    async with server.connect(Secrets(server.secrets)) as list_tools:
         yield Tools({tool.spec.name: tool for tool in await list_tools()})
 
 

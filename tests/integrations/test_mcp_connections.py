@@ -13,6 +13,7 @@ import trio.testing
 from tests.integrations.mcp_rig import HTTPShop, is_alive, open_tools, stdio, until_reaped
 from wakeline import ToolError
 from wakeline.mcp import MCPServer
+from wakeline_actors.cleaning import Secrets
 
 TOKEN = "tok-5f1c9a7e3b"
 
@@ -101,7 +102,7 @@ async def test_a_server_that_will_not_start_is_tried_less_and_less_often(
     tmp_path, mock_clock, caplog
 ):
     tried = []
-    async with MCPServer("gone", command=tmp_path / "gone").connect() as list_tools:
+    async with MCPServer("gone", command=tmp_path / "gone").connect(Secrets()) as list_tools:
         for second in range(100):
             caplog.clear()
             with pytest.raises(ToolError, match=r"'gone' is unavailable: .*No such file"):

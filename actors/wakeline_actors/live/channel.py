@@ -22,6 +22,7 @@ from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import (
     CancelRequested,
     Hidden,
+    InputHeld,
     InputRefused,
     RunEnded,
     RunWaiting,
@@ -35,6 +36,7 @@ _SETTLING = frozenset(
         RunEnded,
         RunWaiting,
         InputRefused,
+        InputHeld,
         CancelRequested,
         Decided,
         Hidden,

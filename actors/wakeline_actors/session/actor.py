@@ -79,15 +79,20 @@ class SessionActor:
                 finally:
                     self._listening = False
 
-    def ring(self) -> bool:
+    def ring(self, *, resent: bool = False) -> bool:
         """There may be mail. False if this actor will not be the one to read it."""
         if self._listening:
+            self._mailbox.retry_now |= resent
             self._mailbox.ring()
         return self._listening
 
     def stop(self) -> None:
         """Start nothing more. A running tool may finish; a model call is cut off."""
         self.session.stop()
+
+    def has_backlog(self) -> bool:
+        """Whether a user's subscriber has records left to read."""
+        return self._subscriptions.has_backlog()
 
     async def _work_until_interrupted(self) -> None:
         """One scope serves many turns, since making one costs as much as most turns do."""
@@ -193,7 +198,8 @@ class SessionActor:
                 output.parse(answer.text)
         except Exception as error:
             problem = session.secrets.clean(str(error))[:2000]
-            if run.rejections >= session.definition.limits.output_retries:
+            retries = session.definition.limits.output_retries
+            if retries is not None and run.rejections >= retries:
                 tries = run.rejections + 1
                 reason = f"the answer did not fit the output type in {tries} tries: {problem}"
                 return await self._end_run(Outcome.FAILED, reason)
@@ -256,7 +262,8 @@ class SessionActor:
                 )
             )
             return
-        times = [time for time in (due, self._subscriptions.next_probe()) if time is not None]
+        retry = session.state.held.retry_at if session.state.held else None
+        times = [t for t in (due, retry, self._subscriptions.next_probe()) if t is not None]
         self._listening = False
         released = await session.log.release(min(times, default=None))
         self._listening = not (released or session.stopping)

@@ -8,6 +8,7 @@ import attrs
 import msgspec
 import trio
 
+from wakeline_actors.cleaning import Secrets
 from wakeline_actors.compactor.strategies import (
     Compaction,
     SlidingWindow,
@@ -33,6 +34,7 @@ from wakeline_journal.records.definition import (
     Target,
     ToolSpec,
 )
+from wakeline_journal.records.session import AgentDefined
 
 
 @attrs.frozen
@@ -72,12 +74,13 @@ class Blueprint:
     unattended: bool
     result_cap: int
     approval_ttl: float | None
+    secrets: Secrets
     latest: Defined | None = attrs.field(default=None, init=False)
     """The last definition made. Most runs get the same one."""
     _listed: dict[str, list[ToolSpec]] = attrs.field(factory=dict, init=False)
 
     def __attrs_post_init__(self) -> None:
-        own = [tool.spec for tool in self.tools.values()] + [RECALL] * self.recall
+        own = [self.masked(tool.spec) for tool in self.tools.values()] + [RECALL] * self.recall
         self._own = tuple(sorted(own, key=lambda spec: spec.name))
 
     async def define(
@@ -96,6 +99,13 @@ class Blueprint:
             latest = self.latest = self._define(prompt, specs, targets)
         return latest
 
+    def masked(self, spec: ToolSpec) -> ToolSpec:
+        """What may be journalled of a tool, and told to the model."""
+        if not self.secrets.found_in_value(spec):
+            return spec
+        description, schema = self.secrets.clean_json([spec.description, spec.schema])
+        return msgspec.structs.replace(spec, description=description, schema=schema)
+
     async def list_toolset(self, name: str) -> list[ToolSpec]:
         """Raises ToolError while it has never been reached."""
         if name in self.toolsets and name not in self._listed:
@@ -105,7 +115,8 @@ class Blueprint:
                     raise ToolError(f"{name} has a tool {min(taken)!r}, and so has the agent")
                 self.tools |= tools
                 self._listed[name] = [
-                    msgspec.structs.replace(tool.spec, toolset=name) for tool in tools.values()
+                    msgspec.structs.replace(self.masked(tool.spec), toolset=name)
+                    for tool in tools.values()
                 ]
         return self._listed.get(name, [])
 
@@ -159,7 +170,9 @@ class Blueprint:
     def _define(
         self, prompt: Prompt, specs: tuple[ToolSpec, ...], targets: tuple[Target, ...]
     ) -> Defined:
-        preamble = Preamble(prompt.slots, specs, self.output.schema if self.output else None)
+        preamble = Preamble(
+            prompt.slots, specs, self.secrets.clean_json(self.output and self.output.schema)
+        )
         blobs: dict[Digest, bytes] = {}
 
         def keep(value: object) -> Digest:
@@ -178,6 +191,7 @@ class Blueprint:
             self.limits,
             self.policy(targets),
         )
+        codec.encode_checked(AgentDefined(definition))  # the run fails, rather than its actor
         return Defined(definition, preamble, blobs)
 
 

@@ -28,7 +28,7 @@ from wakeline_journal.records.compaction import (
 )
 from wakeline_journal.records.content import Json, Stop, Tally, ToolCall
 from wakeline_journal.records.definition import Definition, Limits, Target
-from wakeline_journal.records.session import InputReceived, Outcome, RetryRequested
+from wakeline_journal.records.session import InputHeld, InputReceived, Outcome, RetryRequested
 from wakeline_journal.standing import Extent
 
 
@@ -202,6 +202,8 @@ class SessionState:
     definition: Definition | None = None
     conversation: Conversation = attrs.field(factory=Conversation)
     queued: list[InputReceived | RetryRequested] = attrs.field(factory=list)
+    held: InputHeld | None = None
+    """While a failing hook keeps messages in the inbox."""
     cancels: dict[str, int] = attrs.field(factory=dict)
     """The seq at which each open or queued run was cancelled, by its opener."""
     run: Run | None = None

@@ -1,6 +1,7 @@
 """Hooks and policies: users' code that may rewrite, refuse or hold back what passes.
 
-They fail closed. One that raises, hangs or returns nonsense refuses what it was shown.
+They fail closed. Nothing passes one that raises, hangs or returns nonsense: a message is held and
+tried again, and a call or a result is refused.
 """
 
 import traceback
@@ -13,7 +14,7 @@ import trio
 
 from wakeline_actors.callbacks import call_user
 from wakeline_actors.tools.protocol import Approval, Call
-from wakeline_journal.errors import WakelineError
+from wakeline_journal.errors import InvalidInput, WakelineError
 from wakeline_journal.records.content import Json
 
 GUARD_SECONDS = 60
@@ -26,7 +27,9 @@ class Refuse(WakelineError):
     """Raised by a hook or a policy to refuse, with a reason that the model or the sender sees."""
 
 
-class GuardFailed(Refuse):
+class GuardFailed(Exception):
+    """A hook or a policy raised, took too long, or returned something that has no meaning."""
+
     def __init__(self, message: str, trace: str = "") -> None:
         super().__init__(message)
         self.traceback = trace
@@ -50,6 +53,12 @@ class Hook:
     input: Callable[[Input], _Now[str | None]] | None = None
     call: Callable[[Call], _Now[Mapping[str, Json] | None]] | None = None
     result: Callable[[Call, str], _Now[str | None]] | None = None
+    """The call's `failed` says whether the text is an error."""
+
+    def __attrs_post_init__(self) -> None:
+        for name, function in attrs.asdict(self, recurse=False).items():
+            if not (function is None or callable(function)):
+                raise InvalidInput(f"a hook's {name} must be a function; got {function!r}")
 
 
 class Ruling(StrEnum):

@@ -10,6 +10,7 @@ import attrs
 from wakeline_actors.callbacks import call_user
 from wakeline_actors.cleaning import Secrets
 from wakeline_actors.tools.attachment import Attachment
+from wakeline_actors.validators import each_must_be, must_be
 from wakeline_journal.errors import WakelineError
 from wakeline_journal.records.content import Json
 from wakeline_journal.records.definition import ToolSpec
@@ -25,6 +26,8 @@ class Call:
     session: str
     context: Mapping[str, Json]
     deps: Any = attrs.field(repr=False)
+    failed: bool = False
+    """For a result hook, whether the result is an error."""
 
 
 @attrs.frozen
@@ -52,9 +55,11 @@ class ToolContext:
 class ToolOutput:
     """A tool's result, for when it has attachments or is an error."""
 
-    text: str
-    attachments: tuple[Attachment, ...] = ()
-    error: bool = False
+    text: str = attrs.field(validator=must_be(str, "a string"))
+    attachments: tuple[Attachment, ...] = attrs.field(
+        default=(), validator=each_must_be(Attachment, "Attachment objects")
+    )
+    error: bool = attrs.field(default=False, validator=must_be(bool, "True or False"))
 
 
 class ToolError(WakelineError):
@@ -122,8 +127,11 @@ class Toolset(Protocol):
     def secrets(self) -> Sequence[str]:
         """Values that must never be journalled."""
 
-    def connect(self) -> AbstractAsyncContextManager[ToolLister]:
-        """Lasts as long as a runtime, under Trio. It is quick, and an outage does not fail it."""
+    def connect(self, secrets: Secrets) -> AbstractAsyncContextManager[ToolLister]:
+        """Lasts as long as a runtime, under Trio. It is quick, and an outage does not fail it.
+
+        `secrets` are all that the runtime knows, for masking what the toolset logs.
+        """
 
 
 class OutputType(Protocol):

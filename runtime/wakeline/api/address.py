@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import attrs
 
 from wakeline.api.mail import Letter
+from wakeline.api.watching import opened
 from wakeline_actors.live.channel import Channel
+from wakeline_actors.live.listener import Listener
 from wakeline_actors.session.blueprint import NONCE_CHARS
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_journal.errors import StorageFailed, UnknownSession
@@ -60,12 +62,22 @@ class Address:
             error.add_note("To begin one, name its agent: runtime.session(id, agent=...)")
             raise
 
-    def channel(self, receipt: Receipt) -> Channel:
-        """Of the session that took a delivery, and of no namesake."""
-        channel = self._supervisor.channel(self.session, receipt.number)
-        if channel.number != receipt.number:
+    def channel(self, number: int) -> Channel:
+        """Of the session with this number, and of no later one that has taken its id.
+
+        With 0, it is of a session that has not begun, and `once_opened` must follow.
+        """
+        channel = self._supervisor.channel(self.session, number)
+        if number not in (0, channel.number):
             raise UnknownSession(self.session)
         return channel
+
+    async def once_opened(self, channel: Channel) -> None:
+        """Wait for the session to begin. Only then can it be told whose it is."""
+        await opened(Listener(self._supervisor.journal, channel, 0))
+        info = await self.info()
+        if self.channel(info.number) is not channel:
+            raise UnknownSession(self.session)
 
     def _agents(self, runnable: bool) -> Sequence[str]:
         """A runtime with agents does not wait on a session that is for none of them."""

@@ -3,7 +3,13 @@
 from wakeline.api.address import Address
 from wakeline.api.mail import Letter
 from wakeline.api.result import Pending
-from wakeline_journal.errors import DeliveryConflict, UnknownSession, WakelineError
+from wakeline_journal.errors import (
+    DeliveryConflict,
+    JournalDamaged,
+    UnknownSession,
+    UnsupportedFormat,
+    WakelineError,
+)
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.calls import Decided, Need
 from wakeline_journal.standing import SessionInfo
@@ -54,6 +60,8 @@ async def undecided(journal: Journal, info: SessionInfo, now: float) -> list[Pen
         inbox = await journal.inbox(info.incarnation) if info.unread else []
     except UnknownSession:  # it has been deleted since it was listed
         return []
+    except (JournalDamaged, UnsupportedFormat):  # one session must not hide what others wait for
+        inbox = []
     decided = {mail.record.request for mail in inbox if isinstance(mail.record, Decided)}
     return [
         Pending.of(info.id, asked)

@@ -8,7 +8,7 @@ import attrs
 
 from wakeline.api.names import checked_name
 from wakeline.tools import to_text
-from wakeline_actors.cleaning import Secrets
+from wakeline_actors.cleaning import Secrets, has_more_values
 from wakeline_actors.model.messages import RUNTIME
 from wakeline_actors.tools.attachment import MAX_ATTACHMENT_BYTES, Attachment
 from wakeline_actors.tools.results import keep_media
@@ -59,7 +59,7 @@ def message(
         checked_name("a delivery id", id),
         text,
         choice(Lane, "lane", lane),
-        checked_name("a source", source),
+        secrets.clean(checked_name("a source", source)),
         keep_media(attached, blobs, secrets),
         bool(pinned),
     )
@@ -68,10 +68,13 @@ def message(
 
 def decision(secrets: Secrets, request: int, decided: Decision, value: object, by: str) -> Letter:
     text = None if value is None else _text(secrets, "an answer", to_text(value, secrets))
-    return Letter(Decided(request, decided, text, by and checked_name("`by`", by)))
+    name = "" if by == "" else secrets.clean(checked_name("`by`", by))
+    return Letter(Decided(request, decided, text, name))
 
 
 def context(secrets: Secrets, value: object) -> dict[str, Json]:
+    if has_more_values(value, MAX_CONTEXT_BYTES):  # each takes a byte at least
+        raise InputTooLarge(f"a context is over the limit of {MAX_CONTEXT_BYTES:,} bytes")
     cleaned = secrets.clean_json(value)
     if not isinstance(cleaned, dict):
         raise InvalidInput(f"a context must be a dict, not {type(value).__name__}")

@@ -88,7 +88,10 @@ async def open_on_trio(
         for agent in family:
             if agent.limits.cost:
                 await _check_priced(agent, catalog, clock())
-        listers = {n: await stack.enter_async_context(t.connect()) for n, t in toolsets.items()}
+        listers = {
+            name: await stack.enter_async_context(toolset.connect(known))
+            for name, toolset in toolsets.items()
+        }
         blueprints = {agent.name: agent.blueprint(known, catalog, listers) for agent in family}
         nursery = await stack.enter_async_context(open_service_nursery())
         services = Services(journal, known, deps, clock, gates_for(models))
@@ -114,9 +117,9 @@ def _on_any_loop(
         if trio.lowlevel.in_trio_task():
             manager = opening(*args, **kwargs)
         else:
-            from wakeline.bridge.under_asyncio import open_bridged
+            from wakeline.bridge.under_asyncio import AsyncioBridge
 
-            manager = open_bridged(functools.partial(opening, *args, **kwargs))
+            manager = AsyncioBridge(functools.partial(opening, *args, **kwargs))
         async with manager as runtime:
             yield runtime
 

@@ -12,7 +12,8 @@ from wakeline.api.crossing import crossing
 from wakeline.api.names import checked_name
 from wakeline.api.result import NoOutput, Pending, Result
 from wakeline.api.streams import Follower, RunStream
-from wakeline.api.watching import Compacted, Results, RunWatch, before_delivery, compacted, opened
+from wakeline.api.watching import Compacted, Results, RunWatch, before_delivery, compacted
+from wakeline_actors.callbacks import convert
 from wakeline_actors.live.listener import Listener, LiveListener
 from wakeline_actors.live.waiting import at_rest
 from wakeline_actors.model.messages import PERSON
@@ -33,7 +34,7 @@ from wakeline_journal.records.session import (
     RetryRequested,
     RunEnded,
 )
-from wakeline_journal.standing import STOPPED, SessionInfo, Status
+from wakeline_journal.standing import STOPPED, UNFINISHED, Incarnation, SessionInfo, Status
 
 if TYPE_CHECKING:
     from wakeline.api.runtime import Runtime
@@ -133,11 +134,11 @@ class Session(Generic[Output]):
         With `through_pending`, a run that waits for a decision is waited for too.
         """
         info = await self._address.info(runnable=True)
-        if info.parent and info.status in (Status.RUNNING, Status.WAITING):
+        if info.parent and info.status in UNFINISHED:
             raise SessionMismatch(f"session {self.id!r} is resumed through {info.parent!r}")
-        info = await at_rest(self._supervisor, self.id, through_pending=through_pending)
-        results = self._results(info.agent)
-        if info.status is Status.WAITING:
+        info = await at_rest(self._supervisor, info.incarnation, through_pending=through_pending)
+        results = self._results(info.agent, info.number)
+        if info.overview.status is Status.WAITING:
             return await results.waiting(info)
         ended = await results.record(info.overview.settled) if info.overview.settled else None
         if not isinstance(ended, RunEnded):
@@ -150,11 +151,12 @@ class Session(Generic[Output]):
         channel, now = self._supervisor.channel(self.id), self._clock()
         checked_name("a delivery id", id)
         if not await self._address.find():
-            await opened(Listener(self._journal, channel, 0))
+            await self._address.once_opened(channel)
         info = await self._address.info(runnable=True)
+        channel = self._address.channel(info.number)
         sent = await self._was_sent(id)
         after = await before_delivery(self._journal, info, id) if sent else info.seq
-        watch = RunWatch(self._results(info.agent), id, now)
+        watch = RunWatch(self._results(info.agent, info.number), id, now)
         return await watch.result(Listener(self._journal, channel, after))
 
     @crossing
@@ -185,7 +187,7 @@ class Session(Generic[Output]):
             )
         asked = CompactionRequested(Trigger.MANUAL, id=_new_id())
         receipt = await self._address.deliver(mail.Letter(asked), runnable=True)
-        listener = Listener(self._journal, self._address.channel(receipt), receipt.after)
+        listener = Listener(self._journal, self._address.channel(receipt.number), receipt.after)
         return await compacted(listener, asked.id)
 
     @crossing
@@ -195,7 +197,7 @@ class Session(Generic[Output]):
         await check_hideable(self._journal, info, seq)
         runs_here = info.agent in self._supervisor.blueprints and not info.parent
         if runs_here or not await hide_now(self._journal, info, seq, round(self._clock(), 3)):
-            await self._address.deliver(mail.Letter(Hidden(seq)))
+            await self._address.deliver(mail.Letter(Hidden(seq, with_summary=True)))
 
     @crossing
     async def fork(
@@ -211,7 +213,8 @@ class Session(Generic[Output]):
         Its open calls are closed, not run. Send it a message, or `retry` a run that was cut.
         """
         info = await self.info()
-        branch = self._runtime.session(id, None if agent is None else _name_of(agent))
+        name = None if agent is None else _name_of(agent)
+        branch = self._runtime.session(id, name, self._address.context)
         at, now = info.seq if at is None else at, round(self._clock(), 3)
         named = branch._address.agent or info.agent
         await fork(self._journal, info, at, branch.id, named, now, progress)
@@ -283,20 +286,16 @@ class Session(Generic[Output]):
         """Every record after `after`, with live text and progress, for as long as it is read."""
         since = self._clock()
 
-        async def listen() -> LiveListener:
-            info = await self._address.find()
-            channel = self._supervisor.channel(self.id, info.number if info else 0)
-            return LiveListener(self._journal, channel, after, since)
-
         if after < 0:
             raise InvalidInput(f"after must be 0 or more; got {after}")
-        return Follower(listen, self.cross)
+        listen = functools.partial(LiveListener, self._journal, after=after, since=since)
+        return Follower(self._address, listen, self.cross)
 
     # The rest is how
 
-    def _results(self, agent: str) -> Results:
+    def _results(self, agent: str, number: int) -> Results:
         known = self._runtime.agents.get(agent)
-        return Results(self._journal, self.id, known.output if known else None)
+        return Results(self._journal, Incarnation(self.id, number), known.output if known else None)
 
     async def _was_sent(self, id: str) -> bool:
         """Messages and retries have one space of ids."""
@@ -305,14 +304,16 @@ class Session(Generic[Output]):
     async def _start(self, letter: mail.Letter, id: str) -> tuple[RunWatch, LiveListener]:
         now = self._clock()
         receipt = await self._address.deliver(letter, id, runnable=True)
-        listener = LiveListener(self._journal, self._address.channel(receipt), receipt.after, 0)
-        return RunWatch(self._results(receipt.agent), id, now), listener
+        channel = self._address.channel(receipt.number)
+        listener = LiveListener(self._journal, channel, receipt.after, 0)
+        return RunWatch(self._results(receipt.agent, receipt.number), id, now), listener
 
     async def _decide(
         self, id: str | int, need: Need, decision: Decision, value: object, by: str
     ) -> None:
         request = decisions.request_number(self.id, id)
-        letter = mail.decision(self._secrets, request, decision, value, by)
+        make = functools.partial(mail.decision, self._secrets, request, decision, by=by)
+        letter = await convert(make, value)
         await decisions.decide(self._address, letter, request, need, self._clock())
 
 

@@ -7,10 +7,12 @@ from typing import Generic, Self
 
 import trio
 
+from wakeline.api.address import Address
 from wakeline.api.agent import Output
 from wakeline.api.crossing import Cross, crossing
 from wakeline.api.result import NoOutput, Result, RunFailed
 from wakeline.api.watching import RunWatch
+from wakeline_actors.live.channel import Channel
 from wakeline_actors.live.events import Event
 from wakeline_actors.live.listener import LiveListener
 from wakeline_journal.records.record import Record
@@ -74,17 +76,31 @@ class Events(abc.ABC):
 class Follower(Events):
     """A session's events, without end."""
 
-    def __init__(self, listen: Callable[[], Awaitable[LiveListener]], cross: Cross | None) -> None:
+    def __init__(
+        self, address: Address, listen: Callable[[Channel], LiveListener], cross: Cross | None
+    ) -> None:
         super().__init__(cross)
+        self._address = address
         self._listen = listen
         self._listener: LiveListener | None = None
+        self._is_checked = False
+        """Whether the session exists, with the handle's agent and context."""
 
     async def _begin(self) -> LiveListener:
-        self._listener = self._listener or await self._listen()
+        if self._listener is None:
+            info = await self._address.find()
+            self._listener = self._listen(self._address.channel(info.number if info else 0))
+            self._is_checked = info is not None
         return self._listener
 
     async def _fill(self) -> None:
-        self._ready.extend(await (await self._begin()).events())
+        listener = await self._begin()
+        if not self._is_checked:
+            if listener.seq:  # only a session that exists has records to go on from
+                await self._address.info()
+            await self._address.once_opened(listener.channel)
+            self._is_checked = True
+        self._ready.extend(await listener.events())
 
 
 class RunStream(Events, Generic[Output]):

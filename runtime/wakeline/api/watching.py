@@ -6,7 +6,7 @@ from wakeline.api.result import MessageRefused, Pending, Result, RunFailed
 from wakeline_actors.live.listener import Listener
 from wakeline_actors.live.waiting import is_waiting, reply_text
 from wakeline_actors.tools.protocol import OutputType
-from wakeline_journal.errors import UnknownSession
+from wakeline_journal.errors import MessageHeld, UnknownSession
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.attempts import ModelReturned
 from wakeline_journal.records.compaction import (
@@ -19,6 +19,7 @@ from wakeline_journal.records.compaction import (
 from wakeline_journal.records.content import Tally
 from wakeline_journal.records.record import Record
 from wakeline_journal.records.session import (
+    InputHeld,
     InputReceived,
     InputRefused,
     Outcome,
@@ -28,20 +29,20 @@ from wakeline_journal.records.session import (
     RunWaiting,
     Steered,
 )
-from wakeline_journal.standing import SessionInfo
+from wakeline_journal.standing import Incarnation, SessionInfo
 
 Compacted = Summarized | Dropped | SummaryRejected | CompactionDeclined
 _Delivered = InputReceived | InputRefused | RetryRequested
 _DELIVERED = ("input_received", "input_refused", "retry_requested")
 _TELLING = frozenset(
-    {ModelReturned, *get_args(_Delivered), RunStarted, Steered, RunEnded, RunWaiting}
+    {ModelReturned, *get_args(_Delivered), RunStarted, Steered, RunEnded, RunWaiting, InputHeld}
 )
 
 
 class Results:
     """Makes the results of one session."""
 
-    def __init__(self, journal: Journal, session: str, output: OutputType | None) -> None:
+    def __init__(self, journal: Journal, session: Incarnation, output: OutputType | None) -> None:
         self.journal = journal
         self.session = session
         self.last_reply: Record | None = None
@@ -51,7 +52,7 @@ class Results:
         """Raises RunFailed for a failure or a limit."""
         text = await self._text(ended.reply)
         result: Result[Any] = Result(
-            self.session, ended.outcome, text, ended.tally, ended.reason, (), self._output
+            self.session.id, ended.outcome, text, ended.tally, ended.reason, (), self._output
         )
         if ended.outcome in (Outcome.FAILED, Outcome.LIMIT):
             raise RunFailed(result)
@@ -62,7 +63,7 @@ class Results:
         pending = tuple(Pending.of(info.id, request) for request in overview.pending)
         text = await self._text(overview.reply)
         tally = await self._tally_so_far(info)
-        return Result(self.session, Outcome.WAITING, text, tally, pending=pending)
+        return Result(self.session.id, Outcome.WAITING, text, tally, pending=pending)
 
     async def record(self, seq: int) -> Record:
         [entry] = await self.journal.read(self.session, seq - 1, 1)
@@ -102,8 +103,10 @@ class RunWatch:
             case InputReceived(id=self.delivery) | RetryRequested(id=self.delivery):
                 self.input = record.seq
             case InputRefused(id=self.delivery):
-                session = self._results.session
+                session = self._results.session.id
                 raise MessageRefused(f"session {session!r} refused the message: {record.reason}")
+            case InputHeld() if not self.input and await self._is_in_inbox():
+                raise MessageHeld(self._results.session.id, record.id, record.reason)
             case RunStarted(input=self.input) | Steered(input=self.input):
                 self.admitted = True
             case RunEnded() if self.admitted:
@@ -120,11 +123,17 @@ class RunWatch:
                         return result
                 await listener.wait()
 
+    async def _is_in_inbox(self) -> bool:
+        """The delivery may be yet to be sent, or may have been read since."""
+        inbox = await self._results.journal.inbox(self._results.session)
+        return any(getattr(mail.record, "id", None) == self.delivery for mail in inbox)
+
     async def _still_waiting(self, record: RunWaiting) -> Result[Any] | None:
         """If the session has moved on, a later record will tell where to."""
-        info = await self._results.journal.info(self._results.session)
-        if info is None:
-            raise UnknownSession(self._results.session)
+        session = self._results.session
+        info = await self._results.journal.info(session.id)
+        if info is None or info.incarnation != session:
+            raise UnknownSession(session.id)
         if info.overview.settled == record.seq and is_waiting(info, self._now):
             return await self._results.waiting(info)
         return None

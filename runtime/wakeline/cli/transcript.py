@@ -105,6 +105,8 @@ def _about_input(record: Record) -> Line | None:
             return Line("steer" if lane is Lane.NEXT_STEP else "user", text, "bold blue")
         case kinds.InputRefused():
             return Line("refused", f"message {record.id}: {record.reason}", "red")
+        case kinds.InputHeld():
+            return Line("held", f"message {record.id}: {record.reason}", "red")
         case kinds.RetryRequested():
             return Line("retry", "going on, with no new input", "blue")
         case kinds.CancelRequested():

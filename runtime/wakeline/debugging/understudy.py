@@ -19,7 +19,7 @@ from wakeline_actors.session.effects.running import run_calls
 from wakeline_actors.session.state import CallState, SessionState, Stage
 from wakeline_actors.session.toolbox import describe
 from wakeline_actors.tools.attachment import Attachment
-from wakeline_actors.tools.guards import Input, Refuse, hook_input, hook_result
+from wakeline_actors.tools.guards import GuardFailed, Input, Refuse, hook_input, hook_result
 from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records.calls import ToolReturned
@@ -56,7 +56,9 @@ class Understudy(Activation):
         services: Services,
         role: Blueprint,
     ) -> None:
-        claim = Claim(session.id, session.number, 0, role.name, state.seq, b"", Overview(), [], 0)
+        claim = Claim(
+            session.id, session.number, 0, role.name, state.seq, b"", Overview(), {}, [], 0
+        )
         services = attrs.evolve(services, journal=journal)
         blueprint = attrs.evolve(role, resolve=as_configured)  # no server is asked for its window
         super().__init__(services, blueprint, claim, Memory(state), Channel(session.id), self)  # type: ignore[arg-type]
@@ -78,7 +80,7 @@ class Understudy(Activation):
 
         try:
             return InputReceived(said.id, await hooked(await _before(hooked, said.text)))
-        except Refuse as refusal:
+        except (Refuse, GuardFailed) as refusal:
             return InputRefused(said.id, str(refusal))
 
     async def check(self, call: CallState) -> Record:
@@ -90,7 +92,8 @@ class Understudy(Activation):
         hooks, blob = self.blueprint.hooks, self.log.blob
 
         async def hooked(text: str) -> str:
-            return await hook_result(hooks, describe(self, call), text)
+            described = attrs.evolve(describe(self, call), failed=result.error)
+            return await hook_result(hooks, described, text)
 
         text = (await blob(result.whole)).decode() if result.whole else result.text
         files = tuple([Attachment(await blob(item.blob), item.name) for item in result.media])
@@ -121,6 +124,6 @@ async def _before(hooked: Callable[[str], Awaitable[str]], text: str) -> str:
         head, found, tail = again.partition(text or "\0")
         if found and (head or tail) and text.startswith(head) and text.endswith(tail):
             return text[len(head) : len(text) - len(tail)]
-    except Refuse:
+    except (Refuse, GuardFailed):
         pass
     return text

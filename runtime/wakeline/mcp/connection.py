@@ -17,7 +17,7 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 from wakeline.mcp.address import Address, Command
 from wakeline.mcp.failures import NotSent, OutcomeUnknown, Refused, Unreachable
 from wakeline.mcp.link import Request
-from wakeline.mcp.transports import ServerLog, noting_statuses, open_http, open_stdio
+from wakeline.mcp.transports import ServerLog, masking_logs, noting_statuses, open_http, open_stdio
 from wakeline_actors.cleaning import Secrets
 
 log = logging.getLogger("wakeline.mcp")
@@ -46,7 +46,11 @@ class Connection:
     async def run(self, task_status: "trio.TaskStatus[Connection]") -> None:
         """Raises Unreachable before it has started, and nothing after."""
         started, cause = False, f"it did not answer within {self._timeout:g} seconds"
-        with noting_statuses() as statuses, trio.move_on_after(self._timeout) as scope:
+        with (
+            masking_logs(self._secrets),
+            noting_statuses() as statuses,
+            trio.move_on_after(self._timeout) as scope,
+        ):
             try:
                 async with self._open() as self._client:
                     self.tools = await self._list()

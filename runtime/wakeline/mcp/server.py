@@ -71,7 +71,7 @@ class MCPServer:
         return f"<MCPServer {self.name!r} at {self._address}>"
 
     @contextlib.asynccontextmanager
-    async def connect(self) -> AsyncIterator[ToolLister]:
+    async def connect(self, secrets: Secrets) -> AsyncIterator[ToolLister]:
         """The server is reached when its tools are first listed, and let go with the block."""
         tools: Sequence[Tool] | None = None
 
@@ -83,7 +83,6 @@ class MCPServer:
             return tools
 
         async with open_service_nursery() as nursery:
-            secrets = Secrets(self.secrets)
             link = Link(self.name, self._address, secrets, self.connect_timeout, nursery)
             yield list_tools
 

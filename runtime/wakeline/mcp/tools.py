@@ -13,6 +13,7 @@ from wakeline.mcp.link import Link, Request
 from wakeline.mcp.names import NOT_IN_TOOL, valid_names
 from wakeline.mcp.results import to_output
 from wakeline.mcp.schemas import portable
+from wakeline_actors.callbacks import convert
 from wakeline_actors.session.decide import MAY_HAVE_RUN
 from wakeline_actors.tools.protocol import Approval, Invocation, ToolContext, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput
@@ -91,7 +92,7 @@ class MCPTool:
         except OutcomeUnknown as cause:
             warning = "" if self.readonly else MAY_HAVE_RUN
             raise ToolError(f"{server} gave the call no result: {cause}.{warning}") from None
-        return to_output(result, context.secrets)
+        return await convert(functools.partial(to_output, secrets=context.secrets), result)
 
 
 def offer(
@@ -107,7 +108,12 @@ def offer(
         try:
             spec, parameters = _spec(by_name[name], names[name], link)
         except (InvalidInput, RecursionError) as error:
-            log.warning("tool %r of MCP server %r is left out: %s", name, link.name, error)
+            log.warning(
+                "tool %r of MCP server %r is left out: %s",
+                name,
+                link.name,
+                link.secrets.clean(str(error)),
+            )
             continue
         hints = by_name[name].annotations if selection.trust_hints else None
         flags = bool(hints and hints.read_only_hint), bool(hints and hints.idempotent_hint)

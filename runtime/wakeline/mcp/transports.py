@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import logging
 import os
+import re
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any, TextIO, TypeAlias
@@ -23,6 +24,7 @@ Streams: TypeAlias = tuple[Any, Any]
 
 MAX_EVENT_BYTES = 256_000_000
 """The SDK's own limit, 1 MB, is less than one screenshot."""
+_SDK_LOGGER = re.compile(r"(mcp|client|httpx2|httpcore2)(\.|$)")
 _LINE_CHARS = 65_536
 _LAST_WORDS_CHARS = 500
 _NEVER_PROXIED = dict.fromkeys(["all://localhost", "all://127.0.0.1", "all://[::1]"])
@@ -98,6 +100,25 @@ async def open_http(endpoint: Endpoint, connect_timeout: float) -> AsyncIterator
         ) as streams,
     ):
         yield streams
+
+
+@contextlib.contextmanager
+def masking_logs(secrets: Secrets) -> Iterator[None]:
+    """The SDK logs what a server sent if it cannot parse it, and its HTTP client logs URLs."""
+
+    def mask(record: logging.LogRecord) -> bool:
+        trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else ""
+        if secrets.found_in(text := f"{record.getMessage()}\n{trace}"):
+            record.msg, record.args = secrets.clean(text).rstrip(), ()
+            record.exc_info = record.exc_text = None
+        return True
+
+    names = [name for name in list(logging.root.manager.loggerDict) if _SDK_LOGGER.match(name)]
+    with contextlib.ExitStack() as stack:
+        for logger in map(logging.getLogger, names):
+            logger.addFilter(mask)
+            stack.callback(logger.removeFilter, mask)
+        yield
 
 
 @contextlib.contextmanager

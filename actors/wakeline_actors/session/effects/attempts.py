@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterable, Mapping
 
 import attrs
-import msgspec
 import trio
 
 from wakeline_actors.live.channel import Draft
@@ -17,13 +16,14 @@ from wakeline_actors.session.decide import GO_ON
 from wakeline_actors.session.limits import blame_reply_limit
 from wakeline_actors.supervisor.route import Route
 from wakeline_actors.tools.results import keep_whole
+from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records.attempts import (
     ModelCalled,
     ModelFailed,
     ModelReturned,
     ModelSwitched,
 )
-from wakeline_journal.records.content import Digest, Fault, Opaque, Part, Stop, Text, ToolCall
+from wakeline_journal.records.content import Digest, Fault, Json, Opaque, Part, Stop, Text, ToolCall
 
 log = logging.getLogger("wakeline")
 
@@ -69,7 +69,12 @@ async def attempt(
         model, most = session.blueprint.models[target], ask.most if ask else None
         ended, error = await _send(session, model, called, request, most)
         answered = error is None
-        return session.log.append(ended)
+        try:
+            return session.log.append(ended)
+        except InvalidInput as unfit:  # a user's own model gave a value of the wrong type
+            return session.log.append(
+                _failure(session, called, ModelError(Fault.FATAL, str(unfit)), 0)
+            )
     finally:
         route.leave(target, error, answered=answered)
 
@@ -236,10 +241,16 @@ def _admit_parts(session: Activation, completion: Completion) -> tuple[Part, ...
     for part in completion.parts:
         if isinstance(part, Text):
             parts.append(Text(clean(part.text)))
-        elif not isinstance(part, ToolCall):
-            parts.append(part)
+        elif isinstance(part, Opaque):
+            parts.append(Opaque(_masked(session, part.block)))
         elif completion.stop is not Stop.REFUSAL:
             number += 1
             name, arguments = clean(part.name), clean(part.arguments)
-            parts.append(msgspec.structs.replace(part, id=number, name=name, arguments=arguments))
+            parts.append(ToolCall(name, arguments, number, _masked(session, part.opaque)))
     return tuple(parts)
+
+
+def _masked(session: Activation, block: Json) -> Json:
+    """Masking spoils a signature. The provider then refuses the block, and it is left out."""
+    secrets = session.secrets
+    return secrets.clean_json(block) if block and secrets.found_in_value(block) else block

@@ -20,7 +20,7 @@ from wakeline_actors.session.state import CallState, Run, Stage
 from wakeline_actors.session.toolbox import describe
 from wakeline_actors.tools.protocol import ToolError, ToolOutput
 from wakeline_actors.tools.subagent import Subagent
-from wakeline_journal.errors import JournalDamaged, SessionCrashed, UnknownSession
+from wakeline_journal.errors import JournalDamaged, MessageHeld, SessionCrashed, UnknownSession
 from wakeline_journal.records import codec
 from wakeline_journal.records.calls import ChildEnded, ChildStarted, Decision, ToolStarted
 from wakeline_journal.records.definition import Limits
@@ -37,7 +37,7 @@ from wakeline_journal.writing import Delivery
 
 _TASK = "task"
 _CANCEL_SECONDS = 30
-_LOST = (JournalDamaged, SessionCrashed, UnknownSession)
+_LOST = (JournalDamaged, MessageHeld, SessionCrashed, UnknownSession)
 
 
 async def delegate(session: Activation, call: CallState, tool: Subagent) -> None:
@@ -56,7 +56,7 @@ async def delegate(session: Activation, call: CallState, tool: Subagent) -> None
             with contextlib.suppress(*_LOST):  # should it recover, it has nobody to work for
                 await _send(session, child, CancelRequested(_TASK))
             raise ToolError(f"The agent was lost: {error}.{MAY_HAVE_RUN}") from error
-        if info.status is Status.WAITING:
+        if info.overview.status is Status.WAITING:
             return _pass_up(session, call, info)
         output = await _collect(session, call, info)
         await give_hooked_result(session, call, output, seconds=trio.current_time() - began)
@@ -128,7 +128,7 @@ async def _collect(session: Activation, call: CallState, child: SessionInfo) -> 
         return ToolOutput("The agent refused the task.", error=True)
     if call.child and not call.child_ended:
         session.log.append(ChildEnded(call.call.id, ended.tally, ended.used))
-    text = await reply_text(session.journal, child.id, ended.reply)
+    text = await reply_text(session.journal, child.incarnation, ended.reply)
     if ended.outcome is Outcome.COMPLETED:
         return ToolOutput(text)
     last = f"\nIts last words: {text}" if text.strip() else ""
@@ -141,24 +141,26 @@ def _slice(session: Activation) -> Limits:
     """An equal share of what the run has left, for each child that this step is still to start."""
     state, limits, run = session.state, session.definition.limits, session.state.run
     assert run
-    if limits.depth < 1:
+    if limits.depth == 0:
         raise ToolError("Agents are nested as deep as the limit allows. Do this yourself.")
     if spent := spending_limit(state, run):
         raise ToolError(f"No agent was started, since the run is at a limit: {spent}.")
     lent = [call.child.limits for call in state.calls if call.child and not call.child_ended]
     ways = _unstarted(session)
-    children = limits.children - run.children - sum(each.children for each in lent)
-    if children < 1:
-        whose = "share of its parent's limit" if state.parent else "limit"
-        raise ToolError(f"The run has used its {whose} of {limits.children} agents.")
+    children = limits.children
+    if children is not None:
+        children -= run.children + sum(each.children or 0 for each in lent)
+        if children < 1:
+            whose = "share of its parent's limit" if state.parent else "limit"
+            raise ToolError(f"The run has used its {whose} of {limits.children} agents.")
     return Limits(
         steps=None,
         repeats=None,
         tokens=limits.tokens and _token_share(limits.tokens, run, lent, ways),
         cost=limits.cost and _cost_share(Decimal(str(limits.cost)), run, lent, ways),
         seconds=limits.seconds and limits.seconds - run.seconds,
-        depth=limits.depth - 1,
-        children=max(0, children // ways - 1),
+        depth=limits.depth and limits.depth - 1,
+        children=children and max(0, children // ways - 1),
     )
 
 

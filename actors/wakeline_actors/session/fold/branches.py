@@ -27,7 +27,7 @@ replace = msgspec.structs.replace
 def _forked(state: SessionState, record: Forked) -> None:
     """The branch keeps the conversation, and none of the parent's work in hand or its bill."""
     state.agent, state.nonce, state.forked_at = record.agent, record.nonce, record.seq
-    state.parent = state.allowance = state.attempt = state.extent = None
+    state.parent = state.allowance = state.attempt = state.extent = state.held = None
     state.queued, state.cancels, state.breakers = [], {}, {}
     state.unmetered, state.untraced, state.tally = {}, {}, Tally()
     state.compacting = Compacting(since=state.compacting.since, floor=state.compacting.floor)
@@ -49,7 +49,7 @@ def _hidden(state: SessionState, record: Hidden) -> None:
         for call in state.calls:
             call.result = call.result and _result(call.result, item)
     messages = [_message(message, item) for message in conversation.messages]
-    conversation.past = _past(past, item)
+    conversation.past = _past(past, record)
     if conversation.past != past:
         messages[past.messages - 1] = bridge(conversation.past, state.can_recall)
     # Even if the item has left the context: a summary now being written may quote it.
@@ -81,6 +81,8 @@ def _result(result: ToolMessage, item: int) -> ToolMessage:
     return replace(result, text=HIDDEN, media=()) if result.seq == item else result
 
 
-def _past(past: Past, item: int) -> Past:
-    summary = HIDDEN if past.summary_seq == item else past.summary
+def _past(past: Past, record: Hidden) -> Past:
+    item = record.item
+    may_repeat_it = record.with_summary and item < past.summary_seq
+    summary = HIDDEN if past.summary_seq == item or may_repeat_it else past.summary
     return attrs.evolve(past, summary=summary, pins=tuple(_result(p, item) for p in past.pins))

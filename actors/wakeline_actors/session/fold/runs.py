@@ -19,6 +19,7 @@ from wakeline_journal.records.calls import (
 from wakeline_journal.records.session import (
     AgentDefined,
     CancelRequested,
+    InputHeld,
     InputReceived,
     InputRefused,
     Prompted,
@@ -77,13 +78,26 @@ def owe_announcement(state: SessionState) -> None:
 
 @rule
 def _input_received(state: SessionState, record: InputReceived) -> None:
+    _release(state, record.id)
     state.queued.append(record)
     state.title = state.title or record.text[:_TITLE_CHARS]
     owe_announcement(state)
 
 
 @rule
+def _input_held(state: SessionState, record: InputHeld) -> None:
+    state.held = record
+    owe_announcement(state)
+
+
+def _release(state: SessionState, id: str) -> None:
+    if state.held and state.held.id == id:
+        state.held = None
+
+
+@rule
 def _input_refused(state: SessionState, record: InputRefused) -> None:
+    _release(state, record.id)
     owe_announcement(state)
 
 

@@ -17,7 +17,7 @@ from wakeline.cli.options import JournalFlag
 from wakeline.cli.signals import Signals, open_signals
 from wakeline.cli.sitting import Sitting, open_sitting
 from wakeline_actors.tools.attachment import Attachment
-from wakeline_journal.errors import InvalidInput, QueueFull, UnknownSession
+from wakeline_journal.errors import InvalidInput, MessageHeld, QueueFull, UnknownSession
 from wakeline_journal.records.session import InputReceived, Outcome
 from wakeline_journal.standing import Status
 
@@ -76,7 +76,7 @@ class _Chat:
                 break
             try:
                 await self._take(line)
-            except (InvalidInput, MessageRefused, QueueFull, UnknownSession) as error:
+            except (InvalidInput, MessageHeld, MessageRefused, QueueFull, UnknownSession) as error:
                 terminal.complain(str(error))
                 self._code = Exit.ERROR
         return Exit.OK if self._keyboard.is_terminal else self._code

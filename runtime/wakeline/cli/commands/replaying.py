@@ -177,7 +177,7 @@ def _state_as_json(state: SessionState) -> dict[str, Json]:
     conversation, definition = state.conversation, state.definition
     return {
         "seq": state.seq,
-        "status": overview(state, None).status,
+        "status": overview(state).status,
         "agent": state.agent,
         "model": definition.targets[state.target].label if definition else None,
         "generation": conversation.generation,

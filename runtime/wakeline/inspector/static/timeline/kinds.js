@@ -105,6 +105,7 @@ const KINDS = {
   agent_defined: ({ definition }) =>
     aside("agent", "", folded("span.prose", defined(definition), 2)),
   input_refused: ({ id, reason }) => aside("refused", "bad", `message ${id}`, said(reason)),
+  input_held: ({ id, reason }) => aside("held", "bad", `message ${id}`, said(reason)),
   retry_requested: () => aside("retry", "", "going on, with no new input"),
   cancel_requested: () => aside("cancel", "warn", "requested"),
   run_ended: ({ outcome, reason, tally = {} }) =>
