@@ -20,11 +20,14 @@ def lay(root, files):
 
 def test_reading_is_free_and_changing_asks_by_default(root):
     flags = {made.name: (made.readonly, made.approval) for made in workspace_tools(root)}
+    readonly, approval = flags.pop("read")
+    assert readonly and callable(approval)  # It asks only about secret files.
     assert flags == {
-        **dict.fromkeys(["read", "list", "search"], (True, False)),
+        **dict.fromkeys(["list", "search"], (True, False)),
         **dict.fromkeys(["write", "edit", "shell"], (False, True)),
     }
-    assert [t.name for t in workspace_tools(root, approve_writes=False) if t.approval] == ["shell"]
+    trusted = workspace_tools(root, approve_writes=False, approve_secret_files=False)
+    assert [t.name for t in trusted if t.approval] == ["shell"]
 
 
 def test_the_tool_table_is_small_and_the_same_for_every_folder(root, tmp_path):
@@ -79,11 +82,11 @@ async def test_an_image_is_attached_and_other_files_are_named_for_what_they_are(
 
 
 async def test_a_listing_skips_what_tools_generate_unless_it_is_asked_for(root, tools):
-    names = [".git/HEAD", "node_modules/x/y.js", "env/pyvenv.cfg", "env/z.py", "src/a.py", ".env"]
+    names = [".git/HEAD", "node_modules/x/y.js", "env/pyvenv.cfg", "env/z.py", "src/a.py", ".cfg"]
     lay(root, dict.fromkeys(names, "needle"))
-    assert await text_of(tools.list) == ".env\nenv/\nsrc/\nsrc/a.py"
+    assert await text_of(tools.list) == ".cfg\nenv/\nsrc/\nsrc/a.py"
     assert await text_of(tools.list, path=".git") == ".git/HEAD"
-    assert await text_of(tools.search, pattern="needle") == ".env:1:needle\nsrc/a.py:1:needle"
+    assert await text_of(tools.search, pattern="needle") == ".cfg:1:needle\nsrc/a.py:1:needle"
 
 
 @pytest.mark.parametrize(

@@ -122,16 +122,34 @@ async def test_a_cancel_kills_everything(tools, alive):
 
 
 RUNTIME = """
-import sys, trio, wakeline, wakeline.tools
+import os, sys, trio, wakeline, wakeline.tools
+
+def progress(text):
+    if os.fork() == 0:  # Like a pool's worker, it outlives its parent: until its input ends.
+        print(text, end="", flush=True)
+        os.read(0, 1)
+        os._exit(0)
+
 shell = wakeline.tools.workspace_tools(sys.argv[1])[-1]
-context = wakeline.ToolContext("s", 1, "k", progress=lambda text: print(text, end="", flush=True))
+context = wakeline.ToolContext("s", 1, "k", progress=progress)
 trio.run(shell.bind({"command": sys.argv[2]}), context)
 """
 
 
-async def test_everything_dies_with_a_runtime_that_is_killed(root, alive):
+@pytest.fixture
+def open_input():
+    """A pipe to read from, which ends only after the test."""
+    read_end, write_end = os.pipe()
+    yield read_end
+    os.close(read_end)
+    os.close(write_end)
+
+
+async def test_everything_dies_with_a_killed_runtime_even_if_it_has_forked(root, alive, open_input):
     command = [sys.executable, "-c", RUNTIME, root, JOBS + "wait"]
-    run = functools.partial(trio.run_process, command, stdout=subprocess.PIPE, check=False)
+    run = functools.partial(
+        trio.run_process, command, stdin=open_input, stdout=subprocess.PIPE, check=False
+    )
     async with trio.open_nursery() as nursery:
         runtime = await nursery.start(run)
         assert (await runtime.stdout.receive_some()).startswith(b"started")

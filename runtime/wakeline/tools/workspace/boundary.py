@@ -82,7 +82,7 @@ def within(root: Path, given: str, context: ToolContext) -> Iterator[Place]:
     """The place that the model named. What the system refuses there is worded for the model."""
     check_home(root, context)
     try:
-        path, journal = _resolved(root, given), JournalFiles(context.journal_files)
+        path, journal = resolve_inside(root, given), JournalFiles(context.journal_files)
         if path in journal:
             raise ToolError(f"{given} belongs to the session's journal, which tools may not use.")
         yield Place(path, root, journal, context.secrets)
@@ -97,7 +97,7 @@ def check_home(root: Path, context: ToolContext) -> None:
         raise ToolError("This session belongs to another workspace. The call was not run.")
 
 
-def _resolved(root: Path, given: str) -> Path:
+def resolve_inside(root: Path, given: str) -> Path:
     if "\0" in given:
         raise ToolError("A path cannot hold a NUL character.")
     path = os.path.realpath(root / os.path.expanduser(given))  # noqa: PTH111 (Path's can raise)

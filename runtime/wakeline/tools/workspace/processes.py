@@ -16,8 +16,7 @@ from typing import Any
 
 import trio
 
-from wakeline.providers import KEY_VARIABLES
-from wakeline_actors.cleaning import Secrets
+from wakeline.tools.workspace.watchdog_pipe import open_watchdog_pipe
 
 # Programs such as `timeout` move to a group of their own. Where there is a /proc, the other
 # groups of the session die too: after a process's name come its state, parent, group and session.
@@ -38,24 +37,38 @@ _ENLIST = 'echo $$ >&2 && exec "$@" 2>&1'
 
 @contextlib.asynccontextmanager
 async def open_guarded(
-    command: Sequence[str], secrets: Secrets, *, takes_input: bool = False, cwd: Path | None = None
+    command: Sequence[str],
+    env: Mapping[str, str],
+    *,
+    takes_input: bool = False,
+    cwd: Path | None = None,
 ) -> AsyncIterator[trio.Process]:
-    """A process whose `stdout` has both its outputs, and whose environment has no keys."""
-    quiet = subprocess.DEVNULL
-    async with _open_shell([_WATCHDOG], stdin=subprocess.PIPE, stdout=quiet, stderr=quiet) as dog:
-        assert isinstance(dog.stdin, trio.lowlevel.FdStream)
-        async with _open_shell(
+    """A process whose `stdout` has both its outputs."""
+    async with (
+        _open_watchdog() as pipe,
+        _open_shell(
             [_ENLIST, "sh", *command],
-            stdin=subprocess.PIPE if takes_input else quiet,
+            stdin=subprocess.PIPE if takes_input else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=dog.stdin.fileno(),
+            stderr=pipe,
             cwd=cwd,
-            env=_environment(secrets),
-        ) as process:
-            try:
-                yield process
-            finally:
-                kill_session(process)
+            env=env,
+        ) as process,
+    ):
+        try:
+            yield process
+        finally:
+            kill_session(process)
+
+
+@contextlib.asynccontextmanager
+async def _open_watchdog() -> AsyncIterator[int]:
+    """Starts a watchdog, and gives the descriptor of the pipe that it reads."""
+    quiet = subprocess.DEVNULL
+    with open_watchdog_pipe() as (reader, write_end):
+        async with _open_shell([_WATCHDOG], stdin=reader, stdout=quiet, stderr=quiet):
+            reader.close()
+            yield write_end
 
 
 @contextlib.asynccontextmanager
@@ -75,11 +88,6 @@ async def _open_shell(
             for stream in filter(None, [process.stdin, process.stdout]):
                 await stream.aclose()
             await process.wait()
-
-
-def _environment(secrets: Secrets) -> dict[str, str]:
-    hidden = {*KEY_VARIABLES, "WAKELINE_TOKEN"}
-    return {k: v for k, v in os.environ.items() if k not in hidden and not secrets.found_in(v)}
 
 
 def kill_session(leader: trio.Process) -> None:

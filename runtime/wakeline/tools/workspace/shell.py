@@ -4,11 +4,13 @@ import contextlib
 import os
 import shutil
 import signal
+from collections.abc import Sequence
 from pathlib import Path
 
 import trio
 
 from wakeline.tools.workspace.boundary import refuse_mask
+from wakeline.tools.workspace.environment import command_environment
 from wakeline.tools.workspace.processes import kill_session, open_guarded
 from wakeline_actors.tools.protocol import ToolContext, ToolError, ToolOutput
 
@@ -20,13 +22,16 @@ _PROGRESS_SECONDS = 0.1
 _MAX_PIPE_BYTES = 2**20
 
 
-async def run_command(root: Path, command: str, timeout: float, context: ToolContext) -> ToolOutput:
+async def run_command(
+    root: Path, command: str, timeout: float, pass_env: Sequence[str], context: ToolContext
+) -> ToolOutput:
     refuse_mask(command)
     if "\0" in command:
         raise ToolError("A command cannot hold a NUL character.")
     arguments = [shutil.which("bash") or "/bin/sh", "-c", command]
+    env = command_environment(context.secrets, pass_env)
     try:
-        async with open_guarded(arguments, context.secrets, cwd=root) as process:
+        async with open_guarded(arguments, env, cwd=root) as process:
             capture = _Capture(process, context)
             with trio.move_on_after(timeout) as deadline:
                 await capture.until_exit()
