@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import wakeline
+from tests.tools.calling import text_of
 from wakeline.agent_files import NoModel, Overrides, load_agent
 from wakeline.agent_files.schema import ModelTable
 from wakeline.testing import call
@@ -93,7 +94,8 @@ def test_every_key_reaches_the_agent_and_paths_are_relative_to_the_file(folder, 
     assert (agent.name, agent.instructions) == ("reviewer", "Be kind.\nBe brief.")
     assert loaded.root == folder / "src"
     approvals = {name: tool.approval for name, tool in agent.tools.items()}
-    assert approvals == {"read": False, "write": False, "shell": True, "shout": False}
+    assert callable(approvals.pop("read"))  # It asks only about secret files.
+    assert approvals == {"write": False, "shell": True, "shout": False}
     assert agent.output.parse('{"verdict": "fine"}').verdict == "fine"
     assert (target.settings.temperature, target.caching.ttl) == (0, 3600)
     assert target.settings.extra_body == {"metadata": {"team": "core"}}
@@ -207,3 +209,30 @@ def test_the_manuals_examples_load(folder, monkeypatch):
     whole, model = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     assert load(folder, whole).agent.limits.steps == 40
     assert KEY in load(folder, f'name = "a"\n{model}').agent.model.secrets
+
+
+async def test_a_file_and_the_flags_both_pass_variables_on(folder, monkeypatch):
+    for name in "A_TOKEN", "B_TOKEN", "C_TOKEN":
+        monkeypatch.setenv(name, name[0])
+    text = START + 'tools = ["read", "shell"]\npass_env = ["A_TOKEN"]\n'
+    tools = load(folder, text + "approval.secret_files = false", pass_env=("B_TOKEN",)).agent.tools
+    seen = await text_of(tools["shell"], command="echo $A_TOKEN$B_TOKEN$C_TOKEN")
+    assert seen == "AB\n[exit status 0]"
+    assert tools["read"].approval is False
+    with pytest.raises(wakeline.InvalidInput, match="--pass-env does not apply"):
+        load_agent("agents/review_tools.py:agent", Overrides(pass_env=("A_TOKEN",)))
+
+
+def test_pass_env_reaches_the_default_agent_and_the_command_to_resume(cli, model):
+    flags = model([call("shell", command="echo $A_TOKEN$B_TOKEN$C_TOKEN"), "Done."])
+    cli.env |= {"A_TOKEN": "A", "B_TOKEN": "B", "C_TOKEN": "C"}
+    waiting = cli("run", "--pass-env", "A_TOKEN", "--pass-env", "B_*", "Go", *flags, code=3)
+    cli.paste(waiting.command("resume") + " --yes")
+    assert model.provider.requests[-1].prompt.last.text == "AB\n[exit status 0]"
+
+
+def test_the_default_agent_refuses_instructions_that_link_to_a_secret_file(folder):
+    (folder / ".env").write_text(f"KEY={KEY}")
+    (folder / "AGENTS.md").symlink_to(".env")
+    with pytest.raises(wakeline.InvalidInput, match="link to a secret file"):
+        load_agent(None, Overrides(model=ModelTable(spec="ollama:small"), workspace=folder))

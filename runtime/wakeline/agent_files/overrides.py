@@ -31,6 +31,7 @@ class NoModel(InvalidInput):
 class Overrides:
     model: ModelTable = attrs.field(factory=ModelTable)
     workspace: Path | None = None
+    pass_env: tuple[str, ...] = ()
     steps: int | None = None
     cost: Decimal | None = None
 
@@ -45,7 +46,9 @@ class Overrides:
         return attrs.evolve(kept, **{**given(self.model), "spec": chosen})
 
     def limit(self, limits: Limits) -> Limits:
-        return Limits(**msgspec.structs.asdict(limits) | given(self, "model", "workspace"))
+        return Limits(
+            **msgspec.structs.asdict(limits) | given(self, "model", "workspace", "pass_env")
+        )
 
 
 def make_model(table: ModelTable) -> Model:

@@ -54,6 +54,7 @@ class RetryTable:
 class ApprovalTable:
     writes: bool = True
     shell: bool = True
+    secret_files: bool = True
     tools: list[str] = attrs.field(factory=list)
     ttl: float | None = None
 
@@ -111,6 +112,7 @@ class AgentFile:
     instructions: str = ""
     extensions: list[ExtensionTable] = attrs.field(factory=list)
     workspace: str | None = None
+    pass_env: list[str] | None = None
     tools: list[str] = attrs.field(factory=list)
     mcp: dict[str, MCPTable] = attrs.field(factory=dict)
     output: str | None = None

@@ -1,11 +1,13 @@
 """The default agent, which works in one folder."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from wakeline.api.agent import Agent
 from wakeline.api.prompt import Extension, PromptFile
 from wakeline.tools import workspace_tools
+from wakeline.tools.workspace.secret_approval import is_secret_file
 from wakeline_actors.model.protocol import Model
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records.definition import Limits
@@ -20,14 +22,21 @@ If a call is denied, do not seek another way to the same effect.
 End with a short answer that says what you found or did."""
 
 
-def workspace_agent(model: Model, root: Path, limits: Limits) -> Agent[Any]:
+def workspace_agent(
+    model: Model, root: Path, limits: Limits, pass_env: Sequence[str] = ()
+) -> Agent[Any]:
+    if (root / "AGENTS.md").is_symlink() and is_secret_file(root, "AGENTS.md"):
+        raise InvalidInput(
+            f"{root / 'AGENTS.md'} is a link to a secret file, which would be sent to the model "
+            "as instructions; remove the link"
+        )
     notes = PromptFile(root / "AGENTS.md", optional=True, within=root)
     return Agent(
         NAME,
         model=model,
         instructions=_INSTRUCTIONS,
         extensions=[Extension("project", notes, cap=_NOTES_BYTES)],
-        tools=workspace_tools(root),
+        tools=workspace_tools(root, pass_env=pass_env),
         limits=limits,
     )
 

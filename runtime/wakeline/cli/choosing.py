@@ -49,6 +49,8 @@ class AgentFlags(ModelFlags):
     """`module:name`, `file.py:name` or a TOML file. Else an agent with the workspace tools."""
     workspace: Annotated[Path | None, Parameter(metavar="DIR")] = None
     """The folder that the workspace tools work in. Else the current one."""
+    pass_env: Annotated[tuple[str, ...], Parameter(metavar="NAME", negative=())] = ()
+    """A variable that shell commands get although it looks like a secret. Repeat it for more."""
     max_steps: Annotated[int | None, _COUNT] = None
     """The most steps of one run."""
     max_cost: Annotated[Decimal | None, Parameter(metavar="AMOUNT")] = None
@@ -62,7 +64,11 @@ class AgentFlags(ModelFlags):
 
     def load(self) -> LoadedAgent:
         overrides = Overrides(
-            model=self.table, workspace=self.workspace, steps=self.max_steps, cost=self.max_cost
+            model=self.table,
+            workspace=self.workspace,
+            pass_env=self.pass_env,
+            steps=self.max_steps,
+            cost=self.max_cost,
         )
         use_loop(self.loop)
         loaded = load_agent(self.agent, overrides)
@@ -86,6 +92,7 @@ class AgentFlags(ModelFlags):
             "--workspace": loaded.root,
         }
         flags: list[Flag] = [(name, str(value)) for name, value in values.items() if value]
+        flags += [("--pass-env", name) for name in self.pass_env]
         return flags + [("--yes", None)] * self.yes
 
     def folder(self, loaded: LoadedAgent) -> Path | None:
