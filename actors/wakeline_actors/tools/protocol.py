@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
-from typing import Any, Protocol, TypeAlias, runtime_checkable
+from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import attrs
 
@@ -14,6 +14,8 @@ from wakeline_actors.validators import each_must_be, must_be
 from wakeline_journal.errors import WakelineError
 from wakeline_journal.records.content import Json
 from wakeline_journal.records.definition import ToolSpec
+
+T = TypeVar("T")
 
 
 @attrs.frozen
@@ -111,6 +113,12 @@ class Lenient(Protocol):
 
     def check_exactly(self, arguments: Mapping[str, Json]) -> None:
         """Raises ToolError unless the arguments need no such help."""
+
+
+def reads_only_strings(rule: Callable[[Call], T]) -> Callable[[Call], T]:
+    """Marks an approval rule of our own that no lenient conversion of arguments can mislead."""
+    rule.__dict__["reads_only_strings"] = True
+    return rule
 
 
 ToolLister: TypeAlias = Callable[[], Awaitable[Sequence[Tool]]]

@@ -54,7 +54,7 @@ class Builder:
         )
 
     def agent(self) -> Agent[Any]:
-        file, options = self.file, given(self.file, "approval", "workspace", "mcp")
+        file, options = self.file, given(self.file, "approval", "workspace", "pass_env", "mcp")
         builders: dict[str, Callable[[Any], Any]] = {
             "model": self._model,
             "fallbacks": lambda tables: list(map(_written_model, tables)),
@@ -89,8 +89,13 @@ class Builder:
 
     def _tools(self, names: list[str]) -> list[Any]:
         root, approval = self.root, self.file.approval
-        asks = {"approve_writes": approval.writes, "approve_shell": approval.shell}
-        built_in = {t.spec.name: t for t in workspace_tools(root, **asks)} if root else {}
+        options: dict[str, Any] = {
+            "approve_writes": approval.writes,
+            "approve_shell": approval.shell,
+            "approve_secret_files": approval.secret_files,
+            "pass_env": [*(self.file.pass_env or ()), *self.overrides.pass_env],
+        }
+        built_in = {t.spec.name: t for t in workspace_tools(root, **options)} if root else {}
         tools: list[Any] = []
         for name in names:
             if ":" not in name and name not in built_in:

@@ -53,7 +53,8 @@ def load_agent(reference: str | None = None, overrides: Overrides = _NONE) -> Lo
     if reference is None:
         root = workspace.workspace_root(overrides.workspace)
         model = make_model(overrides.choose_model(ModelTable()))
-        return LoadedAgent(workspace.workspace_agent(model, root, overrides.limit(Limits())), root)
+        limits = overrides.limit(Limits())
+        return LoadedAgent(workspace.workspace_agent(model, root, limits, overrides.pass_env), root)
     load = _from_toml if references.is_toml(reference) else _from_python
     loaded = load(reference, overrides)
     if overrides.workspace and loaded.root != workspace.workspace_root(overrides.workspace):
@@ -76,6 +77,10 @@ def _from_python(reference: str, overrides: Overrides) -> LoadedAgent:
     if ":" not in reference:
         raise InvalidInput(
             f"an agent is module:name, file.py:name or a TOML file; got {reference!r}"
+        )
+    if overrides.pass_env:
+        raise InvalidInput(
+            f"--pass-env does not apply to {reference}; give pass_env to its workspace_tools()"
         )
     found = references.find(reference, Path())
     if not isinstance(found, Agent):

@@ -116,7 +116,8 @@ async def _rewrite(session: Activation, call: CallState) -> dict[str, Json] | No
 def _validate(session: Activation, tool: Tool, call: CallState) -> None:
     """Nobody should be asked to approve a call that cannot run."""
     blueprint, arguments = session.blueprint, describe(session, call).arguments
-    judged = blueprint.policies or callable(tool.approval) or any(h.call for h in blueprint.hooks)
+    has_rule = callable(tool.approval) and not hasattr(tool.approval, "reads_only_strings")
+    judged = blueprint.policies or has_rule or any(h.call for h in blueprint.hooks)
     try:
         if judged and isinstance(tool, Lenient):
             tool.check_exactly(arguments)

@@ -1,19 +1,21 @@
 """Makes `read` and `edit` wait for approval before they use a secret file."""
 
 import os
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
 from wakeline.tools.workspace.boundary import MAX_FILE_BYTES, Place, resolve_inside
 from wakeline.tools.workspace.secret_files import SecretNames, has_secret_content, has_secret_name
 from wakeline_actors.callbacks import call_user, native
-from wakeline_actors.tools.protocol import Approval, Call, ToolContext, ToolError
+from wakeline_actors.tools.protocol import (
+    Approval,
+    Call,
+    ToolContext,
+    ToolError,
+    reads_only_strings,
+)
 
 _MAX_REMEMBERED_CALLS = 10_000
-_COPY = "import sys; sys.stdout.buffer.write(open(sys.argv[1], 'rb').read(int(sys.argv[2])))"
-_COPY_SECONDS = 30
 
 
 class SecretFileGuard:
@@ -42,7 +44,9 @@ class SecretFileGuard:
             self._remember(call, ordinary=not (secret or asks))
             return bool(asks)
 
-        return needs_approval
+        if callable(otherwise) or callable(self._approval):
+            return needs_approval
+        return reads_only_strings(needs_approval)
 
     def check_unchanged(self, place: Place, context: ToolContext) -> None:
         if (context.session, context.call) in self._judged_ordinary and (
@@ -75,17 +79,11 @@ def is_secret_file(root: Path, given: str) -> bool:
             return False
         if has_secret_name(Path(os.path.normpath(root / given))) or path in SecretNames(root):
             return True
-        return path.is_file() and has_secret_content(path, _read_in_child_process(path))
+        return path.is_file() and has_secret_content(path, _start_of(path))
     except (ToolError, OSError):
         return False
 
 
-def _read_in_child_process(path: Path) -> bytes:
-    """An approval rule is not told which files are the journal's.
-
-    If this process opened and closed one of those, it would lose its POSIX locks on it.
-    """
-    command = [sys.executable, "-ISc", _COPY, str(path), str(MAX_FILE_BYTES)]
-    return subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_COPY_SECONDS
-    ).stdout
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_FILE_BYTES)
