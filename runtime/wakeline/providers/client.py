@@ -8,6 +8,8 @@ import attrs
 from wakeline.providers.access import Access
 from wakeline.providers.dialects import APIS
 from wakeline.providers.http.deadline import Timeouts
+from wakeline.providers.http.descriptors import OutOfDescriptors, is_exhaustion
+from wakeline.providers.http.limiter import LIMITER
 from wakeline.providers.presets import PRESETS
 from wakeline.providers.survey import Survey, ask_server
 from wakeline.providers.targets import Choices
@@ -65,7 +67,7 @@ class HttpModel:
             return decoder.done
 
         try:
-            await self._exchange(api.path, request.body, receive)
+            await LIMITER.run(lambda: self._exchange(api.path, request.body, receive))
             receive(b"")
             return decoder.completion()
         except ModelError as error:
@@ -79,7 +81,7 @@ class HttpModel:
         """What the server says of itself. A vendor's own host is not asked."""
         if PRESETS[self.target.provider].owns(self._access.endpoint.url.host):
             return Survey()
-        return await ask_server(self.target, self._exchange)
+        return await LIMITER.run(lambda: ask_server(self.target, self._exchange))
 
     async def aclose(self) -> None:
         """Close this Trio run's idle connections. The model stays usable."""
@@ -88,8 +90,12 @@ class HttpModel:
 
     async def _exchange(self, path: str, body: bytes | None, receive: "Receiver") -> None:
         if self._transport is None:
-            from wakeline.providers.http.transport import Transport  # slow to import
-
+            try:
+                from wakeline.providers.http.transport import Transport  # slow to import
+            except OSError as error:
+                if is_exhaustion(error):
+                    raise OutOfDescriptors from error
+                raise
             self._transport = Transport(self._access.endpoint, self._timeouts)
         await self._transport.exchange(path, body, receive)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import trio
 
+from wakeline.providers.http.limiter import LIMITER
 from wakeline.providers.http.response import Parser, Response
 from wakeline.providers.http.tls import TlsStream
 
@@ -35,6 +36,7 @@ class Connection:
         self._socket = stream.socket
         self._parser = Parser()
         self._is_sent = False
+        LIMITER.connections.add(self)
 
     @property
     def response(self) -> Response:
@@ -88,6 +90,7 @@ class Connection:
     def close(self) -> None:
         self._parser.close()
         self._socket.close()
+        LIMITER.connections.discard(self)
 
     async def _send(self, *parts: bytes) -> None:
         try:

@@ -1,10 +1,13 @@
 """Opens a connection to a URL, directly or through a proxy."""
 
+import socket
 import ssl
 
 import trio
 
+from wakeline.providers.http import descriptors
 from wakeline.providers.http.connection import Broken, Connection, head, reason
+from wakeline.providers.http.idle import close_idle
 from wakeline.providers.http.proxies import proxy_headers
 from wakeline.providers.http.tls import trusting_context
 from wakeline.providers.http.url import Url
@@ -30,9 +33,18 @@ async def connect(url: Url, proxy: Url | None, timeout: float) -> Connection:
     except BaseException as error:
         if connection:
             connection.close()
+        if isinstance(error, Exception) and _lacked_descriptor(error):
+            close_idle()
+            raise descriptors.OutOfDescriptors from error
         if isinstance(error, OSError | Broken | trio.BrokenResourceError | trio.TooSlowError):
             raise _failure(error, timeout, is_at_proxy=is_at_proxy) from None
         raise
+
+
+def _lacked_descriptor(error: Exception) -> bool:
+    if isinstance(error, socket.gaierror):  # a resolver that can open nothing finds no name
+        return descriptors.are_exhausted()
+    return descriptors.is_exhaustion(error)
 
 
 async def _secure(connection: Connection, url: Url) -> None:
@@ -41,7 +53,7 @@ async def _secure(connection: Connection, url: Url) -> None:
     try:
         context = trusting_context()
     except OSError as error:
-        raise _unreached(f"SSL_CERT_FILE or SSL_CERT_DIR cannot be used ({error})") from None
+        raise _unreached(f"SSL_CERT_FILE or SSL_CERT_DIR cannot be used ({error})") from error
     await connection.start_tls(context, url.host)
 
 

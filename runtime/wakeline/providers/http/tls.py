@@ -12,6 +12,8 @@ import sys
 
 import trio
 
+from wakeline.providers.http import descriptors
+
 _RECORD_BYTES = 16_384
 _SLICE_BYTES = 256_000
 """A buffer never shrinks, so a large request goes through it in slices."""
@@ -93,6 +95,8 @@ def trusting_context() -> ssl.SSLContext:
 
 @functools.lru_cache(maxsize=1)
 def _context(file: str | None, folder: str | None) -> ssl.SSLContext:
+    if descriptors.are_exhausted():  # OpenSSL would load no authorities, and not say so
+        raise descriptors.OutOfDescriptors
     if file:
         return ssl.create_default_context(cafile=file)
     if folder:

@@ -10,7 +10,8 @@ from wakeline.providers.http import network
 from wakeline.providers.http.connection import Broken, Connection, head
 from wakeline.providers.http.deadline import Deadline, Timeouts
 from wakeline.providers.http.endpoint import Endpoint
-from wakeline.providers.http.idle import idle_connections
+from wakeline.providers.http.idle import close_idle, idle_connections
+from wakeline.providers.http.limiter import LIMITER
 from wakeline.providers.http.proxies import proxy_for, proxy_headers
 from wakeline.providers.http.response import Response
 from wakeline.providers.wire.failures import MAX_ERROR_BYTES, http_failure, unasked_encoding
@@ -39,6 +40,7 @@ class Transport:
         request, timeouts = (self._whole_head(path, body), body or b""), self._timeouts
         idle, deadline = idle_connections(), Deadline(timeouts)
         kept = idle.take(self._endpoint)
+        close_idle(keep=LIMITER.spare)
         connection = kept or await network.connect(self._endpoint.url, self.proxy, timeouts.connect)
         try:
             with deadline.scope:
