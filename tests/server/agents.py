@@ -3,6 +3,7 @@
 import os
 
 import anyio
+import anyio.lowlevel
 import attrs
 
 import wakeline
@@ -22,9 +23,11 @@ def ask(question: str) -> str:
 
 
 @wakeline.tool(readonly=True)
-async def look(seconds: float = 0) -> str:
-    """Look for a while."""
-    await anyio.sleep(seconds)
+async def look(stuck_in_life: str = "") -> str:
+    """Look. In a server that has this as its LIFE, never return."""
+    if stuck_in_life == os.environ.get("LIFE"):
+        await anyio.sleep_forever()
+    await anyio.lowlevel.checkpoint()
     return "seen"
 
 
@@ -47,7 +50,7 @@ def script(prompt):
         "refund": call("refund", order=rest),
         "ask": call("ask", question=rest),
         "look": ["Let me look.", call("look")],
-        "slowly": call("look", seconds=0.4),
+        "stare": ["Let me look.", call("look", stuck_in_life=rest)],
         "work": call("toil", marker=rest),
         "fail": Failure(400, "no such thing"),
         "hang": Reply("Back again.") if os.environ.get("RECOVERED") else Failure("stall_midway"),

@@ -122,10 +122,12 @@ class Served:
 
 
 @contextlib.asynccontextmanager
-async def open_served(folder, *flags, port=0, **environment):
-    """`wakeline serve`, killed when the block ends."""
+async def open_served(folder, *flags, port=0, descriptors=None, **environment):
+    """`wakeline serve`, killed when the block ends. `descriptors` is its hard `ulimit -n`."""
     command = [sys.executable, "-m", "wakeline", "serve", "--agent", f"{AGENTS}:SUPPORT", *flags]
     command += ["--port", str(port), "--journal", str(folder / "journal.db")]
+    if descriptors:
+        command = ["sh", "-c", f'ulimit -n {descriptors} && exec "$@"', "sh", *command]
     with (folder / "stderr").open("ab") as log:
         process = await trio.lowlevel.open_process(
             command,

@@ -9,6 +9,7 @@ import openai
 import pydantic
 import pytest
 import trio
+import trio.testing
 
 import wakeline
 from tests.server import agents
@@ -179,15 +180,30 @@ async def test_a_typed_agent_gives_only_the_json_that_was_accepted(tmp_path, str
 @pytest.mark.parametrize(
     ("again", "is_kept"), [("It is 42, I think.", True), ("It is 7.", False), ("It is", False)]
 )
-async def test_a_voided_draft_is_carried_on_or_else_is_an_error(tmp_path, again, is_kept):
+async def test_a_voided_draft_is_carried_on_or_else_is_an_error(
+    tmp_path, mock_clock, again, is_kept
+):
+    async def ask_and_time_out_the_draft(client):
+        chunks = await client.chat.completions.create(
+            model="support", messages=[user("?")], stream=True, extra_headers=KEYED
+        )
+        text = ""
+        async for chunk in chunks:
+            text += (piece := chunk.choices[0].delta.content or "")
+            if piece and text == stalls.text:
+                await trio.testing.wait_all_tasks_blocked()
+                mock_clock.jump(30)
+        return text
+
+    mock_clock.rate = 1
     stalls = Failure("stall_midway", text="It is 42,")
-    agent = agents.support([stalls, again], timeout=0.1, retry=AT_ONCE)
+    agent = agents.support([stalls, again], timeout=30, retry=AT_ONCE)
     async with open_hosted(tmp_path, agent) as hosted:
         if is_kept:
-            assert await ask(hosted.openai(), "?", KEYED, stream=True) == again
+            assert await ask_and_time_out_the_draft(hosted.openai()) == again
         else:
             with pytest.raises(openai.APIError, match="discard the text"):
-                await ask(hosted.openai(), "?", KEYED, stream=True)
+                await ask_and_time_out_the_draft(hosted.openai())
 
         assert await ask(hosted.openai(), "?", KEYED, stream=True) == again
         assert await hosted.said("s") == ["?"]

@@ -39,7 +39,8 @@ async def test_a_token_is_made_and_printed_and_kept_out_of_the_journal(tmp_path)
 
 async def test_sigterm_drains_whatever_the_clients_do_and_the_next_start_resumes(tmp_path):
     marker, follow = trio.Path(tmp_path / "marker"), "GET /v1/sessions/large/events HTTP/1.1"
-    async with open_served(tmp_path, "--grace", "2") as served, client(served.url) as http:
+    brief = trio.Path(tmp_path / "brief")
+    async with open_served(tmp_path, "--grace", "4") as served, client(served.url) as http:
         assert TOKEN not in served.printed
         await http.post("/v1/sessions/large/messages", json={"text": 8_000_000 * "x"})
         await http.post("/v1/sessions/working/messages", json={"text": f"work {marker}"})
@@ -55,12 +56,17 @@ async def test_sigterm_drains_whatever_the_clients_do_and_the_next_start_resumes
         async with (
             stalled,
             http.stream("GET", "/v1/sessions/working/events") as follower,
-            http.stream("POST", "/v1/sessions/quick/stream", json={"text": "slowly so"}) as quick,
+            http.stream(
+                "POST", "/v1/sessions/quick/stream", json={"text": f"work {brief}"}
+            ) as quick,
         ):
+            await until(brief.exists)
             served.process.send_signal(signal.SIGTERM)
 
             assert "error" not in [e.kind for e in await read_until(follower, lambda _: False)]
-            assert (await read_until(quick, lambda _: False))[-1].data["text"] == "so: seen"
+            await brief.unlink()  # the drain has begun, since the follower's stream has ended
+            *_, result = await read_until(quick, lambda _: False)
+            assert result.data["text"] == f"{brief}: worked"
             with pytest.raises(openai.APIError, match="stopping"):
                 [chunk async for chunk in chunks]
             await marker.unlink()
