@@ -9,7 +9,7 @@ import trio
 
 import wakeline
 from wakeline.server.app import KEEP_ALIVE_SECONDS, MAX_BODY, App, create_app
-from wakeline.server.gate import Gate
+from wakeline.server.gate import Gate, Upload
 from wakeline.server.problems import Forbidden, refusal
 from wakeline.server.request import Service
 from wakeline.server.waits import Waits
@@ -37,9 +37,7 @@ class LocalApp(App):
         if scope["type"] != "http":
             await super().__call__(scope, receive, send)
         elif error := _foreign(scope):
-            while (await receive()).get("more_body"):  # Hypercorn stalls on a body that is unread
-                pass
-            await _refuse(error, send)
+            await Upload(receive).refuse(refusal(error), send)
         elif scope["method"] == "GET":
             await super().__call__(scope, receive, send)
         else:

@@ -1,4 +1,4 @@
-"""What every request passes before any route sees it: the token, and the limit on its body."""
+"""What every request passes before any route sees it: the token, and the limits on its body."""
 
 import hashlib
 import hmac
@@ -10,9 +10,12 @@ from litestar.types import ASGIApp, HTTPScope, Receive, ReceiveMessage, Send
 
 from wakeline import InputTooLarge, InvalidInput, WakelineError
 from wakeline.inspector import page
-from wakeline.server.problems import ClientLeft, Refusal, Unauthorized, refusal
+from wakeline.server.problems import ClientLeft, Refusal, RequestTimeout, Unauthorized, refusal
 
 OPEN_PATHS = frozenset({"/healthz", *page.PATHS})
+UPLOAD_SECONDS = 60.0
+UPLOAD_BYTES_PER_SECOND = 500
+"""A body may fall behind this rate, or stop altogether, for `UPLOAD_SECONDS`."""
 _LINGER_SECONDS = 5.0
 
 
@@ -24,13 +27,13 @@ class Gate:
         self._max_body = max_body
 
     async def __call__(self, scope: HTTPScope, receive: Receive, send: Send) -> None:
-        path, upload = _route_path(scope), _Upload(receive)
+        path, upload = _route_path(scope), Upload(receive)
         try:
             if path not in OPEN_PATHS:
                 self._check_bearer(scope)
             if "//" in path:  # the router would take it for one slash, and so for another route
                 raise InvalidInput(f"the path {path!a} has an empty part")
-            await upload.read(0 if path in OPEN_PATHS else self._max_body)
+            await upload.read(0 if path in OPEN_PATHS else self._max_body, _declared_size(scope))
         except WakelineError as error:
             return await upload.refuse(refusal(error), send)
         routed = scope.copy()
@@ -54,7 +57,7 @@ def check_token(token: str) -> None:
         )
 
 
-class _Upload:
+class Upload:
     """A request's body. It is always read: Hypercorn stalls on one that is left unread."""
 
     def __init__(self, receive: Receive) -> None:
@@ -62,13 +65,22 @@ class _Upload:
         self._more = True
         self._body: bytes | None = None
 
-    async def read(self, limit: int) -> None:
-        pieces, size = [], 0
-        while self._more:
-            pieces.append(await self._piece())
-            if (size := size + len(pieces[-1])) > limit:
-                raise InputTooLarge(f"the body is over the limit of {limit:,} bytes")
-        self._body = b"".join(pieces)
+    async def read(self, limit: int, declared_size: int) -> None:
+        body, deadline = bytearray(), anyio.current_time() + UPLOAD_SECONDS
+        with anyio.CancelScope(deadline=deadline) as scope:
+            while max(declared_size, len(body)) <= limit:
+                if not self._more:
+                    self._body = bytes(body)
+                    return
+                body += (piece := await self._piece())
+                if self._more:
+                    earned = scope.deadline + len(piece) / UPLOAD_BYTES_PER_SECOND
+                    scope.deadline = min(earned, anyio.current_time() + UPLOAD_SECONDS)
+            raise InputTooLarge(f"the body is over the limit of {limit:,} bytes")
+        raise RequestTimeout(
+            f"the body stopped, or came at under {UPLOAD_BYTES_PER_SECOND} bytes a second, for"
+            f" {UPLOAD_SECONDS:g} s; send the request again"
+        )
 
     async def replay(self) -> ReceiveMessage:
         body, self._body = self._body, None
@@ -80,11 +92,14 @@ class _Upload:
         """Answer at once, then let the client finish: many read nothing until they have."""
         sized = {**refused.headers, "content-length": str(len(refused.body))}
         headers = [(name.encode(), value.encode()) for name, value in sized.items()]
-        await send({"type": "http.response.start", "status": refused.status, "headers": headers})
-        await send({"type": "http.response.body", "body": refused.body, "more_body": True})
         async with anyio.create_task_group() as group:
             discarded = anyio.Event()
+            # This comes first, since a write that fails waits for room among the unread pieces.
             group.start_soon(self._discard, discarded)
+            await send(
+                {"type": "http.response.start", "status": refused.status, "headers": headers}
+            )
+            await send({"type": "http.response.body", "body": refused.body, "more_body": True})
             with anyio.move_on_after(_LINGER_SECONDS):
                 await discarded.wait()
             await send({"type": "http.response.body", "body": b"", "more_body": False})
@@ -101,6 +116,12 @@ class _Upload:
         if message["type"] != "http.request":
             raise ClientLeft("the client left before it had sent its body")
         return message["body"]
+
+
+def _declared_size(scope: HTTPScope) -> int:
+    """The body's Content-Length, or 0 if it has none."""
+    size = next((value for name, value in scope["headers"] if name == b"content-length"), b"")
+    return int(size[:20]) if size.isdigit() else 0
 
 
 def _route_path(scope: HTTPScope) -> str:

@@ -5,27 +5,34 @@ a client that has stopped reading holds up a shutdown for ever, since writes can
 """
 
 import contextlib
-import functools
+import errno
 import logging
+import socket
 from collections.abc import AsyncIterator
-from typing import Any, cast
 
 import trio
-from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
-from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
-from hypercorn.typing import ConnectionState
 
 from wakeline import InvalidInput
+from wakeline.providers.http import descriptors
+from wakeline.providers.http.idle import close_idle
 from wakeline.server.app import App
+from wakeline.server.connection import IDLE_SECONDS, Connection
 from wakeline_journal.scopes import open_service_nursery
 
 log = logging.getLogger("wakeline")
 
-_IDLE_SECONDS = 75
-"""Longer than clients and proxies keep a connection, so that we never close one as they send."""
+_CLIENTS_SHARE = 1 / 2
+"""Of the limit on descriptors. More would leave too few for the model calls that they wait for."""
+_PROCESS_SHARE = 7 / 8
+"""No client is accepted once this much is open. The rest is for the journal and for tools."""
+_CROWDED_IDLE_SECONDS = 2.0
+"""How long a connection may be idle while other clients wait for its place."""
+_RECHECK_SECONDS = 0.1
+_WARN_EVERY_SECONDS = 60.0
 _LAST_WORDS_SECONDS = 1.0
+_SHORTAGES = errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS
 
 
 async def listen(host: str, port: int) -> list[trio.SocketListener]:
@@ -45,8 +52,9 @@ async def open_server(
     async with open_service_nursery() as handlers:
         try:
             async with open_service_nursery() as accepting:
-                serve = functools.partial(trio.serve_listeners, handler_nursery=handlers)
-                await accepting.start(serve, connections.converse, listeners)
+                for listener in listeners:
+                    _probe_silent_peers(listener)
+                    accepting.start_soon(connections.accept, listener, handlers)
                 yield
             await connections.wind_down()
             await app.drain(grace)
@@ -57,22 +65,65 @@ async def open_server(
 
 
 class _Connections:
+    """Accepts clients while there are descriptors to spare. The others wait in the backlog."""
+
     def __init__(self, app: App) -> None:
         self.all_closed = trio.Event()
-        self._app = ASGIWrapper(cast(Any, app))
+        self._app = app
         self._config = _config()
         self._context = WorkerContext(None)
-        self._streams: set[trio.SocketStream] = set()
+        self._open: set[Connection] = set()
+        self._waiting_for_room = trio.lowlevel.ParkingLot()
+        self._next_warning = trio.current_time()
 
-    async def converse(self, stream: trio.SocketStream) -> None:
-        self._streams.add(stream)
-        state = ConnectionState({})
+    async def accept(self, listener: trio.SocketListener, handlers: trio.Nursery) -> None:
+        async with listener:
+            while True:
+                await trio.lowlevel.wait_readable(listener.socket)
+                await self._wait_for_room()
+                try:
+                    connection = Connection(await listener.accept(), self._app)
+                except OSError as error:
+                    if error.errno not in _SHORTAGES:
+                        raise
+                    await self._make_room()
+                else:
+                    self._open.add(connection)
+                    handlers.start_soon(self._serve, connection)
+
+    def _has_room(self) -> bool:
+        limit = descriptors.limit()
+        if len(self._open) >= limit * _CLIENTS_SHARE:
+            return False
+        if descriptors.lowest_free() >= limit * _PROCESS_SHARE:
+            close_idle()
+            return not self._open or descriptors.lowest_free() < limit * _PROCESS_SHARE
+        return True
+
+    async def _wait_for_room(self) -> None:
+        while not self._has_room():
+            await self._make_room()
+
+    async def _make_room(self) -> None:
+        """Wait a while for a connection to close. Meanwhile, none is kept alive for long."""
+        if (now := trio.current_time()) >= self._next_warning:
+            self._next_warning = now + _WARN_EVERY_SECONDS
+            log.warning("clients are waiting for a free file descriptor; raise `ulimit -n`")
+        self._config.keep_alive_max_requests = 0  # each response says `Connection: close`
         try:
-            await TCPServer(self._app, self._config, self._context, state, cast(Any, stream))
-        except Exception:
-            log.debug("a connection failed", exc_info=True)
+            with trio.move_on_after(_RECHECK_SECONDS):
+                return await self._waiting_for_room.park()
+            for connection in self._open:
+                connection.close_if_idle_for(_CROWDED_IDLE_SECONDS)
         finally:
-            self._streams.remove(stream)
+            self._config.keep_alive_max_requests = Config.keep_alive_max_requests
+
+    async def _serve(self, connection: Connection) -> None:
+        try:
+            await connection.serve(self._config, self._context)
+        finally:
+            self._open.remove(connection)
+            self._waiting_for_room.unpark()
             self._notice_the_last()
 
     async def wind_down(self) -> None:
@@ -81,18 +132,26 @@ class _Connections:
         self._notice_the_last()
 
     def cut(self) -> None:
-        for stream in self._streams:
-            stream.socket.close()
+        for connection in self._open:
+            connection.socket.close()
 
     def _notice_the_last(self) -> None:
-        if self._context.terminated.is_set() and not self._streams:
+        if self._context.terminated.is_set() and not self._open:
             self.all_closed.set()
+
+
+def _probe_silent_peers(listener: trio.SocketListener) -> None:
+    """A host that loses power or its network sends no close. Connections inherit these options."""
+    listener.socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in ("TCP_KEEPIDLE", IDLE_SECONDS), ("TCP_KEEPINTVL", 15), ("TCP_KEEPCNT", 4):
+        if hasattr(socket, name):
+            listener.socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 def _config() -> Config:
     config = Config()
     config.errorlog = log
     config.include_server_header = False
-    config.keep_alive_timeout = _IDLE_SECONDS
+    config.keep_alive_timeout = IDLE_SECONDS
     config.h11_max_incomplete_size = 64 * 1024
     return config

@@ -48,6 +48,10 @@ class ClientLeft(wakeline.WakelineError):
     """Nobody is there to take the answer."""
 
 
+class RequestTimeout(wakeline.WakelineError):
+    """The request's body came too slowly. Nothing was stored."""
+
+
 class AmbiguousRetry(wakeline.WakelineError):
     """A retry with no key may be of a request that has run, or of one that never came."""
 
@@ -79,6 +83,7 @@ _STATUSES: dict[type, int] = {
     wakeline.UnknownSession: 404,
     UnknownAgent: 404,
     UnknownBlob: 404,
+    RequestTimeout: 408,
     wakeline.SessionExists: 409,
     wakeline.SessionMismatch: 409,
     wakeline.DeliveryConflict: 409,
@@ -167,4 +172,6 @@ def _placed(fault: Mapping[str, str]) -> str:
 def _advice(status: int) -> Mapping[str, str]:
     if status == 401:
         return {"www-authenticate": "Bearer"}
+    if status == 408:
+        return {"connection": "close"}
     return {"retry-after": "1"} if status in (429, 503) else {"x-should-retry": "false"}

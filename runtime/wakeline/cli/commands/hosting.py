@@ -1,8 +1,10 @@
 """`serve`."""
 
+import contextlib
 import importlib.util
 import ipaddress
 import os
+import resource
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +21,7 @@ from wakeline.cli.options import JournalFlag
 from wakeline.cli.signals import open_signals
 
 _EXTRA = "anyio", "hypercorn", "litestar", "prometheus_client"
+_WANTED_DESCRIPTORS = 65_536
 _OWN_MODELS = ModelFlags()
 _COUNT = Parameter(metavar="N", validator=arguments.POSITIVE, show_default=True)
 _PORT = Parameter(metavar="N", validator=validators.Number(gte=0, lte=65535), show_default=True)
@@ -62,6 +65,7 @@ async def serve(
     token = given or secrets.token_urlsafe(32)
     app = create_app(token=token, max_body=max_body)
     use_loop(loop)
+    _raise_descriptor_limit()
     agents = [_load(reference, flags) for reference in agent or ()]
     listeners = await listening.listen(host, port)
     opening = wakeline.open_runtime(
@@ -84,6 +88,17 @@ async def serve(
 def check_extra(command: str) -> None:
     if not all(map(importlib.util.find_spec, _EXTRA)):
         raise wakeline.InvalidInput(f"{command} needs an extra: pip install 'wakeline[server]'")
+
+
+def _raise_descriptor_limit() -> None:
+    """Each client and each model call takes one. If the system refuses, more of them wait."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _WANTED_DESCRIPTORS
+    if hard != resource.RLIM_INFINITY:
+        wanted = min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _load(reference: str, flags: ModelFlags) -> wakeline.Agent[Any]:
