@@ -11,6 +11,8 @@ from wakeline.api.names import MAX_NAME_CHARS
 MAX_NUMBER = 2**53
 """Above any seq, and within what both JavaScript and SQL hold exactly."""
 MAX_PAGE = 1000
+MAX_CALLS = 1000
+"""In one message of a history. Pairing them with their results takes quadratic time."""
 
 Name: TypeAlias = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_CHARS)]
 Seq: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_NUMBER)]
@@ -19,6 +21,15 @@ Limit: TypeAlias = Annotated[int, QueryParameter(ge=1, le=MAX_PAGE)]
 Where: TypeAlias = Annotated[
     str | None, QueryParameter(description="A JSON object. Its keys must match the context's.")
 ]
+
+
+def check_history(messages: list[dict[str, Any]]) -> None:
+    for number, message in enumerate(messages, 1):
+        calls = message.get("tool_calls")
+        if isinstance(calls, list) and len(calls) > MAX_CALLS:
+            raise wakeline.InputTooLarge(
+                f"message {number} has {len(calls):,} tool calls; the limit is {MAX_CALLS:,}"
+            )
 
 
 class Body(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

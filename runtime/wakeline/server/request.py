@@ -12,9 +12,10 @@ import msgspec
 
 import wakeline
 from wakeline.server.chat.retries import Retries
+from wakeline.server.json_limits import MAX_VALUES, check_json
 from wakeline.server.problems import Busy, Unavailable, UnknownAgent
 from wakeline.server.waits import Waits, stopping
-from wakeline_actors.cleaning import MAX_DEPTH, NO_SECRETS
+from wakeline_actors.cleaning import MAX_DEPTH
 
 T = TypeVar("T")
 
@@ -70,7 +71,9 @@ class Request(litestar.Request[None, None, Any]):
         return (await super().body()).removeprefix(codecs.BOM_UTF8) or b"{}"
 
     async def json(self) -> Any:
-        return read_json("the body", await self.body())
+        body = await self.body()
+        await check_json("the body", body, self.route_handler.opt.get("max_values", MAX_VALUES))
+        return read_json("the body", body)
 
     def where(self, text: str | None) -> dict[str, Any] | None:
         return None if text is None else read_json("`where`", text.encode())
@@ -78,12 +81,11 @@ class Request(litestar.Request[None, None, Any]):
 
 def read_json(what: str, data: bytes) -> dict[str, Any]:
     try:
-        value = msgspec.json.decode(data, type=dict[str, Any])
+        return msgspec.json.decode(data, type=dict[str, Any])
     except RecursionError:
         raise wakeline.InputTooLarge(f"{what} is nested over {MAX_DEPTH} levels deep") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise wakeline.InvalidInput(f"{what} must be a JSON object, in UTF-8: {error}") from None
-    return cast(dict[str, Any], NO_SECRETS.clean_json(value))  # which holds it to that depth
 
 
 def unescaped(what: str, text: str) -> str:

@@ -11,13 +11,15 @@ from litestar import Response, get, post
 from litestar.params import FromPath, HeaderParameter, JSONBody
 
 import wakeline
+from wakeline.api import mail
 from wakeline.api.names import checked_name
-from wakeline.server import sse
+from wakeline.server import bodies, sse
 from wakeline.server.chat.answering import Answer, ChatCompletion, LiveText
 from wakeline.server.chat.asking import ChatRequest
 from wakeline.server.chat.retries import Ticket, new_ticket, stem_of
 from wakeline.server.problems import refusal
 from wakeline.server.request import Request, unescaped
+from wakeline_actors.cleaning import NO_SECRETS
 
 SESSION_HEADER = "Wakeline-Session"
 
@@ -110,12 +112,15 @@ class _Turn:
 
     async def _open(self) -> tuple[wakeline.Session[Any], dict[str, Any]]:
         runtime, last, (session, id, _) = self.request.runtime, self.chat.last(), self.ticket
-        message = {"text": last.text, "id": id, "attachments": last.attachments}
+        text, files = last.text, last.attachments
         self.request.admit(session)
         if self.history:
+            bodies.check_history(self.chat.messages)
+            # A message over a limit must be refused before its history is stored.
+            mail.message(NO_SECRETS, text, id, wakeline.Lane.NEXT_TURN, "user", files, pinned=False)
             with contextlib.suppress(wakeline.SessionExists):  # an earlier try has made it
                 await runtime.import_messages(self.history, id=session, agent=self.agent)
-        return runtime.session(session, self.agent), message
+        return runtime.session(session, self.agent), {"text": text, "id": id, "attachments": files}
 
     def _answer(self) -> Answer:
         return Answer(f"chatcmpl-{self.ticket.id}", self.agent)

@@ -1,14 +1,20 @@
 """What sessions wait for, and the decisions on it. The same decision again changes nothing."""
 
+import anyio.to_thread
 from litestar import get, post
 from litestar.params import FromPath, FromQuery, JSONBody
 
 import wakeline
+from wakeline.api import mail
 from wakeline.server import bodies
+from wakeline.server.json_limits import MAX_ANSWER_VALUES
 from wakeline.server.request import Request
 from wakeline.server.views import Page
+from wakeline.tools.results import to_text
+from wakeline_journal.records import codec
 
 _ITEM = "/v1/sessions/{id:str}/pending/{item:str}"
+_LARGE_ANSWER_CHARS = 64_000
 _APPROVAL, _DENIAL = bodies.Approval(), bodies.Denial()
 
 
@@ -47,16 +53,29 @@ async def deny(
     await request.handle.deny(item, data.reason, data.by)
 
 
-@post(f"{_ITEM}/resolve", status_code=204)
+@post(f"{_ITEM}/resolve", status_code=204, max_values=MAX_ANSWER_VALUES)
 async def resolve(request: Request, item: FromPath[str], data: JSONBody[bodies.Verdict]) -> None:
     """Say what became of a call whose outcome is unknown. `not_applied` runs it now."""
-    await request.handle.resolve(item, data.verdict, data.result, data.by)
+    await request.handle.resolve(item, data.verdict, await _prepared(request, data.result), data.by)
 
 
-@post(f"{_ITEM}/answer", status_code=204)
+@post(f"{_ITEM}/answer", status_code=204, max_values=MAX_ANSWER_VALUES)
 async def answer(request: Request, item: FromPath[str], data: JSONBody[bodies.Answer]) -> None:
     """Give a deferred call its result."""
-    await request.handle.answer(item, data.value, data.by)
+    await request.handle.answer(item, await _prepared(request, data.value), data.by)
+
+
+async def _prepared(request: Request, value: object) -> object:
+    """A large array or object becomes text in a thread. The runtime would do it on the loop."""
+    if not isinstance(value, list | dict):
+        return value
+    text = codec.encode(value).decode()
+    if len(text) < _LARGE_ANSWER_CHARS:
+        return value
+    if len(text) > mail.MAX_MESSAGE_CHARS:
+        return text  # which the runtime refuses by its length
+    secrets = request.runtime.supervisor.services.secrets
+    return await anyio.to_thread.run_sync(to_text, value, secrets)
 
 
 ROUTES = list_pending, get_pending, approve, deny, resolve, answer

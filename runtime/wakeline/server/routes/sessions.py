@@ -41,6 +41,7 @@ async def list_sessions(
 @post("/v1/sessions")
 async def import_messages(request: Request, data: JSONBody[bodies.History]) -> SessionSummary:
     """Begin a session from a history. An empty session needs no making: send it a message."""
+    bodies.check_history(data.messages)
     session = await request.runtime.import_messages(
         data.messages, id=data.id, agent=_agent(request, data.agent), context=data.context
     )
