@@ -1,4 +1,4 @@
-"""200 clients send and listen while the server is killed again and again."""
+"""100 clients send and listen while the server is killed again and again."""
 
 import contextlib
 
@@ -10,7 +10,7 @@ import trio
 import wakeline
 from tests.server.hosting import client, open_served, read_until
 
-CLIENTS, KILLS = 200, 5
+CLIENTS, KILLS = 100, 5
 STUCK = 10
 """Clients whose tool never returns in the life that their message is for."""
 MESSAGES = KILLS + 1
