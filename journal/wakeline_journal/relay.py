@@ -10,7 +10,7 @@ class Advanced(Value, frozen=True, tag=True):
 
 
 class Piece(Value, frozen=True, tag=True):
-    """Text of a reply that is still being written."""
+    """Text of a reply that is still being written. An empty piece says how far it has got."""
 
     head: int
     """The session's last seq when this was sent."""

@@ -10,6 +10,7 @@ from tests.postgres.rig import eventually
 from tests.postgres.wire import open_wire
 from tests.rig import Gate, until
 from wakeline.testing import Reply, ScriptedModel, call
+from wakeline_actors.live import relaying
 from wakeline_actors.supervisor import lookout
 
 pytestmark = pytest.mark.usefixtures("no_crashes")
@@ -60,7 +61,10 @@ async def live_text(events, chars):
 
 
 @pytest.mark.parametrize("lacking", ["no_polling", "no_hints"])
-async def test_any_runtime_takes_messages_and_decisions_for_any_session(url, request, lacking):
+async def test_any_runtime_takes_messages_and_decisions_for_any_session(
+    url, request, monkeypatch, lacking
+):
+    monkeypatch.setattr(lookout, "ROUND_SECONDS", 0.1)
     request.getfixturevalue(lacking)
     gate = Gate()
 
@@ -100,18 +104,65 @@ async def test_text_reaches_a_listener_elsewhere_while_it_is_written(url, no_pol
         assert "draft_voided" not in [event.kind for event in rest]
 
 
-async def test_a_listener_who_comes_back_gets_the_draft_from_its_start(url):
+@pytest.mark.parametrize("missed", ["", " two"])
+async def test_a_listener_who_comes_back_gets_the_draft_from_its_start(url, missed):
+    """The model writes nothing after the listener is back, so no new text shows it the gap."""
     model = Dictated("one two")
     async with (
         open_worker(url, wakeline.Agent("a", model=model)),
         wakeline.open_runtime(journal=url) as front,
+        wakeline.open_runtime(journal=url) as witness,
     ):
         await front.session("s", "a").send("Count.")
         await model.dictate.send("one")
         assert await live_text(front.session("s").follow(), 3) == "one"
         await eventually(lambda: not front.supervisor.channels)
+        await model.dictate.send(missed)
+        draft = "one" + missed
+        assert await live_text(witness.session("s").follow(), len(draft)) == draft
+        await trio.sleep(2 * relaying.TICK_SECONDS)  # lets the text for the witness go by
+        assert await live_text(front.session("s").follow(), len(draft)) == draft
+
+
+async def test_text_that_is_lost_on_the_way_arrives_while_the_model_pauses(url, monkeypatch):
+    from wakeline_journal.postgres.relay import PostgresRelay
+
+    hear_news, lost = PostgresRelay.hear_news, []
+
+    def lose_once(relay, told):
+        if not lost and getattr(told.news, "text", "").endswith("two"):
+            return lost.append(told)
+        hear_news(relay, told)
+
+    monkeypatch.setattr(PostgresRelay, "hear_news", lose_once)
+    model = Dictated("one two")
+    async with (
+        open_worker(url, wakeline.Agent("a", model=model)),
+        wakeline.open_runtime(journal=url) as front,
+        front.session("s", "a").stream("Count.") as events,
+    ):
+        await model.dictate.send("one")
+        assert await live_text(events, 3) == "one"
         await model.dictate.send(" two")
-        assert await live_text(front.session("s").follow(), 7) == "one two"
+        assert await live_text(events, 4) == " two"
+    assert lost
+
+
+async def test_a_draft_is_shown_after_records_that_were_written_during_it(url):
+    model = Dictated("one two")
+    async with (
+        open_worker(url, wakeline.Agent("a", model=model)),
+        wakeline.open_runtime(journal=url) as front,
+    ):
+        session = front.session("s", "a")
+        await session.send("Count.")
+        first = session.follow()
+        await model.dictate.send("one")
+        assert await live_text(first, 3) == "one"
+        await session.send("And then stop.")
+        while (await anext(first)).kind != "input_received":
+            pass
+        assert await live_text(session.follow(), 3) == "one"
 
 
 async def test_a_finished_reply_is_not_shown_again_as_a_draft(url):

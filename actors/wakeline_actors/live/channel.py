@@ -109,7 +109,7 @@ class Channel:
         del recent[:-_RECENT]
         recent += records
         self.head = max(self.head, records[-1].seq)
-        self._stir()
+        self.notify_live()
         if self._patient and not _SETTLING.isdisjoint(map(type, records)):
             self._patient.unpark_all()
 
@@ -117,25 +117,26 @@ class Channel:
         """The journal has records up to `head` that did not come through here."""
         if head > self.head:
             self.head = head
-            self._stir()
+            self.notify_live()
             self._patient.unpark_all()
 
     def write(self, text: str) -> None:
         if self.draft:
             self.draft.pieces.append(text)
-            self._stir()
+            self.notify_live()
 
     def report(self, progress: Progress, head: int | None = None) -> None:
         number = self.progress[-1][0] + 1 if self.progress else 1
         self.progress.append((number, head or self.head, progress))
-        self._stir()
+        self.notify_live()
 
     def fail(self, error: Exception) -> None:
         """Raise an error in all who wait now."""
         self.trouble = error
-        self._stir()
+        self.notify_live()
         self._patient.unpark_all()
 
-    def _stir(self) -> None:
+    def notify_live(self) -> None:
+        """Wake the listeners who wait for anything at all."""
         if self._eager:
             self._eager.unpark_all()

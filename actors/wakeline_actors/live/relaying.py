@@ -13,6 +13,12 @@ from wakeline_actors.live.events import Progress
 from wakeline_journal.relay import Piece, Relay, Report
 
 TICK_SECONDS = 0.05
+POSITION_SECONDS = 0.25
+"""While a reply pauses, its owner says this often how much of it there is.
+
+A listener finds out that it lacks text only from a piece that begins too late. Without this, one
+that missed the last piece, or came after it, would see nothing until the model wrote again.
+"""
 
 
 @attrs.define
@@ -21,6 +27,7 @@ class _Sent:
     draft: Draft | None = None
     pieces: int = 0
     chars: int = 0
+    last_piece_at: float = 0.0
     progress: int = 0
 
 
@@ -51,10 +58,14 @@ def _unsent(
     draft = channel.draft
     if draft is not sent.draft or audience != sent.audience:
         sent.audience, sent.draft, sent.pieces, sent.chars = audience, draft, 0, 0
-    if draft and draft.open_at is None and len(draft.pieces) > sent.pieces:
+    if draft is None or draft.open_at is not None or not draft.pieces:
+        return
+    now = trio.current_time()
+    if len(draft.pieces) > sent.pieces or now - sent.last_piece_at >= POSITION_SECONDS:
         text = "".join(map(secrets.clean, draft.pieces[sent.pieces :]))
         yield Piece(channel.head, draft.attempt, sent.chars, text)
         sent.pieces, sent.chars = len(draft.pieces), sent.chars + len(text)
+        sent.last_piece_at = now
 
 
 def hear(relay: Relay, channel: Channel, news: Piece | Report) -> None:
@@ -67,7 +78,9 @@ def hear(relay: Relay, channel: Channel, news: Piece | Report) -> None:
         return None  # from an owner that has been overtaken
     if news.start > draft.relayed:
         return relay.follow(channel.session, live=True, afresh=True)
-    draft.open_at = news.head
+    if draft.open_at != news.head:
+        draft.open_at = news.head
+        channel.notify_live()  # listeners who are at that seq may now show the draft
     if text := news.text[draft.relayed - news.start :]:
         draft.relayed += len(text)
         channel.write(text)

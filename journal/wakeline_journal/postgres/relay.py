@@ -121,7 +121,7 @@ def _key(session: str) -> str:
 def _fitted(news: News) -> list[News]:
     match news:
         case Piece(head, attempt, start, text):
-            cuts = range(0, len(text), _CHARS)
+            cuts = range(0, len(text) or 1, _CHARS)  # an empty piece still tells its position
             return [Piece(head, attempt, start + at, text[at : at + _CHARS]) for at in cuts]
         case Report(head, call, text):
             return [Report(head, call, text[:_CHARS])]
