@@ -1,10 +1,57 @@
+import functools
+import inspect
 import logging
 import os
+import signal
+import threading
 
 import pytest
+import trio
 
 import wakeline
 from wakeline.providers import KEY_VARIABLES
+
+UNWIND_SECONDS = 30
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_call(item):
+    if inspect.iscoroutinefunction(getattr(item, "obj", None)):
+        item.obj = _cancelled_on_timeout(item.obj)
+    return (yield)
+
+
+def _cancelled_on_timeout(test):
+    """Has pytest-timeout's alarm cancel an async test, so that the test closes what it opened.
+
+    Left alone, the alarm raises inside Trio's scheduler, which abandons every task. The garbage
+    collector then unwinds them in the middle of a later test, and breaks that one too.
+    """
+
+    @functools.wraps(test)
+    async def run(*args, **kwargs):
+        fail_at_once = signal.getsignal(signal.SIGALRM)
+        if not callable(fail_at_once) or threading.current_thread() != threading.main_thread():
+            return await test(*args, **kwargs)
+        token, scope = trio.lowlevel.current_trio_token(), trio.CancelScope()
+
+        def cancel(*_):
+            token.run_sync_soon(scope.cancel)
+            signal.signal(signal.SIGALRM, fail_at_once)  # in case it cannot be cancelled
+            signal.setitimer(signal.ITIMER_REAL, UNWIND_SECONDS)
+
+        signal.signal(signal.SIGALRM, cancel)
+        try:
+            with scope:
+                try:
+                    return await test(*args, **kwargs)
+                finally:
+                    if scope.cancel_called:  # the exception's context shows where it waited
+                        pytest.fail("the test timed out, and was cancelled")
+        finally:
+            signal.signal(signal.SIGALRM, fail_at_once)
+
+    return run
 
 
 @pytest.fixture(autouse=True)
