@@ -96,21 +96,31 @@ async def test_a_session_that_stays_locked_fails_alone(connect, server, schema):
         assert [len(await journal.inbox(id)) for id in ("s", "free")] == [1, 1]
 
 
-async def test_a_deadlock_is_tried_again(connect, server, schema):
+async def test_a_deadlock_is_tried_again(connect, server, schema, admin):
+    """The journal is held back until its rival waits, so it is the one that closes the circle."""
     import psycopg
 
-    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted"
-    async with connect() as journal:
+    def waiting():
+        return len(admin("SELECT 1 FROM pg_locks WHERE NOT granted"))
+
+    options, logged = f"-c search_path={schema} -c deadlock_timeout=1h", len(server.log)
+    async with connect("&lease=600&options=-cdeadlock_timeout%3D10ms") as journal:
         await begin(journal)
-        with psycopg.connect(server.url, options=f"-c search_path={schema}") as rival:
-            rival.execute("SET deadlock_timeout = '1min'; LOCK inbox IN SHARE MODE")
+        with (
+            psycopg.connect(server.url, options=options) as gate,
+            psycopg.connect(server.url, options=options) as rival,
+        ):
+            gate.execute("LOCK deliveries IN SHARE MODE")
+            rival.execute("LOCK inbox IN SHARE MODE")
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(journal.deliver, letter(id="2"))
-                await eventually(lambda: rival.execute(waiting).fetchall())
-                rival.execute("SELECT FROM commits FOR UPDATE")
-                rival.commit()
+                await eventually(lambda: waiting() == 1)
+                wait_for_journal = "SELECT FROM commits FOR UPDATE; COMMIT"
+                nursery.start_soon(trio.to_thread.run_sync, rival.execute, wait_for_journal)
+                await eventually(lambda: waiting() == 2)
+                gate.commit()
         assert len(await journal.inbox("s")) == 2
-    assert "deadlock detected" in server.log
+    assert "deadlock detected" in server.log[logged:]
 
 
 async def test_a_crash_of_the_server_loses_no_commit_and_no_session(connect, server, admin):
@@ -157,7 +167,10 @@ async def test_a_read_that_waits_out_an_outage_can_be_cancelled(server, url):
 
 
 async def test_a_commit_takes_few_round_trips_however_many_share_it(server, url):
-    async with open_wire(server, url) as wire, wakeline.open_journal(wire.url) as journal:
+    async with (
+        open_wire(server, url) as wire,
+        wakeline.open_journal(f"{wire.url}&lease=3600") as journal,  # no renewal falls due
+    ):
         claims = [await begin(journal, str(number)) for number in range(40)]
         await eventually(lambda: b"Hello" in wire.answered)
         wire.answered.clear()
@@ -165,6 +178,6 @@ async def test_a_commit_takes_few_round_trips_however_many_share_it(server, url)
             for claim in claims:
                 nursery.start_soon(journal.append, batch(claim, "note", drain=True))
                 nursery.start_soon(journal.deliver, letter(claim.session, "2"))
-        commits, heartbeats = wire.answered.count(b"COMMIT\0"), 2
+        commits, end_of_hello = wire.answered.count(b"COMMIT\0"), 2
         assert 1 <= commits <= 2
-        assert wire.answered.count(READY) <= 3 * commits + heartbeats
+        assert wire.answered.count(READY) <= 3 * commits + end_of_hello

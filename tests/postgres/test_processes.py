@@ -43,6 +43,9 @@ class Fleet:
         """Each order, with the worker that charged it."""
         return [tuple(line.split()) for line in (self._folder / "effects").read_text().splitlines()]
 
+    def hold_tools(self, name, wave):
+        (self._folder / f"hold-{name}-{wave}").touch()
+
     def freeze_after_next_start(self, name):
         (self._folder / f"freeze-{name}").touch()
 
@@ -100,6 +103,7 @@ async def test_nothing_is_lost_or_repeated_through_kills_a_freeze_and_a_crash(
                 await trio.sleep(0.002)
 
     async def until_it_charges(name, wave):
+        fleet.hold_tools(name, wave)  # so that the kill finds one in flight, however late it comes
         await eventually(lambda: any(o.endswith(wave) and n == name for o, n in fleet.effects()))
 
     async def kill(name, wave):

@@ -2,6 +2,7 @@
 
 Its tool writes a line to FOLDER/effects. Once FOLDER/freeze-NAME exists, the process stops itself
 right after its next commit of a tool's start, and leaves that session's id in FOLDER/frozen.
+Once FOLDER/hold-NAME-WAVE exists, the tool never returns from an order of that wave.
 """
 
 import os
@@ -23,7 +24,8 @@ effects = os.open(folder / "effects", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 async def charge(order: str) -> None:
     """Take the money."""
     os.write(effects, f"{order} {name}\n".encode())
-    await trio.sleep(0.2)
+    is_held = (folder / f"hold-{name}-{order.rpartition('-')[2]}").exists()
+    await trio.sleep(3600 if is_held else 0.2)
 
 
 def script(prompt):
