@@ -15,7 +15,7 @@ from typing import Any
 
 from bench.workloads import BenchFailed
 
-_START_SECONDS = 60
+START_SECONDS = 60
 
 
 def find_programs() -> Path | None:
@@ -38,38 +38,38 @@ class Server:
         self.port = free_port()
         self.password = secrets.token_hex(12)
         self.url = f"postgresql://wakeline:{self.password}@127.0.0.1:{self.port}/postgres"
-        self._folder = folder
+        self.folder = folder
         self._settings = settings | {
             "listen_addresses": "127.0.0.1",
             "port": str(self.port),
             "unix_socket_directories": "",
         }
-        self._user: dict[str, Any] = {"cwd": folder}
+        self.as_owner: dict[str, Any] = {"cwd": folder}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             shutil.chown(folder, "nobody")
-            self._user |= {"user": "nobody", "group": 65534, "extra_groups": []}
+            self.as_owner |= {"user": "nobody", "group": 65534, "extra_groups": []}
 
     @property
     def pid(self) -> int:
         return self._process.pid
 
     def initialize(self) -> None:
-        (self._folder / "password").write_text(self.password)
-        (self._folder / "password").chmod(0o644)  # the folder keeps others out
+        (self.folder / "password").write_text(self.password)
+        (self.folder / "password").chmod(0o644)  # the folder keeps others out
         options = "--username=wakeline --pwfile=password --auth=scram-sha-256 --no-sync"
         command = [self.programs / "initdb", *options.split(), "-E", "UTF8", "--locale=C", "data"]
-        done = subprocess.run(command, capture_output=True, text=True, **self._user)
+        done = subprocess.run(command, capture_output=True, text=True, **self.as_owner)
         if done.returncode:
             raise BenchFailed(f"initdb failed:\n{done.stderr}")
 
     def start(self) -> None:
         options = [f"--{name}={value}" for name, value in self._settings.items()]
-        with (self._folder / "log").open("a") as log:
+        with (self.folder / "log").open("a") as log:
             self._process = subprocess.Popen(
-                [self.programs / "postgres", "-D", "data", *options], stderr=log, **self._user
+                [self.programs / "postgres", "-D", "data", *options], stderr=log, **self.as_owner
             )
         ready = [self.programs / "pg_isready", "--quiet", "-h", "127.0.0.1", "-p", str(self.port)]
-        deadline = time.monotonic() + _START_SECONDS
+        deadline = time.monotonic() + START_SECONDS
         while subprocess.run(ready).returncode:
             if self._process.poll() is not None or time.monotonic() > deadline:
                 self.crash()
@@ -83,7 +83,7 @@ class Server:
 
     @property
     def log(self) -> str:
-        return (self._folder / "log").read_text(errors="replace")
+        return (self.folder / "log").read_text(errors="replace")
 
 
 @contextlib.contextmanager

@@ -1,7 +1,7 @@
 import pytest
 
 import wakeline
-from tests.postgres.rig import admin, schema, server, url  # noqa: F401
+from tests.postgres.rig import admin, open_pgbouncer, pooled_url, pooler, schema, server, url  # noqa: F401
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """A throwaway server, a fresh journal on it for each test, and ways to wait for others."""
 
+import functools
 import os
 import secrets
 import time
@@ -7,6 +8,7 @@ import time
 import pytest
 import trio
 
+from bench.cluster.pooler import find_pgbouncer, open_pooler
 from bench.cluster.server import find_programs, open_server
 
 DEADLINE = 90
@@ -32,6 +34,23 @@ def server():
     # The journal must override the second: with it, a crash loses commits even without a power cut.
     with open_server(programs, fsync="off", synchronous_commit="off") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def open_pgbouncer(server):
+    return functools.partial(open_pooler, find_pgbouncer() or absent("pgbouncer"), server)
+
+
+@pytest.fixture(scope="session")
+def pooler(open_pgbouncer):
+    """In transaction mode, with fewer connections to the server than one worker makes to it."""
+    with open_pgbouncer(size=3) as pooler:
+        yield pooler
+
+
+@pytest.fixture
+def pooled_url(pooler, schema):
+    return f"{pooler.url}?schema={schema}"
 
 
 @pytest.fixture

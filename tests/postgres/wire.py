@@ -75,7 +75,7 @@ class Link:
             self._wire.answered += data
             if self._answers_are_lost and b"COMMIT\0" in data:
                 return self._wire.struck.set()
-            if not (self._answers_are_lost or self._is_stalled):
+            if not self._is_stalled:  # the exchanges before the commit's are answered
                 await self._client.send_all(data)
 
 
@@ -87,6 +87,7 @@ async def _until_closed(way, scope):
 
 @contextlib.asynccontextmanager
 async def open_wire(server, url):
+    """`server` may also be a pooler."""
     wire = Wire(server)
     async with trio.open_nursery() as nursery:
         serve = functools.partial(trio.serve_tcp, wire.carry, 0, host="127.0.0.1")

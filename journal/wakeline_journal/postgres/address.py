@@ -19,7 +19,7 @@ _URL = re.compile(
 )
 _SECRET = re.compile(r"password|secret|scram_\w+_key", re.IGNORECASE)
 _SCHEMA = re.compile(r"[a-z_][a-z0-9_]{0,62}")
-_OURS = ("schema", "lease", "patience")
+_OURS = ("schema", "lease", "patience", "pool_mode")
 _MAX_SECONDS = 3600
 MALFORMED = (
     "the journal's URL is not of the form postgresql://user:password@host:port/database?name=value,"
@@ -40,6 +40,8 @@ class Address:
     schema: str
     lease: float
     patience: float
+    pool_mode: str | None
+    """Either "session" or "transaction". If it is None, each connection finds out for itself."""
 
     @property
     def stall(self) -> float:
@@ -66,6 +68,7 @@ def parse_address(url: str) -> Address:
         _schema(ours.get("schema", "wakeline")),
         _seconds("lease", ours.get("lease", "10"), least=1),
         _seconds("patience", ours.get("patience", "30"), least=0),
+        _pool_mode(ours.get("pool_mode")),
     )
 
 
@@ -89,6 +92,12 @@ def _schema(name: str) -> str:
             f"a journal's schema is up to 63 lower-case letters, digits and _; got {name!r}"
         )
     return name
+
+
+def _pool_mode(mode: str | None) -> str | None:
+    if mode not in (None, "session", "transaction"):
+        raise InvalidInput(f"a journal's pool_mode is session or transaction; got {mode!r}")
+    return mode
 
 
 def _seconds(name: str, text: str, *, least: int) -> float:

@@ -1,43 +1,36 @@
-"""Opens connections with the settings that the journal relies on, and keeps those that work."""
+"""Opens connections, and keeps those that work."""
 
+import concurrent.futures
 import contextlib
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+import functools
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.types.numeric import Int8Dumper
 
-from wakeline_journal.errors import InvalidInput
+from wakeline_journal.errors import InvalidInput, StorageFailed
+from wakeline_journal.postgres import forks, silence
 from wakeline_journal.postgres.address import MALFORMED, Address
-
-Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
+from wakeline_journal.postgres.connection import Connection
+from wakeline_journal.postgres.patience import NoAnswer, Patience
 
 _DEFAULTS = {
-    "fallback_application_name": "wakeline",
-    "connect_timeout": 10,
     # Without these, a server that vanishes from the network is waited for for hours.
     "keepalives_idle": 5,
     "keepalives_interval": 2,
     "keepalives_count": 5,
     "tcp_user_timeout": 15_000,
 }
-_CONFIGURE = """
-SELECT set_config('search_path', quote_ident($1), false),
-    set_config('default_transaction_read_only', $2, false),
-    set_config('default_transaction_isolation', 'read committed', false),
-    set_config('lock_timeout', $3, false),
-    set_config('idle_in_transaction_session_timeout', $3, false),
-    set_config('synchronous_commit', CASE current_setting('synchronous_commit')
-        WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END, false),
-    -- A plan is kept, and one made while the tables were small would scan them when they are not.
-    set_config('enable_seqscan', 'off', false),
-    set_config('jit', 'off', false)
-"""
+_MAX_CONNECT_SECONDS = 10
+_CHECK_SECONDS = 0.1
 
 
 class Connector:
-    def __init__(self, address: Address, *, readonly: bool) -> None:
+    def __init__(self, address: Address, patience: Patience, *, readonly: bool) -> None:
         try:
             given = conninfo_to_dict(address.conninfo)
         except (psycopg.Error, UnicodeError):
@@ -45,48 +38,132 @@ class Connector:
         if given is None:  # raised out here, since libpq's error quotes the URL
             raise InvalidInput(MALFORMED)
         role = {"target_session_attrs": "any" if readonly else "read-write"}
+        self.patience = patience
         self._parameters: dict[str, Any] = _DEFAULTS | role | given | {"client_encoding": "utf8"}
-        self._settings = address.schema, "on" if readonly else "off", f"{address.stall * 1000:.0f}"
+        self._address = address
+        self._readonly = readonly
+        self._pid = os.getpid()
 
-    def __call__(self) -> Connection:
-        connection = psycopg.connect(
-            autocommit=True, cursor_factory=psycopg.RawCursor, **self._parameters
-        )
+    @property
+    def is_inherited(self) -> bool:
+        """Whether this process is a fork of the one that opened the journal."""
+        return os.getpid() != self._pid
+
+    def __call__(self, *, cancellable: bool = False) -> Connection:
+        """If it is `cancellable`, a wait ends when the Trio task behind it is cancelled."""
+        if self.is_inherited:
+            raise StorageFailed(
+                f"journal {self._address.location} was opened before this process was forked;"
+                " open it again in this process"
+            )
+        connection = self._open_interruptibly(cancellable=cancellable)
         # Otherwise a statement is prepared anew for each mix of its integers' sizes.
         connection.adapters.register_dumper(int, Int8Dumper)
         try:
-            connection.execute(_CONFIGURE, self._settings)
+            with connection.explaining_aborts():
+                self._watch(connection, cancellable=cancellable)
+                connection.configure(self._address, readonly=self._readonly)
+                self._watch(connection, cancellable=cancellable)  # its process is known now
         except BaseException:
             connection.close()
             raise
         return connection
 
+    def _watch(self, connection: Connection, *, cancellable: bool) -> None:
+        info = connection.info
+        same_server = {"host": info.host, "hostaddr": info.hostaddr, "port": info.port}
+        probe = functools.partial(self._is_working, same_server, connection.find_backend)
+        watch = silence.SilenceWatch(self.patience, probe, cancellable=cancellable)
+        connection.check_silence = watch.check
+
+    def _is_working(self, server: dict[str, Any], find_backend: str) -> bool:
+        with contextlib.closing(self._open(server)) as probe:
+            seconds = max(self._address.patience, _MAX_CONNECT_SECONDS)
+            probe.check_silence = functools.partial(_limit_silence, seconds)
+            [(is_working,)] = probe.execute(
+                silence.IS_WORKING.format(backend=find_backend or "NULL")
+            )
+        return bool(is_working)
+
+    def _open_interruptibly(self, *, cancellable: bool) -> Connection:
+        """Nothing can interrupt psycopg while it connects, so it does that in another thread."""
+        began, opening = time.monotonic(), silence.run_in_thread(lambda: self._open({}))
+        try:
+            while not concurrent.futures.wait([opening], _CHECK_SECONDS).done:
+                if cancellable:
+                    silence.check_cancelled()
+                if self.patience.is_closing:
+                    _limit_silence(self.patience.allowed_silence(began), began)
+            return opening.result()
+        except BaseException as error:
+            opening.add_done_callback(_close_unwanted)
+            if isinstance(error, psycopg.errors.ConnectionTimeout | NoAnswer):
+                self.patience.note_silence(began)
+            raise
+
+    def _open(self, server: dict[str, Any]) -> Connection:
+        allowed = round(self.patience.allowed_silence(time.monotonic()))
+        timeout: dict[str, Any] = {"connect_timeout": min(allowed, _MAX_CONNECT_SECONDS)}
+        connection = Connection.connect(
+            autocommit=True,
+            cursor_factory=psycopg.RawCursor,
+            **(timeout | self._parameters | server),
+        )
+        forks.detach_on_fork(connection)
+        return connection
+
+
+def _close_unwanted(opening: concurrent.futures.Future[Connection]) -> None:
+    if not opening.exception():
+        opening.result().close()
+
+
+def _limit_silence(seconds: float, since: float) -> None:
+    if (silent := time.monotonic() - since) >= seconds:
+        raise NoAnswer(silent)
+
 
 class Pool:
     """It holds as many connections as have been in use at once."""
 
-    def __init__(self, connect: Callable[[], Connection]) -> None:
+    def __init__(self, connect: Connector, *, cancellable: bool = False) -> None:
         self._connect = connect
+        self._cancellable = cancellable
         self._idle: list[Connection] = []
+        self._is_closed = False
 
     @contextlib.contextmanager
     def connection(self) -> Iterator[Connection]:
         """One that is left in mid-transaction, or that failed, is closed, and so rolls back."""
-        connection = self._take() or self._connect()
+        self._connect.patience.fail_if_given_up()
+        connection = self._take() or self._connect(cancellable=self._cancellable)
         try:
-            yield connection
+            with connection.explaining_aborts():
+                yield connection
+            self._connect.patience.note_answer()
         except psycopg.Error:
             if connection.broken:
-                self.close()  # the others went the same way
+                self._close_idle()  # the others went the same way
             connection.close()
             raise
         finally:
-            if connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE:
-                self._idle.append(connection)
-            else:
-                connection.close()
+            self._give_back(connection)
 
     def close(self) -> None:
+        """A connection that is in use is closed when it comes back."""
+        self._is_closed = True
+        self._close_idle()
+
+    def _give_back(self, connection: Connection) -> None:
+        is_idle = connection.pgconn.transaction_status == psycopg.pq.TransactionStatus.IDLE
+        if is_idle and not connection.abort_reason:
+            self._idle.append(connection)
+        else:
+            connection.close()
+        if self._is_closed:
+            self._close_idle()
+
+    def _close_idle(self) -> None:
         while connection := self._take():
             connection.close()
 

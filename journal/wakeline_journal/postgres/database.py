@@ -18,6 +18,7 @@ import psycopg
 from wakeline_journal.errors import InvalidInput, JournalDamaged, StorageFailed, WakelineError
 from wakeline_journal.postgres import lease, schema
 from wakeline_journal.postgres.address import Address
+from wakeline_journal.postgres.connection import READ_WRITE
 from wakeline_journal.postgres.connections import Connector, Pool
 from wakeline_journal.postgres.patience import Patience
 from wakeline_journal.postgres.statements import Pipeline
@@ -41,7 +42,7 @@ INSERT INTO commits VALUES (?, ?, now())
 ON CONFLICT (writer) DO UPDATE SET number = excluded.number, at = excluded.at
 """
 _LAST_MARK = """
-INSERT INTO commits VALUES ($1, 0, now())
+INSERT INTO commits VALUES (%(owner)s, 0, now())
 ON CONFLICT (writer) DO UPDATE SET at = excluded.at RETURNING number
 """
 # The server's own time-out covers a client that stops between two exchanges, but not in one.
@@ -49,7 +50,7 @@ _EVICT_STALLED = """
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 WHERE usename = current_user AND datname = current_database()
     AND wait_event IN ('ClientRead', 'ClientWrite')
-    AND state_change < clock_timestamp() - make_interval(secs => $1)
+    AND state_change < clock_timestamp() - make_interval(secs => %(seconds)s)
     AND pid IN (
         SELECT pid FROM pg_locks WHERE relation = 'commits'::regclass AND mode = 'RowExclusiveLock'
     )
@@ -63,7 +64,11 @@ DELETE FROM commits WHERE writer IN (
     SELECT writer FROM commits WHERE at < now() - interval '1 week' FOR UPDATE SKIP LOCKED
 )
 """
-_LEAVE = "WITH _ AS (DELETE FROM workers WHERE token = $1) DELETE FROM commits WHERE writer = $1"
+_LEAVE = """
+WITH _ AS (DELETE FROM workers WHERE token = %(owner)s) DELETE FROM commits WHERE writer = %(owner)s
+"""
+# It changes whenever a transaction that wrote anything ends, and reading it touches no table.
+_SNAPSHOT = "SELECT pg_catalog.txid_current_snapshot()::text"
 
 
 class PostgresDatabase:
@@ -72,20 +77,21 @@ class PostgresDatabase:
     def __init__(self, address: Address, *, readonly: bool = False) -> None:
         self.address = address
         self.location = address.location
-        self.connect = Connector(address, readonly=readonly)
-        self.readers = Pool(self.connect)
+        self._patience = Patience(address.patience)
+        self.connect = Connector(address, self._patience, readonly=readonly)
+        self.readers = Pool(self.connect, cancellable=True)
         self.lease = lease.Lease(Pool(self.connect), address.lease)
         self.owner = self.lease.token
         self.lock_patience = max(address.patience, address.lease)  # it outlasts a stalled writer
         self._readonly = readonly
         self._writer = Pool(self.connect)
-        self._patience = Patience(address.patience)
         self._numbers = itertools.count(1)
         self._has_written = False
         self._next_eviction = 0.0
+        self._snapshot = ""
         with self._explained("open"):
-            with self.readers.connection():
-                pass  # a wrong address is not worth any patience
+            with self.readers.connection() as first:  # a wrong address is not worth any patience
+                self.is_pooled = first.is_pooled
             try:
                 self.channel = self._patience.persist(self._prepare)
             except BaseException:
@@ -97,9 +103,13 @@ class PostgresDatabase:
         if self._readonly:
             raise StorageFailed(f"cannot write journal {self.location}: it was opened readonly")
         number, committing, self._has_written = next(self._numbers), False, True
+        if self.is_pooled:
+            # Inside the transaction, this would wait for a second connection of the pooler's while
+            # it held one. Workers that all did so could wait for each other.
+            self.lease.ensure()
         try:
             with self._writer.connection() as connection:
-                sql = Pipeline(connection, "BEGIN")
+                sql = Pipeline(connection, f"BEGIN {READ_WRITE}")
                 sql.post(_MARK, (self.owner, number))
                 yield sql
                 committing = True
@@ -140,7 +150,7 @@ class PostgresDatabase:
         if (now := time.monotonic()) >= self._next_eviction:
             self._next_eviction = now + _EVICTION_SECONDS
             with contextlib.suppress(psycopg.Error), self._writer.connection() as connection:
-                connection.execute(_EVICT_STALLED, (self.address.stall,))
+                connection.run(_EVICT_STALLED, {"seconds": self.address.stall})
 
     def lock_blobs(self, sql: Sql, *, deleting: bool) -> None:
         function = "pg_advisory_xact_lock" if deleting else "pg_advisory_xact_lock_shared"
@@ -158,7 +168,13 @@ class PostgresDatabase:
         return alive[owner]
 
     def poll(self) -> bool:
-        return True  # finding out would cost as much as the look that it might save
+        try:
+            with self.readers.connection() as connection:
+                [(snapshot,)] = connection.execute(_SNAPSHOT)
+        except psycopg.Error:
+            return True  # the read that follows waits out the failure, or reports it
+        last, self._snapshot = self._snapshot, snapshot
+        return bool(snapshot != last)
 
     def scrub(self) -> None:
         """Deleted rows leave the server's files in its own time, by vacuum and reuse."""
@@ -174,11 +190,14 @@ class PostgresDatabase:
         )
 
     def close(self) -> None:
+        if self.connect.is_inherited:
+            return  # the lease and the sessions are the parent's
+        self._patience.begin_closing()
         self.lease.stop()
         if self._has_written:
             # Should this fail, our sessions are free once the lease has lapsed.
             with contextlib.suppress(psycopg.Error):
-                Patience(0).persist(self._leave)
+                self._patience.persist(self._leave)
         self._writer.close()
         self.readers.close()
 
@@ -186,18 +205,18 @@ class PostgresDatabase:
         with self.readers.connection() as connection:
             channel = schema.prepare(connection, self.address, readonly=self._readonly)
             if not self._readonly:
-                connection.execute(_FORGET_LONG_DEAD)
+                connection.run(_FORGET_LONG_DEAD)
         return channel
 
     def _leave(self) -> None:
         with self._writer.connection() as connection:
-            connection.execute(_LEAVE, (self.owner,))
+            connection.run(_LEAVE, {"owner": self.owner})
 
     def _last_commit(self) -> int:
         def look_up() -> int:
             try:
                 with self._writer.connection() as connection:
-                    [(number,)] = connection.execute(_LAST_MARK, (self.owner,))
+                    [(number,)] = connection.run(_LAST_MARK, {"owner": self.owner})
             except psycopg.Error as error:
                 self._evict_if_blocked(error)
                 raise

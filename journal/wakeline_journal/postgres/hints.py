@@ -13,8 +13,9 @@ import msgspec
 import psycopg
 import trio
 
-from wakeline_journal.postgres.connections import Connection
+from wakeline_journal.postgres.connection import Connection
 from wakeline_journal.postgres.database import PostgresDatabase
+from wakeline_journal.postgres.patience import MIN_SILENCE_SECONDS
 from wakeline_journal.records.content import Value
 from wakeline_journal.relay import News
 
@@ -72,7 +73,9 @@ class Hints:
                 self._posted = trio.Event()
                 await self._flush()
         finally:
-            await self._flush()  # a process that delivers one message leaves at once
+            with trio.move_on_after(MIN_SILENCE_SECONDS) as last_chance:
+                last_chance.shield = True
+                await self._flush()  # a process that delivers one message leaves at once
 
     async def listen(self, hear: Callable[[Hint], None]) -> NoReturn:
         while True:
@@ -94,8 +97,10 @@ class Hints:
             await trio.lowlevel.wait_readable(connection.fileno())
 
     def _subscribe(self) -> Connection:
-        connection = self._database.connect()
+        connection = self._database.connect(cancellable=True)
         try:
+            if connection.is_pooled:
+                raise psycopg.OperationalError("the address now leads to a pooler")
             for to in EVERYONE, self._database.owner:
                 connection.execute(psycopg.sql.SQL("LISTEN {}").format(self._identifier(to)))
         except BaseException:
@@ -108,9 +113,14 @@ class Hints:
 
     async def _flush(self) -> None:
         posted, self._outbox = self._outbox, collections.deque(maxlen=MAX_WAITING)
-        if posted:
-            with trio.CancelScope(shield=True), contextlib.suppress(psycopg.Error):
+        if not posted:
+            return
+        try:
+            with contextlib.suppress(psycopg.Error):
                 await trio.to_thread.run_sync(self._notify, posted, limiter=self._threads)
+        except trio.Cancelled:
+            self._outbox.extendleft(reversed(posted))  # for the last flush
+            raise
 
     def _notify(self, posted: collections.deque[tuple[str, Hint]]) -> None:
         packets = list(_pack(posted))

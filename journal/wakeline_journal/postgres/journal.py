@@ -4,7 +4,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Collection
-from typing import assert_never
+from typing import NoReturn, assert_never
 
 import trio
 
@@ -21,22 +21,27 @@ UNHINTED_SECONDS = 1.0
 
 
 class PostgresJournal(SqlJournal):
-    relay: PostgresRelay
-
     def __init__(self, database: PostgresDatabase, offload: Offload) -> None:
         super().__init__(database, offload)
         self.secrets = database.address.secrets
         self._lease = database.lease
         self._hints = Hints(database)
-        self.relay = PostgresRelay(self._hints, database.owner)
+        self._relay = PostgresRelay(self._hints, database.owner)
+        # LISTEN belongs to a server connection, so behind a pooler we send hints and hear none.
+        self._is_pooled = database.is_pooled
+        self.relay = None if database.is_pooled else self._relay
+        self._watched = trio.Event()
         self._hinted = trio.Event()
         self._last_change = -math.inf
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._hints.listen, self._hear)
             nursery.start_soon(self._hints.send)
-            nursery.start_soon(self.relay.forget)
+            if self._is_pooled:
+                nursery.start_soon(self._poll)
+            else:
+                nursery.start_soon(self._hints.listen, self._hear)
+                nursery.start_soon(self._relay.forget)
             await super().run()
 
     def assurance(self) -> Callable[[], bool]:
@@ -52,7 +57,7 @@ class PostgresJournal(SqlJournal):
         """The caller is about to act as the owner, so it must still be that when this returns."""
         began = lease.now()
         appended = await super().append(batch)
-        self.relay.send(batch.publish or batch.claim.session, Advanced())
+        self._relay.send(batch.publish or batch.claim.session, Advanced())
         if appended.released and batch.due is not None and batch.due <= time.time():
             self._hints.post(EVERYONE, Look())
         while not (appended.released or self._lease.has_held_since(began)):
@@ -69,22 +74,32 @@ class PostgresJournal(SqlJournal):
         return deleted
 
     async def changed(self) -> None:
+        self._watched.set()
         await trio.sleep_until(self._last_change + POLL_SECONDS)  # one look for a burst of hints
         with trio.move_on_after(UNHINTED_SECONDS):
             await self._hinted.wait()
         self._hinted, self._last_change = trio.Event(), trio.current_time()
+
+    async def _poll(self) -> NoReturn:
+        """Takes the place of hints, from when somebody first waits for a change."""
+        await self._watched.wait()
+        thread = trio.CapacityLimiter(1)
+        while True:
+            if await self._offload(self._database.poll, limiter=thread):
+                self._hinted.set()
+            await trio.sleep(POLL_SECONDS)
 
     def _hear(self, hint: Hint) -> None:
         match hint:
             case Look():
                 self._hinted.set()
             case Hello(sender):
-                self.relay.hear_hello()
+                self._relay.hear_hello()
                 if sender == self._lease.token:
                     self._hinted.set()
             case Follow():
-                self.relay.hear_follow(hint)
+                self._relay.hear_follow(hint)
             case Told():
-                self.relay.hear_news(hint)
+                self._relay.hear_news(hint)
             case _:
                 assert_never(hint)

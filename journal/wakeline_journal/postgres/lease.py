@@ -23,7 +23,7 @@ _BEATS = 4
 _TRUSTED = 0.9
 """The share of a lease that its holder counts on, since two clocks never run quite alike."""
 _RENEW = """
-INSERT INTO workers VALUES ($1, clock_timestamp(), make_interval(secs => $2))
+INSERT INTO workers VALUES (%(token)s, clock_timestamp(), make_interval(secs => %(seconds)s))
 ON CONFLICT (token) DO UPDATE SET renewed = excluded.renewed
 """
 # Nobody could renew while the server was down, so its start counts as a renewal for all.
@@ -79,7 +79,7 @@ class Lease:
     def _renew(self) -> None:
         sent = now()
         with self._pool.connection() as connection:
-            connection.execute(_RENEW, (self.token, self._seconds))
+            connection.run(_RENEW, {"token": self.token, "seconds": self._seconds})
         (since, until), seen = self._term, now()
         if seen >= until and self._heart:
             log.warning("this worker's lease may have lapsed; it keeps what nobody has taken over")

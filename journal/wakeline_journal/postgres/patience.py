@@ -14,6 +14,9 @@ log = logging.getLogger("wakeline")
 
 T = TypeVar("T")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
+MIN_SILENCE_SECONDS = 2
+"""However little patience is left, a server gets this long to answer."""
+_GIVEN_UP_SECONDS = 0.25
 _CONTENTION = (
     psycopg.errors.DeadlockDetected,
     psycopg.errors.LockNotAvailable,
@@ -21,6 +24,13 @@ _CONTENTION = (
 )
 _DISCONNECTED = ("08", "57P", "53300", "25P03", "25P04")
 """SQLSTATEs: the connection's, a shutdown's, too many clients, and a transaction timed out."""
+
+
+class NoAnswer(psycopg.OperationalError):
+    """The connection is open, but nothing comes over it."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"the server has not answered for {seconds:.0f} s")
 
 
 def is_disconnection(error: psycopg.Error) -> bool:
@@ -39,9 +49,33 @@ class Patience:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._down_since = math.inf
+        self._last_silence: float | None = None
+        """When a wait for a silent server last ran out, if it has not answered since."""
+        self.is_closing = False
+
+    def begin_closing(self) -> None:
+        """Nothing that is left to do is worth a long wait."""
+        self._seconds, self.is_closing = 0, True
+
+    def allowed_silence(self, since: float) -> float:
+        """Seconds for which to wait for a server that has been silent since that time."""
+        return max(min(since, self._down_since) + self._seconds - since, MIN_SILENCE_SECONDS)
+
+    def note_silence(self, since: float) -> None:
+        self._note_outage(since)
+        self._down_since, self._last_silence = min(self._down_since, since), time.monotonic()
+
+    def note_answer(self) -> None:
+        if self._last_silence is not None:
+            self._down_since, self._last_silence = math.inf, None
+
+    def fail_if_given_up(self) -> None:
+        """Those who queued behind a wait that used up the patience fail with it, and at once."""
+        if self._has_given_up():
+            raise NoAnswer(max(time.monotonic() - self._down_since, 0))
 
     def persist(self, work: Callable[[], T]) -> T:
-        """For a thread of Trio's. The second try is always made: a connection may be stale."""
+        """For a thread of Trio's. A lost connection always gets a second try: it may be stale."""
         first_failure, pause = math.inf, _FIRST_PAUSE
         while True:
             try:
@@ -53,7 +87,8 @@ class Patience:
                 elif not is_contention(error):
                     raise
                 first_failure = min(first_failure, self._down_since, now)
-                if not is_first and now - first_failure >= self._seconds:
+                is_spent = now - first_failure >= self._seconds
+                if (is_spent and not is_first) or self._has_given_up():
                     raise
             else:
                 self._down_since = math.inf
@@ -61,6 +96,11 @@ class Patience:
             trio.from_thread.check_cancelled()
             time.sleep(pause * random.uniform(0.5, 1))
             pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _has_given_up(self) -> bool:
+        now, last = time.monotonic(), self._last_silence
+        is_recent = last is not None and now - last < _GIVEN_UP_SECONDS
+        return is_recent and now - self._down_since >= self._seconds
 
     def _note_outage(self, now: float) -> None:
         if self._down_since == math.inf:

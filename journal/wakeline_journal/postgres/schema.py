@@ -4,7 +4,7 @@ import secrets
 
 from wakeline_journal.errors import UnsupportedFormat
 from wakeline_journal.postgres.address import Address
-from wakeline_journal.postgres.connections import Connection
+from wakeline_journal.postgres.connection import Connection
 from wakeline_journal.records.codec import FORMAT
 
 LOCKS = int.from_bytes(b"WAKE")

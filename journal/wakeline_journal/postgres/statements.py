@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from wakeline_journal.postgres.connections import Connection
+from wakeline_journal.postgres.connection import Connection
 
 _PARAMETER = re.compile(r"(NOT )?IN \(([?, ]*)\)|\?")
 _QUERY = re.compile(r"^\s*(SELECT|WITH)\b|\bRETURNING\b")
@@ -50,6 +50,8 @@ class Pipeline:
         self._connection = connection
         self._kept: list[tuple[_Statement, Sequence[Sequence[Any]]]] = []
         self.post(begin)
+        if connection.is_pooled:
+            self.post(connection.local_settings)
 
     def post(self, statement: str, parameters: Sequence[Any] = ()) -> None:
         """`execute`, for a query whose answer is not wanted."""
@@ -67,7 +69,14 @@ class Pipeline:
         return []
 
     def commit(self) -> None:
-        self._send(_translate("COMMIT"), [()])
+        if not self._connection.is_pooled:
+            self._send(_translate("COMMIT"), [()])
+            return
+        # psycopg ends a pipeline with a Flush message. If that came after the transaction's end,
+        # PgBouncer would give us a server connection for it, and never take that back.
+        if self._kept:
+            self._send(*self._kept.pop())
+        self._connection.execute("COMMIT")
 
     def _send(self, last: _Statement, rows: Sequence[Sequence[Any]]) -> list[Any]:
         connection, kept, self._kept = self._connection, self._kept, []
