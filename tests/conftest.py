@@ -24,8 +24,8 @@ def pytest_runtest_call(item):
 def _cancelled_on_timeout(test):
     """Has pytest-timeout's alarm cancel an async test, so that the test closes what it opened.
 
-    Left alone, the alarm raises inside Trio's scheduler, which abandons every task. The garbage
-    collector then unwinds them in the middle of a later test, and breaks that one too.
+    Left alone, the alarm raises inside Trio's scheduler, which abandons its tasks half way. The
+    thread then still counts as being inside that run, so later tests cannot start one of their own.
     """
 
     @functools.wraps(test)
