@@ -23,6 +23,7 @@ auth_type = plain
 auth_file = {users}
 pool_mode = {mode}
 default_pool_size = {size}
+server_login_retry = 0.1
 """
 
 
