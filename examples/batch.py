@@ -1,6 +1,6 @@
 """Classifies each line of a file. Run it again after an outage: only what is missing is paid for.
 
-WAKELINE_MODEL=openai:gpt-5-mini python examples/batch.py reviews.txt
+WAKELINE_MODEL=openai:gpt-6-luna python examples/batch.py reviews.txt
 """
 
 import asyncio

@@ -1,6 +1,6 @@
 """A lead that has subagents read a folder side by side, under one budget.
 
-WAKELINE_MODEL=anthropic:claude-sonnet-4-5 python examples/orchestrator.py "How is this tested?"
+WAKELINE_MODEL=anthropic:claude-sonnet-5-5 python examples/orchestrator.py "How is this tested?"
 
 If it is interrupted, the same command rejoins the same subagents.
 """

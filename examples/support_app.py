@@ -1,7 +1,7 @@
 """A support app for many tenants. Answers stream to the browser, and staff approve refunds.
 
     pip install fastapi uvicorn
-    export WAKELINE_MODEL=anthropic:claude-sonnet-4-5
+    export WAKELINE_MODEL=anthropic:claude-sonnet-5-5
     export SUPPORT_TOKENS='{"one-secret": ["acme", "customer"], "another": ["acme", "staff"]}'
     uvicorn support_app:app --app-dir examples
 

@@ -2,7 +2,7 @@
 
 Start any number of workers, on any machines, and then ask:
 
-    export WAKELINE_MODEL=openai:gpt-5-mini WAKELINE_JOURNAL=postgresql://wakeline@localhost/agents
+    export WAKELINE_MODEL=openai:gpt-6-luna WAKELINE_JOURNAL=postgresql://wakeline@localhost/agents
     python examples/temporal_fan_out.py work
     python examples/temporal_fan_out.py ask "Why is the sky blue?" "Why is the sea salty?"
 

@@ -93,7 +93,7 @@ class PostgresDatabase:
             with self.readers.connection() as first:  # a wrong address is not worth any patience
                 self.is_pooled = first.is_pooled
             try:
-                self.channel = self._patience.persist(self._prepare)
+                self.format, self.channel = self._patience.persist(self._prepare)
             except BaseException:
                 self.readers.close()
                 raise
@@ -201,12 +201,12 @@ class PostgresDatabase:
         self._writer.close()
         self.readers.close()
 
-    def _prepare(self) -> str:
+    def _prepare(self) -> tuple[int, str]:
         with self.readers.connection() as connection:
-            channel = schema.prepare(connection, self.address, readonly=self._readonly)
+            prepared = schema.prepare(connection, self.address, readonly=self._readonly)
             if not self._readonly:
                 connection.run(_FORGET_LONG_DEAD)
-        return channel
+        return prepared
 
     def _leave(self) -> None:
         with self._writer.connection() as connection:

@@ -49,7 +49,7 @@ class PostgresJournal(SqlJournal):
 
     async def deliver(self, delivery: Delivery) -> Receipt:
         receipt = await super().deliver(delivery)
-        if not (receipt.ours or receipt.duplicate):
+        if not receipt.ours:
             self._hints.post(receipt.holder or EVERYONE, Look())
         return receipt
 
@@ -68,8 +68,10 @@ class PostgresJournal(SqlJournal):
             appended = await super().append(Batch(batch.claim, seq, [], batch.overview))
         return appended
 
-    async def delete(self, sessions: Collection[str]) -> list[str]:
-        deleted = await super().delete(sessions)
+    async def delete(
+        self, sessions: Collection[str], *, idle_since: float | None = None
+    ) -> list[str]:
+        deleted = await super().delete(sessions, idle_since=idle_since)
         self._hints.post(EVERYONE, Look())
         return deleted
 

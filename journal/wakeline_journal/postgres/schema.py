@@ -3,9 +3,12 @@
 import secrets
 
 from wakeline_journal.errors import UnsupportedFormat
+from wakeline_journal.postgres import lease
 from wakeline_journal.postgres.address import Address
-from wakeline_journal.postgres.connection import Connection
+from wakeline_journal.postgres.connection import READ_WRITE, Connection
+from wakeline_journal.postgres.statements import Pipeline
 from wakeline_journal.records.codec import FORMAT
+from wakeline_journal.storage import migrations
 
 LOCKS = int.from_bytes(b"WAKE")
 """The first key of every advisory lock. The second is one of these, or above 0 for an id."""
@@ -23,8 +26,9 @@ CREATE TABLE sessions (
     context bytea NOT NULL, parent text COLLATE "C", created float8 NOT NULL,
     updated float8 NOT NULL, seq bigint NOT NULL, hash bytea NOT NULL,
     epoch bigint NOT NULL, owner text, held integer NOT NULL,
-    mailed bigint NOT NULL, unread integer NOT NULL, due float8,
-    status text NOT NULL, pending integer NOT NULL, words text NOT NULL, overview bytea NOT NULL
+    mail_position bigint NOT NULL, unread integer NOT NULL, due float8,
+    status text NOT NULL, pending integer NOT NULL, words text NOT NULL, overview bytea NOT NULL,
+    cursors bytea NOT NULL
 ) WITH (fillfactor = 70);
 CREATE INDEX unfinished ON sessions (due, number) WHERE due IS NOT NULL;
 CREATE INDEX children ON sessions (parent) WHERE parent IS NOT NULL;
@@ -56,8 +60,8 @@ WHERE nspname = $1
 """
 
 
-def prepare(connection: Connection, address: Address, *, readonly: bool) -> str:
-    """Make the tables if there are none, and give the name of the journal's channel for hints.
+def prepare(connection: Connection, address: Address, *, readonly: bool) -> tuple[int, str]:
+    """Make or migrate the tables, and give their format and the name of the channel for hints.
 
     The name is random, since any role of a database may listen on any channel that it can name.
     """
@@ -69,12 +73,23 @@ def prepare(connection: Connection, address: Address, *, readonly: bool) -> str:
     [(version, channel)] = connection.execute(
         f'SELECT format, channel FROM "{address.schema}".wakeline'
     )
-    if version != FORMAT:
-        raise UnsupportedFormat(
-            f"{address.location} has journal format {version}, and this release reads {FORMAT};"
-            " upgrade"
-        )
-    return str(channel)
+    migrations.check_readable(version, address.location)
+    if version < FORMAT and not readonly:
+        _migrate(connection, address)
+        version = FORMAT
+    return version, channel
+
+
+def _migrate(connection: Connection, address: Address) -> None:
+    sql = Pipeline(connection, f"BEGIN {READ_WRITE}")
+    sql.post(f"SELECT pg_advisory_xact_lock({LOCKS}, {SCHEMA_LOCK})")
+    [(version,)] = sql.execute("SELECT format FROM wakeline")
+    if version < FORMAT:  # or another worker has just migrated it
+        if lease.living(sql):
+            raise migrations.refusal(version, address.location)
+        migrations.migrate(sql, version, "bytea NOT NULL DEFAULT '{}'")
+        sql.execute("UPDATE wakeline SET format = ?", (FORMAT,))
+    sql.commit()
 
 
 def _contents(connection: Connection, address: Address) -> list[str | None]:

@@ -19,8 +19,8 @@ class NoModel(InvalidInput):
     def __str__(self) -> str:
         return (
             "no model is configured. Name one with --model, or once for all in WAKELINE_MODEL:\n"
-            "  --model anthropic:claude-sonnet-4-5   with ANTHROPIC_API_KEY set\n"
-            "  --model openai:gpt-5                  with OPENAI_API_KEY set\n"
+            "  --model anthropic:claude-sonnet-5-5   with ANTHROPIC_API_KEY set\n"
+            "  --model openai:gpt-6.1-sol            with OPENAI_API_KEY set\n"
             "  --model ollama:qwen3                  on this machine, with no key\n"
             "  --model openai-chat:NAME --base-url URL\n"
             "`wakeline demo` needs none."

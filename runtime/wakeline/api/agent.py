@@ -46,7 +46,7 @@ class Agent(Generic[Output]):
 
     Args:
         name: Binds sessions to this agent, across processes and deploys.
-        model: A spec such as `"anthropic:claude-sonnet-4-5"`, or what `model()` gives.
+        model: A spec such as `"anthropic:claude-sonnet-5-5"`, or what `model()` gives.
         instructions: Text, or a function from the session's context to text.
         tools: Tools, plain functions, other agents, and toolsets such as MCP servers.
         output: The type of the final answer. Without it, the answer is text.
@@ -225,7 +225,9 @@ def _model(model: str | Model) -> Model:
     if isinstance(model, str):
         return providers.model(model)
     if not hasattr(model, "complete"):
-        raise InvalidInput(f"a model is a spec such as 'openai:gpt-5', or from model(): {model!r}")
+        raise InvalidInput(
+            f"a model is a spec such as 'openai:gpt-6.1-sol', or from model(): {model!r}"
+        )
     return model
 
 

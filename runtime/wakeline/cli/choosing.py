@@ -24,7 +24,7 @@ _COUNT = Parameter(metavar="N", validator=arguments.POSITIVE)
 @attrs.frozen(kw_only=True)
 class ModelFlags:
     model: Annotated[str | None, Parameter(alias="-m", metavar="SPEC")] = None
-    """Such as `anthropic:claude-sonnet-4-5`, `openai:gpt-5` or `ollama:qwen3`."""
+    """Such as `anthropic:claude-sonnet-5-5`, `openai:gpt-6.1-sol` or `ollama:qwen3`."""
     base_url: Annotated[str | None, Parameter(metavar="URL")] = None
     """Where the model is served, if not by its vendor."""
     api_key_env: Annotated[str | None, Parameter(metavar="NAME")] = None

@@ -8,7 +8,7 @@ from wakeline.agent_files.schema import ModelTable
 from wakeline.api.agent import Agent
 
 # It has a list price, which a limit on cost needs, and an address that leads nowhere.
-_STAND_IN = ModelTable(spec="openai:gpt-5", base_url="https://unused.invalid/v1")
+_STAND_IN = ModelTable(spec="openai:gpt-6.1-sol", base_url="https://unused.invalid/v1")
 
 
 def load_keyless(reference: str, folder: Path | None = None) -> Agent[Any]:

@@ -37,7 +37,7 @@ def model(
     first_byte_timeout: float | None = 300,
     idle_timeout: float | None = 300,
 ) -> HttpModel:
-    """A model such as `anthropic:claude-sonnet-4-5` or `ollama:qwen3`. This does no I/O.
+    """A model such as `anthropic:claude-sonnet-5-5` or `ollama:qwen3`. This does no I/O.
 
     The key and the base URL default to the vendor's usual environment variables. A missing key
     is no error here: the model's `problem` names it, and a call fails with that.

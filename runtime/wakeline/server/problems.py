@@ -97,6 +97,7 @@ _STATUSES: dict[type, int] = {
     wakeline.MessageRefused: 422,
     # Not a 5xx, on which proxies and clients send the request again by themselves.
     wakeline.RunFailed: 424,
+    wakeline.MessageHeld: 424,
     AnswerWithdrawn: 424,
     wakeline.QueueFull: 429,
     Busy: 429,

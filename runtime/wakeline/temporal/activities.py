@@ -23,6 +23,7 @@ _PENDING_BYTES = 200_000
 _HEARTBEAT_SECONDS = 1.0
 _PASSING = (
     wakeline.StorageFailed,
+    wakeline.MessageHeld,
     wakeline.QueueFull,
     wakeline.RuntimeClosed,
     wakeline.SessionCrashed,

@@ -33,7 +33,7 @@ async def whatif(
 
     Args:
         session: The session's id.
-        model: Such as `anthropic:claude-haiku-4-5`.
+        model: Such as `anthropic:claude-haiku-5-5`.
         prices: A price file, which overrides the price library. Else WAKELINE_PRICES.
         compaction: `summarize`, `cheapest`, `sliding_window:STEPS`, `token_budget:TOKENS`, `none`.
         window: The context window, in tokens.

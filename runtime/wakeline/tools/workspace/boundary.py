@@ -19,10 +19,7 @@ _SNIFFED_BYTES = 8000
 
 
 class JournalFiles:
-    """Knows the journal's files under any name, without opening one.
-
-    Closing any descriptor of a file drops every POSIX lock that the process holds on it.
-    """
+    """Knows the journal's files under any name, without opening one."""
 
     def __init__(self, paths: tuple[Path, ...]) -> None:
         # Folded, for file systems that ignore case.
