@@ -49,7 +49,7 @@ async def test_a_whole_journal_moves_with_its_bytes_its_mail_and_its_ids(open_wi
     agent = clerk([call("read", page=1), TRICKY, "Two.", "Three."], tools=[read])
     async with open_with(agent) as runtime:
         await runtime.session("s", context={"tenant": "é"}).run(TRICKY, id="m1")
-        await (await runtime.session("s").fork(id="branch")).run("Again", id="m1")
+        await (await runtime.session("s").fork(id="branch")).run("Again", id="m2")
     async with open_with() as runtime:
         await runtime.session("s").send(
             "Later", id="m2", attachments=[wakeline.Attachment(PNG + b"!")]
@@ -66,7 +66,8 @@ async def test_a_whole_journal_moves_with_its_bytes_its_mail_and_its_ids(open_wi
             x for x in data.split(b"\n") if b'{"wakeline"' not in x
         ]
         assert [info.id for info in await runtime.sessions({"tenant": "é"})] == ["branch", "s"]
-        assert (await runtime.session("branch").run("Again", id="m1")).text == "Two."
+        assert (await runtime.session("branch").run("Again", id="m2")).text == "Two."
+        assert (await runtime.session("branch").run(TRICKY, id="m1")).text == TRICKY
         assert (await runtime.session("s").run(TRICKY, id="m1")).text == TRICKY
         assert (await runtime.session("s").wait()).text == "Two."
         assert len(await kinds_in(runtime.session("s"), "input_received")) == 2

@@ -18,7 +18,7 @@ from wakeline.testing import ScriptedModel, call
 async def test_a_tool_that_waited_for_a_thread_begins_only_if_the_session_is_still_ours(
     url, admin, monkeypatch, taken
 ):
-    monkeypatch.setattr("wakeline_actors.callbacks.MAX_THREADS", 1)
+    monkeypatch.setattr("wakeline_actors.threads.MAX_THREADS", 1)
     free, began = threading.Event(), []
 
     @wakeline.tool

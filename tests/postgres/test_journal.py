@@ -52,8 +52,8 @@ async def test_workers_that_start_together_share_one_new_schema(connect):
 
 async def test_a_later_format_is_refused(connect, admin):
     async with connect():
-        admin("UPDATE wakeline SET format = 2")
-    with pytest.raises(errors.UnsupportedFormat, match=r"format 2.*upgrade"):
+        admin("UPDATE wakeline SET format = 99")
+    with pytest.raises(errors.UnsupportedFormat, match=r"format 99.*upgrade"):
         async with connect():
             pass
 

@@ -6,7 +6,7 @@ import dataclasses
 import trio
 
 import wakeline
-from tests.simulator.guards import REFUSED_OPENINGS
+from tests.simulator.guards import BAFFLING, REFUSED
 from tests.simulator.plot import PRIVATE, SECRET
 from tests.simulator.tools import draw_attachments
 
@@ -15,6 +15,7 @@ EXPECTED = (
     wakeline.RuntimeClosed,
     wakeline.RunFailed,
     wakeline.MessageRefused,
+    wakeline.MessageHeld,
     wakeline.UnknownSession,
     wakeline.NotPending,
     wakeline.DeliveryConflict,
@@ -43,7 +44,7 @@ class Callers:
     def _compose(self, lane):
         """The arguments of `send`."""
         rng, id = self.rng, self._new_name("m")
-        word = rng.choice(["message"] * 25 + list(REFUSED_OPENINGS))
+        word = rng.choice(["message"] * 25 + [REFUSED, BAFFLING])
         aside = rng.choice(["", "", "", "", SECRET, PRIVATE])
         padding = "w" * rng.choice(self.world.plot.paddings)
         return {
@@ -104,7 +105,8 @@ class Callers:
     async def decide_on(self, runtime, pending):
         session = runtime.session(pending.session)
         if pending.kind == "answer":
-            await session.answer(pending.id, f"an answer with {SECRET}")
+            private = PRIVATE if self.world.plot.is_guarded else ""
+            await session.answer(pending.id, f"an answer with {SECRET} {private}")
         elif pending.kind == "approval":
             await (session.approve if self.rng.random() < 0.7 else session.deny)(pending.id)
         else:

@@ -8,7 +8,7 @@ import trio
 from tests.simulator.plot import PRIVATE
 from wakeline import Hook, Refuse
 
-REFUSED_OPENINGS = "forbidden", "baffling"
+REFUSED, BAFFLING = "forbidden", "baffling"
 NEVER_RUN = "deny", "raise", "babble", "refuse", "break_hook", "rewrite", "rewrite_to_deny"
 """No tool may see these: the call is refused, or the wish rewritten."""
 WISHES = *NEVER_RUN, "allow", "ask", "ask", "rewrite_to_ask", "spoil_result"
@@ -21,9 +21,9 @@ def redacted(text):
 
 async def screen(said):
     await trio.sleep(0.1)
-    if said.text.startswith("forbidden"):
+    if said.text.startswith(REFUSED):
         raise Refuse("forbidden")
-    if said.text.startswith("baffling"):
+    if said.text.startswith(BAFFLING) and said.deps.world.is_stormy:
         raise ValueError("simulated: the hook is baffled")
     return redacted(said.text)
 

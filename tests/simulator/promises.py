@@ -7,7 +7,7 @@ import re
 
 from tests.rig import of_kind
 from tests.simulator import spending, words
-from tests.simulator.guards import REFUSED_OPENINGS, redacted
+from tests.simulator.guards import REFUSED, redacted
 from tests.simulator.model import OUTPUTS
 from tests.simulator.plot import PRIVATE, SECRET
 from wakeline.debugging import replay
@@ -86,7 +86,10 @@ def messages_arrive_as_the_hooks_leave_them(records, acknowledged):
         if not (sent := acknowledged.get(record.id)):
             continue
         is_refused = record.kind == "input_refused"
-        assert is_refused == sent["text"].startswith(REFUSED_OPENINGS), "a hook was not obeyed"
+        if is_refused and "cancelled while held" in record.reason:
+            assert record.id in {each.run for each in of_kind(records, "cancel_requested")}
+            continue
+        assert is_refused == sent["text"].startswith(REFUSED), "a hook was not obeyed"
         if not is_refused:
             assert record.text == redacted(sent["text"].replace(SECRET, MASK))
             assert (record.source, record.pinned) == (sent["source"], sent["pinned"])

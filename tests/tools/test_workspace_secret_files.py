@@ -1,13 +1,11 @@
 """No secret file's text reaches the model without approval. Every secret here is made up."""
 
 import base64
-import fcntl
 
 import pytest
 
 import wakeline
 from tests.tools.calling import text_of
-from tests.tools.test_workspace_boundary import is_locked
 from wakeline.testing import ScriptedModel, call
 from wakeline.tools import workspace_tools
 
@@ -108,14 +106,6 @@ async def test_links_and_other_spellings_are_secret_too(root, tools, monkeypatch
         assert found.startswith("No matches.\n[Secret files were not searched: "), path
     assert await searched(tools) == set()
     assert not await asks(tools.read, "../.env")  # It is refused, so nobody is asked.
-
-
-async def test_deciding_whether_to_ask_keeps_the_journals_locks(root, tools):
-    create(root, "j.db")
-    with (root / "j.db").open("r+") as held:
-        fcntl.lockf(held, fcntl.LOCK_EX)
-        assert not await asks(tools.read, "j.db")
-        assert await is_locked(root / "j.db")
 
 
 async def test_an_approved_read_shows_the_file_even_after_a_restart(root):

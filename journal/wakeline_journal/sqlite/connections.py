@@ -8,7 +8,7 @@ from pathlib import Path
 
 import apsw
 
-from wakeline_journal.errors import StorageFailed
+from wakeline_journal.errors import RuntimeClosed, StorageFailed
 from wakeline_journal.sqlite import forks, locks
 from wakeline_journal.sqlite.files import JournalFiles, LockWait
 
@@ -97,7 +97,7 @@ class Connections:
     def _unless_closing(self) -> Iterator[None]:
         with self._user_left:
             if self.files.closing.is_set():
-                raise StorageFailed(f"journal {self._path} is closed")
+                raise RuntimeClosed
             self._users += 1
         try:
             yield

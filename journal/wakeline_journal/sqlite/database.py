@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import apsw
 
-from wakeline_journal.errors import JournalDamaged, StorageFailed, UnsupportedFormat
+from wakeline_journal.errors import JournalDamaged, RuntimeClosed, StorageFailed, UnsupportedFormat
 from wakeline_journal.records.codec import FORMAT
 from wakeline_journal.sqlite import locks, schema
 from wakeline_journal.sqlite.connections import Connections
@@ -162,6 +162,8 @@ class SqliteDatabase:
     def _explained(self, verb: str) -> Iterator[None]:
         try:
             yield
+        except apsw.InterruptError:
+            raise RuntimeClosed from None
         except apsw.NotADBError:
             raise UnsupportedFormat(f"{self.location} is not a Wakeline journal") from None
         except (apsw.CorruptError, UnicodeDecodeError) as error:

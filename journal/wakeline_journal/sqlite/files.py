@@ -41,10 +41,11 @@ class JournalFiles:
         self.wait_for(lambda: self.database.try_share(locks.IN_USE))
         open_log()
         log_path, index_path = (Path(f"{self.database.path}-{end}") for end in ("wal", "shm"))
-        if index_path.exists():  # a journal on read-only media has none
-            index = self._index = LockedFile(index_path)
-            self.wait_for(lambda: index.try_share(locks.INDEX_IN_USE))
-            self._identities |= {log_path: log_path.stat(), index_path: index.opened_as}
+        if not index_path.exists():  # it is on read-only media, or was taken out of WAL mode
+            return self.unprotect_log()
+        index = self._index = LockedFile(index_path)
+        self.wait_for(lambda: index.try_share(locks.INDEX_IN_USE))
+        self._identities |= {log_path: log_path.stat(), index_path: index.opened_as}
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:

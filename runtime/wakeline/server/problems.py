@@ -151,7 +151,7 @@ def _describe(error: Exception) -> tuple[int, Problem]:
                 problem.result = RunResult.of(error.result)
             if isinstance(error, wakeline.UnknownSession) and hasattr(error, "__notes__"):
                 problem.message += "; to begin it, send `agent` too"
-            if isinstance(error, wakeline.StorageFailed):
+            if isinstance(error, wakeline.StorageFailed | wakeline.MessageHeld):
                 problem.delivery_id = error.delivery_id
             return _STATUSES[kind], problem
         case ValidationException(extra=[*faults]):
