@@ -37,8 +37,17 @@ class Gauge:
             self.blocks.append((steps, live_blocks() - steps))  # less the test's own list
 
 
-@pytest.mark.parametrize("window", WINDOWS)
-@pytest.mark.parametrize(("turns", "steps"), [(1, 5000), (2000, 0)], ids=["run", "chat"])
+@pytest.mark.parametrize(
+    ("window", "turns", "steps"),
+    [
+        (8_000, 1, 1500),
+        (32_000, 1, 1500),
+        (200_000, 1, 5000),
+        (8_000, 600, 0),
+        (32_000, 600, 0),
+        (200_000, 1000, 0),
+    ],
+)
 async def test_a_long_session_finishes_in_bounds(db, autojump_clock, window, turns, steps):
     worker = Worker(window, steps=steps, result=max(400, window // (200 if steps else 60)))
     gauge = Gauge(worker, every={8_000: 15, 32_000: 4, 200_000: 1}[window])

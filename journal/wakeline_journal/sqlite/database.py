@@ -46,12 +46,9 @@ class SqliteDatabase:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Sql]:
-        with self._explained("write"), self._connections.writer() as connection:
-            self._files.check_not_overwritten()
-            self._files.check_in_place()
-            with _transaction(connection):
-                yield connection
-            self._files.check_in_place()
+        with self._explained("write"), self._connections.writer() as sql, _transaction(sql):
+            self._files.check_before_writing()
+            yield sql
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Sql]:

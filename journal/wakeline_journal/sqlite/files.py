@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from wakeline_journal.errors import StorageFailed
 from wakeline_journal.sqlite import locks
@@ -19,6 +20,19 @@ _WARN_SECONDS = 2
 _HEADER_BYTES, _INDEX_HEADER_BYTES = 100, 136
 
 
+class _Seen(NamedTuple):
+    """The database file as it was before one write."""
+
+    checkpoint: bytes
+    modified: int
+    size: int
+    header: bytes
+
+    def is_overwritten_since(self, before: "_Seen") -> bool:
+        has_changed = (self.size, self.header) != (before.size, before.header)
+        return has_changed and self.checkpoint == before.checkpoint
+
+
 class JournalFiles:
     """The database file, its write-ahead log and the log's index."""
 
@@ -29,7 +43,7 @@ class JournalFiles:
         self._identities = {path: self.database.opened_as}
         self._readers = 0
         self._counting = threading.Lock()
-        self._last_seen: tuple[bytes, tuple[int, bytes]] | None = None
+        self._last_seen: _Seen | None = None
         self._trouble: str | None = None
 
     def protect_log(self, open_log: Callable[[], object]) -> None:
@@ -76,34 +90,46 @@ class JournalFiles:
             if not wait.pause():
                 raise wait.failure()
 
-    def check_in_place(self) -> None:
-        """Raises StorageFailed if the next process to open the path would not see our commits."""
-        for path, identity in self._identities.items():
-            try:
-                if not os.path.samestat(path.stat(), identity):
-                    self._trouble = f"{path.name} has been replaced"
-            except (FileNotFoundError, NotADirectoryError):
-                self._trouble = f"{path.name} has been removed"
-        if self._trouble:
-            raise StorageFailed(
-                f"cannot use journal {self.database.path}: {self._trouble} since it was opened;"
-                " open the runtime again"
-            )
+    def check_in_place(self) -> os.stat_result:
+        """Raises StorageFailed if the next process to open the path would not see our commits.
 
-    def check_not_overwritten(self) -> None:
-        """`cp` keeps a file's identity. But only a checkpoint may change the database file, and
-        each checkpoint shows in the index. The caller holds the lock for writing.
+        It gives the status of the database file.
         """
-        if self._index is None:
-            return
-        contents = self.database.size(), self.database.read(_HEADER_BYTES)
-        index = self._index.read(_INDEX_HEADER_BYTES)
+        statuses = [self._status(path, identity) for path, identity in self._identities.items()]
+        if self._trouble or statuses[0] is None:
+            raise self._misplaced()
+        return statuses[0]
+
+    def check_before_writing(self) -> None:
+        """`cp` over the database keeps its identity. But only a checkpoint may change that file,
+        and each checkpoint shows in the index. The caller holds the lock for writing.
+        """
+        status, before = self.check_in_place(), self._last_seen
+        index = self._index.read(_INDEX_HEADER_BYTES) if self._index else b""
         salt, copied, attempted = index[32:40], index[96:100], index[128:132]
-        before, checkpoint = self._last_seen, salt + copied
-        self._last_seen = (checkpoint, contents) if copied == attempted else None
-        if before and self._last_seen and before[0] == checkpoint and before[1] != contents:
+        is_untouched = before and before.modified == status.st_mtime_ns
+        header = before.header if before and is_untouched else self.database.read(_HEADER_BYTES)
+        now = _Seen(salt + copied, status.st_mtime_ns, status.st_size, header)
+        self._last_seen = now if copied == attempted else None  # or one is under way
+        if before and self._last_seen and now.is_overwritten_since(before):
             self._trouble = f"{self.database.path.name} has been overwritten"
-            self.check_in_place()
+            raise self._misplaced()
+
+    def _status(self, path: Path, identity: os.stat_result) -> os.stat_result | None:
+        try:
+            status = path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            self._trouble = self._trouble or f"{path.name} has been removed"
+            return None
+        if not os.path.samestat(status, identity):
+            self._trouble = self._trouble or f"{path.name} has been replaced"
+        return status
+
+    def _misplaced(self) -> StorageFailed:
+        return StorageFailed(
+            f"cannot use journal {self.database.path}: {self._trouble} since it was opened;"
+            " open the runtime again"
+        )
 
     def unprotect_log(self) -> None:
         self.database.release(locks.IN_USE)

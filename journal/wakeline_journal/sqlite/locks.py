@@ -80,9 +80,6 @@ class LockedFile:
         answer = fcntl.fcntl(self._file, _GET, _request(fcntl.F_WRLCK, span))
         return bool(_FLOCK.unpack(answer)[_TYPE_FIELD] != fcntl.F_UNLCK)
 
-    def size(self) -> int:
-        return os.fstat(self._file.fileno()).st_size
-
     def read(self, size: int) -> bytes:
         """The first bytes of the file."""
         return os.pread(self._file.fileno(), size, 0)
