@@ -15,7 +15,8 @@ from pathlib import Path
 import trio
 
 import wakeline
-from tests.inspector.browsing import open_chromium, open_ui
+from tests.runtime.inspector.browser import open_chromium
+from tests.runtime.inspector.browser import open_ui
 from wakeline.testing import ScriptedModel, call
 
 ROUNDS = 5

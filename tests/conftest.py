@@ -94,8 +94,9 @@ def no_crashes(caplog):
 @pytest.fixture(scope="module")
 def browser():
     """Not for the whole run: while Playwright is open, this thread cannot start an asyncio loop."""
-    from tests.inspector.browsing import CHROMIUM, open_chromium
-    from tests.postgres.rig import absent
+    from tests.runtime.inspector.browser import CHROMIUM
+    from tests.runtime.inspector.browser import open_chromium
+    from tests.journal.postgres.rig import absent
 
     if not CHROMIUM:
         absent("chromium")

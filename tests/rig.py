@@ -7,11 +7,11 @@ import trio
 
 import wakeline
 from wakeline.testing import ScriptedModel
-from wakeline_actors.session.scribe import open_new_session
+from wakeline_actors.session.offline_writer import open_new_session
 from wakeline_journal.protocol import read_all
 from wakeline_journal.sqlite.database import SqliteDatabase
 from wakeline_journal.storage.journal import open_sql_journal
-from wakeline_journal.writing import Draft
+from wakeline_journal.write_types import Draft
 
 EPOCH = 1_800_000_000.0
 
@@ -60,13 +60,13 @@ async def copy_prefix(journal, source, length, target):
     """A session as a crash would have left `source` after `length` records."""
     info = await journal.info(source)
     draft = Draft(info.agent, info.context, info.created)
-    async with open_new_session(journal, target, draft, due=0.0) as scribe:
+    async with open_new_session(journal, target, draft, due=0.0) as writer:
         async for page in read_all(journal, source):
             for entry in page:
                 if entry.record.seq <= length:
-                    scribe.copy(entry)
-                    scribe.remember(entry.record)
-                    scribe.keep({d: await journal.blob(d) for d in entry.record.blobs()})
+                    writer.copy(entry)
+                    writer.remember(entry.record)
+                    writer.keep({d: await journal.blob(d) for d in entry.record.blobs()})
 
 
 class Gate:

@@ -11,8 +11,9 @@ import signal
 import pytest
 
 import wakeline
-from tests.cli.driving import Cli, until
-from tests.cli.samples import records
+from tests.runtime.cli.driver import Cli
+from tests.runtime.cli.driver import until
+from tests.runtime.cli.samples import records
 
 URL = os.environ.get("WAKELINE_LIVE_URL")
 NAME = os.environ.get("WAKELINE_LIVE_MODEL", "smollm2")

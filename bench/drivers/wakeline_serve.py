@@ -69,7 +69,8 @@ class Session:
 
 @contextlib.asynccontextmanager
 async def open_sessions(job: Job) -> AsyncIterator[Sessions]:
-    from wakeline.server import create_app, listening
+    from wakeline.server import create_app
+    from wakeline.server import listener
 
     model = wakeline.model(f"openai-chat:{conversation.MODEL}", base_url=job.url)
     agent = wakeline.Agent[str](
@@ -82,7 +83,7 @@ async def open_sessions(job: Job) -> AsyncIterator[Sessions]:
     opening = wakeline.open_runtime(agent, journal=f"{job.store}/journal.db", max_active=1000)
     async with (
         opening as runtime,
-        listening.open_server(create_app(runtime, token=token), [trio.SocketListener(socket)], 0),
+        listener.open_server(create_app(runtime, token=token), [trio.SocketListener(socket)], 0),
         trio.open_nursery() as nursery,
     ):
         process = await trio.lowlevel.open_process(

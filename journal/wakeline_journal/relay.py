@@ -2,7 +2,7 @@
 
 from typing import Protocol, TypeAlias
 
-from wakeline_journal.records.content import Value
+from wakeline_journal.records import Value
 
 
 class Advanced(Value, frozen=True, tag=True):

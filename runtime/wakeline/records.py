@@ -1,7 +1,7 @@
 """Every kind of record, for `match` and `isinstance`."""
 
-from wakeline_journal.records.accounts import Rent, Shape
-from wakeline_journal.records.attempts import (
+from wakeline_journal.records import Rent, Shape
+from wakeline_journal.records import (
     BreakerChanged,
     MediaDropped,
     ModelCalled,
@@ -10,7 +10,7 @@ from wakeline_journal.records.attempts import (
     ModelSwitched,
     ReasoningDropped,
 )
-from wakeline_journal.records.calls import (
+from wakeline_journal.records import (
     CallChecked,
     ChildEnded,
     ChildStarted,
@@ -19,7 +19,7 @@ from wakeline_journal.records.calls import (
     ToolReturned,
     ToolStarted,
 )
-from wakeline_journal.records.compaction import (
+from wakeline_journal.records import (
     CompactionDeclined,
     CompactionReady,
     CompactionRequested,
@@ -27,7 +27,7 @@ from wakeline_journal.records.compaction import (
     Summarized,
     SummaryRejected,
 )
-from wakeline_journal.records.session import (
+from wakeline_journal.records import (
     AgentDefined,
     CancelRequested,
     Forked,

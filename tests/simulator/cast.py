@@ -75,7 +75,7 @@ def draw_compaction(world):
     kind = rng.choice(["usual"] * 6 + ["own model", "custom", "sliding", "budget"])
     strategy = {
         "usual": Summarize,
-        "own model": lambda: Summarize(model=Model(world, "scribe", "agent")),
+        "own model": lambda: Summarize(model=Model(world, "writer", "agent")),
         "custom": lambda: Digest(world),
         "sliding": lambda: SlidingWindow(2),
         "budget": lambda: TokenBudget(1200),

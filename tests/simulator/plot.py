@@ -3,7 +3,8 @@
 import dataclasses
 from decimal import Decimal
 
-from wakeline_actors.meter.prices import Price, Rates
+from wakeline_actors.subscribers.meter.prices import Price
+from wakeline_actors.subscribers.meter.prices import Rates
 
 SECRET = "sk-a-key-that-the-runtime-knows"
 PRIVATE = "a-word-that-the-hooks-take-out"

@@ -25,10 +25,10 @@ from tests.simulator.world import World
 
 SCALED_TO_A_STORY = {
     "wakeline_journal.storage.journal.POLL_SECONDS": 0.7,
-    "wakeline_actors.supervisor.lookout.ROUND_SECONDS": 2.0,
-    "wakeline_actors.supervisor.breaker.COOLDOWN": 8.0,
+    "wakeline_actors.supervisor.journal_watcher.ROUND_SECONDS": 2.0,
+    "wakeline_actors.core.breaker.COOLDOWN": 8.0,
     "wakeline_actors.session.appender._SNAPSHOT_AFTER": 10,
-    "wakeline_actors.compactor.triggers.CHEAPEST_FLOOR": 1000,
+    "wakeline_actors.core.compaction.triggers.CHEAPEST_FLOOR": 1000,
 }
 HUNG_SECONDS = 60
 PROGRESS_SECONDS = 10

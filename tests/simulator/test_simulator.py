@@ -7,14 +7,14 @@ import pytest
 
 from tests.simulator import stories
 from tests.simulator.stories import tell
-from wakeline_actors.compactor import inputs
+from wakeline_actors.core.compaction import inputs
 from wakeline_actors.session.appender import Appender
 from wakeline_actors.tools.recall import Recall
-from wakeline_journal.records.calls import Decision, Need
+from wakeline_journal.records import Decision, Need
 from wakeline_journal.records.codec import KINDS
-from wakeline_journal.records.compaction import Trigger
-from wakeline_journal.records.content import Fault, Stop
-from wakeline_journal.records.session import Outcome
+from wakeline_journal.records import Trigger
+from wakeline_journal.records import Fault, Stop
+from wakeline_journal.records import Outcome
 from wakeline_journal.storage.writes import Transaction
 
 USUAL_SEEDS = 200
@@ -111,19 +111,19 @@ def without_the_epoch_check():
 
 def without_the_pairing_rule():
     """A cut may then fall between a call and its result."""
-    return mock.patch("wakeline_actors.compactor.planner._may_begin_tail", lambda message: True)
+    return mock.patch("wakeline_actors.core.compaction.planner._may_begin_tail", lambda message: True)
 
 
 def without_the_users_words():
     """The summary alone then stands for them."""
-    return mock.patch("wakeline_actors.compactor.rewrite.inputs_of", lambda messages: [])
+    return mock.patch("wakeline_actors.core.compaction.rewrite.inputs_of", lambda messages: [])
 
 
 def without_the_room_for_inputs():
     def in_a_corner(said, current, room):
         return inputs.fit_inputs(said, current, attrs.evolve(room, share=room.share // 8))
 
-    return mock.patch("wakeline_actors.compactor.planner.fit_inputs", in_a_corner)
+    return mock.patch("wakeline_actors.core.compaction.planner.fit_inputs", in_a_corner)
 
 
 def without_the_whole_of_a_long_result():
@@ -138,14 +138,14 @@ def without_the_whole_of_a_long_result():
 
 
 def without_the_limits_on_spending():
-    return mock.patch("wakeline_actors.session.limits.spending_limit", lambda state, run: None)
+    return mock.patch("wakeline_actors.core.limits.spending_limit", lambda state, run: None)
 
 
 def without_the_policies():
     async def by_the_tool_alone(policies, approval, call):
         return approval
 
-    return mock.patch("wakeline_actors.session.effects.checking.needs_approval", by_the_tool_alone)
+    return mock.patch("wakeline_actors.session.effects.checks.needs_approval", by_the_tool_alone)
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import re
 import types
 
 from wakeline import UserMessage
-from wakeline_actors.compactor.budget import budget_of
-from wakeline_actors.session.conversation import weight
+from wakeline_actors.core.compaction.budget import budget_of
+from wakeline_actors.core.conversation import weight
 from wakeline_actors.tools.recall import Recall
 
 GAP = r"\n\[excerpt: ([\d,]+) characters left out; recall\(record={}\) has all of it\]\n"

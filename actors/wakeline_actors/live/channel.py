@@ -10,16 +10,16 @@ import attrs
 import trio
 
 from wakeline_actors.live.events import Progress
-from wakeline_journal.records.calls import Decided
+from wakeline_journal.records import Decided
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records.compaction import (
+from wakeline_journal.records import (
     CompactionDeclined,
     Dropped,
     Summarized,
     SummaryRejected,
 )
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import (
+from wakeline_journal.records import Record
+from wakeline_journal.records import (
     CancelRequested,
     Hidden,
     InputHeld,
@@ -27,7 +27,8 @@ from wakeline_journal.records.session import (
     RunEnded,
     RunWaiting,
 )
-from wakeline_journal.standing import Incarnation, SessionRef
+from wakeline_journal.session_info import Incarnation
+from wakeline_journal.session_info import SessionRef
 
 _RECENT = 128
 _PROGRESS = 256

@@ -4,7 +4,7 @@ from typing import ClassVar, TypeAlias
 
 import attrs
 
-from wakeline_journal.records.record import Record
+from wakeline_journal.records import Record
 
 
 @attrs.frozen

@@ -8,9 +8,9 @@ from wakeline_actors.live.channel import Channel, Draft
 from wakeline_actors.live.events import DraftVoided, Event, TextDelta
 from wakeline_journal.errors import StorageFailed, UnknownSession
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.attempts import ModelFailed, ModelReturned
-from wakeline_journal.records.content import Text
-from wakeline_journal.records.record import Record
+from wakeline_journal.records import ModelFailed, ModelReturned
+from wakeline_journal.records import Text
+from wakeline_journal.records import Record
 
 
 class Listener:

@@ -5,9 +5,9 @@ from typing import Protocol
 
 import attrs
 
-from wakeline_actors.model.messages import Message
+from wakeline_actors.core.messages import Message
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.records.content import (
+from wakeline_journal.records import (
     Digest,
     Fault,
     Json,
@@ -17,7 +17,7 @@ from wakeline_journal.records.content import (
     Stop,
     Usage,
 )
-from wakeline_journal.records.definition import Slot, Target, ToolSpec
+from wakeline_journal.records import Slot, Target, ToolSpec
 
 
 @attrs.frozen
@@ -72,7 +72,7 @@ class Dialect(Protocol):
 
 
 @attrs.define
-class Request:
+class ModelRequest:
     body: bytes
     preamble: Preamble
     messages: Sequence[Message]
@@ -148,5 +148,5 @@ class Model(Protocol):
     def secrets(self) -> Sequence[str]:
         """Values that must never be journalled."""
 
-    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
+    async def complete(self, request: ModelRequest, on_text: Callable[[str], None]) -> Completion:
         """Make one attempt, passing on text as it arrives. Raises ModelError."""

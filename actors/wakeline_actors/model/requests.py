@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from wakeline_actors.model.messages import AssistantMessage, Message, UserMessage, media_of
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.core.messages import Message
+from wakeline_actors.core.messages import UserMessage
+from wakeline_actors.core.messages import media_of
 from wakeline_actors.model.protocol import Dialect, Place, Preamble
-from wakeline_journal.records.attempts import Measure
-from wakeline_journal.records.content import Digest
-from wakeline_journal.records.definition import Target
+from wakeline_journal.records import Measure
+from wakeline_journal.records import Digest
+from wakeline_journal.records import Target
 
 Breakpoints = tuple[str | int, ...]
 

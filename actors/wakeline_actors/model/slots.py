@@ -5,7 +5,7 @@ from typing import Literal
 
 import attrs
 
-from wakeline_journal.records.definition import Slot, Source
+from wakeline_journal.records import Slot, Source
 
 _BETWEEN = "\n\n"
 _MARKER = "\n[the rest is left out]"

@@ -11,35 +11,42 @@ from typing import assert_never
 import trio
 
 from wakeline_actors.callbacks import adopt
-from wakeline_actors.compactor.triggers import COMPACTOR
+from wakeline_actors.core.compaction.triggers import COMPACTOR
 from wakeline_actors.live.channel import Channel
-from wakeline_actors.meter.meter import METER
-from wakeline_actors.model.messages import AssistantMessage
-from wakeline_actors.session import decide as actions
-from wakeline_actors.session.activation import Activation, Memory, Services
+from wakeline_actors.subscribers.meter.meter import METER
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.core import decide as actions
+from wakeline_actors.session.owned_session import OwnedSession
+from wakeline_actors.session.owned_session import CachedState
+from wakeline_actors.session.owned_session import Services
 from wakeline_actors.session.blueprint import Blueprint
-from wakeline_actors.session.decide import Work, decide, interrupted, remedy_for, waiting_steers
+from wakeline_actors.core.decide import Work
+from wakeline_actors.core.decide import decide
+from wakeline_actors.core.decide import interrupted
+from wakeline_actors.core.decide import remedy_for
+from wakeline_actors.core.decide import waiting_steers
 from wakeline_actors.session.effects.attempts import attempt, open_route
-from wakeline_actors.session.effects.checking import check_call
-from wakeline_actors.session.effects.defining import (
-    DefinitionFailed,
-    cannot_afford,
-    settle_definition,
-)
-from wakeline_actors.session.effects.delegating import cancel_children
+from wakeline_actors.session.effects.checks import check_call
+from wakeline_actors.session.effects.definitions import DefinitionFailed
+from wakeline_actors.session.effects.definitions import cannot_afford
+from wakeline_actors.session.effects.definitions import settle_definition
+from wakeline_actors.session.effects.subagents import cancel_children
 from wakeline_actors.session.effects.results import settle_call
-from wakeline_actors.session.effects.running import recover_calls, run_calls
+from wakeline_actors.session.effects.calls import recover_calls
+from wakeline_actors.session.effects.calls import run_calls
 from wakeline_actors.session.mailbox import Mailbox
-from wakeline_actors.subscribers.subscriptions import Subscription, Subscriptions
-from wakeline_actors.supervisor.route import NoRoute, Route
-from wakeline_journal.records.attempts import ModelFailed, ModelReturned
+from wakeline_actors.session.subscriptions import Subscription
+from wakeline_actors.session.subscriptions import Subscriptions
+from wakeline_actors.model.route import NoRoute
+from wakeline_actors.model.route import Route
+from wakeline_journal.records import ModelFailed, ModelReturned
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records.compaction import CompactionDeclined
-from wakeline_journal.records.content import Fault, Used
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import Outcome, Prompted, RunEnded
+from wakeline_journal.records import CompactionDeclined
+from wakeline_journal.records import Fault, Used
+from wakeline_journal.records import Record
+from wakeline_journal.records import Outcome, Prompted, RunEnded
 from wakeline_journal.scopes import open_service_nursery
-from wakeline_journal.writing import Claim
+from wakeline_journal.write_types import Claim
 
 _PASSING = Fault.RETRYABLE, Fault.THROTTLED, Fault.OVERFLOW
 """The route, or the compactor, deals with these."""
@@ -56,10 +63,10 @@ class SessionActor:
         blueprint: Blueprint,
         subscriptions: Sequence[Subscription],
         claim: Claim,
-        memory: Memory,
+        memory: CachedState,
         channel: Channel,
     ) -> None:
-        self.session = Activation(services, blueprint, claim, memory, channel, self)
+        self.session = OwnedSession(services, blueprint, claim, memory, channel, self)
         self._subscriptions = Subscriptions(self.session, subscriptions)
         self._mailbox = Mailbox(self.session)
         self._route: Route | None = None
@@ -79,11 +86,11 @@ class SessionActor:
                 finally:
                     self._listening = False
 
-    def ring(self, *, resent: bool = False) -> bool:
+    def notify_mail(self, *, resent: bool = False) -> bool:
         """There may be mail. False if this actor will not be the one to read it."""
         if self._listening:
             self._mailbox.retry_now |= resent
-            self._mailbox.ring()
+            self._mailbox.notify_mail()
         return self._listening
 
     def stop(self) -> None:
@@ -110,7 +117,7 @@ class SessionActor:
         elif session.stopping:
             await self._rest(0.0)
         elif not self._has_place:
-            await session.services.supervisor.places.wait_for(session.id)
+            await session.services.supervisor.limiter.wait_for(session.id)
             self._has_place = True
         elif state.run and state.run.seq != self._defined_run:
             await self._interruptibly(self._define)
@@ -241,7 +248,7 @@ class SessionActor:
     def _give_up_place(self) -> None:
         """A slow subscriber must not keep another session from running."""
         self._has_place = False
-        self.session.services.supervisor.places.leave(self.session.id)
+        self.session.services.supervisor.limiter.leave(self.session.id)
 
     def _is_busy(self) -> bool:
         return self._mailbox.reading or self._subscriptions.is_catching_up()
@@ -277,7 +284,7 @@ class SessionActor:
         self.session.channel.publish(entries)
         self.session.services.counters.count(entries)
         if mailed is not None and not self.session.stopping:
-            self._mailbox.ring(mailed)
+            self._mailbox.notify_mail(mailed)
 
     def cursors(self) -> dict[str, int]:
         return self._subscriptions.cursors()

@@ -7,15 +7,18 @@ from typing import Protocol, TypeVar
 import trio
 
 from wakeline_actors.session.fold import apply
-from wakeline_actors.session.loading import overview, take_snapshot
-from wakeline_actors.session.state import SessionState
+from wakeline_actors.session.replay import overview
+from wakeline_actors.session.replay import take_snapshot
+from wakeline_actors.core.state import SessionState
 from wakeline_journal.errors import OwnershipLost, RuntimeClosed, UnknownSession
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records.content import Digest
-from wakeline_journal.records.record import Record
-from wakeline_journal.writing import Appended, Batch, Claim
+from wakeline_journal.records import Digest
+from wakeline_journal.records import Record
+from wakeline_journal.write_types import Appended
+from wakeline_journal.write_types import Batch
+from wakeline_journal.write_types import Claim
 
 R = TypeVar("R", bound=Record)
 _SNAPSHOT_AFTER = 500

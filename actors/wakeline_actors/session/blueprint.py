@@ -8,24 +8,22 @@ import attrs
 import msgspec
 import trio
 
-from wakeline_actors.cleaning import Secrets
-from wakeline_actors.compactor.strategies import (
-    Compaction,
-    SlidingWindow,
-    Strategy,
-    Summarize,
-    TokenBudget,
-)
-from wakeline_actors.meter.prices import Pricing
+from wakeline_actors.sanitize import Secrets
+from wakeline_actors.subscribers.compactor.strategies import Compaction
+from wakeline_actors.subscribers.compactor.strategies import SlidingWindow
+from wakeline_actors.subscribers.compactor.strategies import Strategy
+from wakeline_actors.subscribers.compactor.strategies import Summarize
+from wakeline_actors.subscribers.compactor.strategies import TokenBudget
+from wakeline_actors.subscribers.meter.prices import Pricing
 from wakeline_actors.model.protocol import Model, Preamble
 from wakeline_actors.model.slots import Prompt
-from wakeline_actors.supervisor.route import Retry
+from wakeline_actors.model.route import Retry
 from wakeline_actors.tools.guards import Hook, Policy
 from wakeline_actors.tools.protocol import OutputType, Tool, ToolError, ToolLister
 from wakeline_actors.tools.recall import RECALL
 from wakeline_journal.records import codec
-from wakeline_journal.records.content import Digest, Json
-from wakeline_journal.records.definition import (
+from wakeline_journal.records import Digest, Json
+from wakeline_journal.records import (
     CompactionPolicy,
     Definition,
     Limits,
@@ -34,7 +32,7 @@ from wakeline_journal.records.definition import (
     Target,
     ToolSpec,
 )
-from wakeline_journal.records.session import AgentDefined
+from wakeline_journal.records import AgentDefined
 
 
 @attrs.frozen

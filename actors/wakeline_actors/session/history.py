@@ -4,24 +4,26 @@ import bisect
 import sys
 from operator import attrgetter
 
-from wakeline_actors.model.messages import AssistantMessage, ToolMessage, UserMessage
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.core.messages import ToolMessage
+from wakeline_actors.core.messages import UserMessage
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.attempts import ModelReturned
-from wakeline_journal.records.calls import ToolReturned
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import InputReceived, Prompted, RunStarted, Steered
-from wakeline_journal.standing import Incarnation
+from wakeline_journal.records import ModelReturned
+from wakeline_journal.records import ToolReturned
+from wakeline_journal.records import Record
+from wakeline_journal.records import InputReceived, Prompted, RunStarted, Steered
+from wakeline_journal.session_info import Incarnation
 
-Said = UserMessage | AssistantMessage | ToolMessage
+ChatMessage = UserMessage | AssistantMessage | ToolMessage
 _BOOKKEEPING = "rent", "shape", "model_called", "call_checked", "tool_started", "run_ended"
 """Two thirds of all records."""
 
 
-class History:
+class MessageReader:
     """What entered the conversation after the record `after`."""
 
     def __init__(self, journal: Journal, session: Incarnation, after: int = 0) -> None:
-        self.said: list[Said] = []
+        self.said: list[ChatMessage] = []
         self._journal = journal
         self._session = session
         self._after = after

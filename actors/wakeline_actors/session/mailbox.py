@@ -10,19 +10,19 @@ import msgspec
 import trio
 
 from wakeline_actors.callbacks import adopt
-from wakeline_actors.session.activation import Activation
+from wakeline_actors.session.owned_session import OwnedSession
 from wakeline_actors.session.effects.results import hook_decision
 from wakeline_actors.tools.guards import GuardFailed, Input, Refuse, hook_input
-from wakeline_journal.records.calls import Decided
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import (
+from wakeline_journal.records import Decided
+from wakeline_journal.records import Record
+from wakeline_journal.records import (
     CancelRequested,
     InputHeld,
     InputReceived,
     InputRefused,
     RetryRequested,
 )
-from wakeline_journal.writing import Mail
+from wakeline_journal.write_types import Mail
 
 log = logging.getLogger("wakeline")
 
@@ -32,7 +32,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 1, 900
 class Mailbox:
     """Reads the inbox of one owned session, beside the session's other work."""
 
-    def __init__(self, session: Activation) -> None:
+    def __init__(self, session: OwnedSession) -> None:
         self.reading = True
         self._session = session
         self.work: trio.CancelScope | None = None
@@ -41,12 +41,12 @@ class Mailbox:
         self.retry_now = True
         """Whether held messages are to be tried without waiting for their time."""
         self._held: list[Mail] = []
-        self._rung = False
+        self._may_have_mail = False
 
-    def ring(self, position: int | None = None) -> None:
+    def notify_mail(self, position: int | None = None) -> None:
         """There may be mail, up to `position` if that is known. It is read beside other work."""
         if position is None or position > self.taken:
-            self._rung = True
+            self._may_have_mail = True
             if not self.reading:
                 self.reading = True
                 self._session.nursery.start_soon(self._read)
@@ -55,17 +55,17 @@ class Mailbox:
         """The mail that came with the claim."""
         await self._take(self._session.claim.mail)
         self.reading = False
-        if self._rung:
-            self.ring()
+        if self._may_have_mail:
+            self.notify_mail()
 
     async def _read(self) -> None:
         session = self._session
-        while self._rung:
-            self._rung = False
+        while self._may_have_mail:
+            self._may_have_mail = False
             inbox = await session.journal.inbox(session.claim.incarnation)
             await self._take([item for item in inbox if item.position > self.taken])
         self.reading = False
-        session.stir()
+        session.notify()
         await session.log.commit()
 
     async def _take(self, new: list[Mail]) -> None:

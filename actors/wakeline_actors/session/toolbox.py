@@ -3,20 +3,22 @@
 import copy
 import functools
 
-from wakeline_actors.compactor.budget import ASSUMED_WINDOW, policy_of, window_of
-from wakeline_actors.session.activation import Activation
-from wakeline_actors.session.state import CallState
+from wakeline_actors.core.compaction.budget import ASSUMED_WINDOW
+from wakeline_actors.core.compaction.budget import policy_of
+from wakeline_actors.core.compaction.budget import window_of
+from wakeline_actors.session.owned_session import OwnedSession
+from wakeline_actors.core.state import CallState
 from wakeline_actors.tools.arguments import parse_arguments
 from wakeline_actors.tools.protocol import Call, Tool, ToolError
 from wakeline_actors.tools.recall import RECALL, Recall
 from wakeline_actors.tools.schema_changes import means_the_same
-from wakeline_journal.records.definition import ToolSpec
-from wakeline_journal.records.record import Record
+from wakeline_journal.records import ToolSpec
+from wakeline_journal.records import Record
 
 _MIN_CAP = 500
 
 
-async def find_tool(session: Activation, call: CallState) -> Tool:
+async def find_tool(session: OwnedSession, call: CallState) -> Tool:
     """The tool that the model was offered under the call's name. Raises ToolError."""
     name, offered = call.call.name, (await session.preamble()).tools
     spec = next((spec for spec in offered if spec.name == name), None)
@@ -40,7 +42,7 @@ async def find_tool(session: Activation, call: CallState) -> Tool:
     return tool
 
 
-def _still_fits(session: Activation, call: CallState, offered: ToolSpec, tool: Tool) -> bool:
+def _still_fits(session: OwnedSession, call: CallState, offered: ToolSpec, tool: Tool) -> bool:
     """Whether arguments that were written for the offered schema suit the tool as it is today."""
     today = session.blueprint.masked(tool.spec).schema
     if today == offered.schema:
@@ -53,7 +55,7 @@ def _still_fits(session: Activation, call: CallState, offered: ToolSpec, tool: T
     return means_the_same(arguments, offered.schema, today)
 
 
-def describe(session: Activation, call: CallState) -> Call:
+def describe(session: OwnedSession, call: CallState) -> Call:
     """The call with its journalled arguments, in a copy that users' code may spoil."""
     if call.arguments is None:
         arguments = parse_arguments(call.call.arguments)
@@ -64,7 +66,7 @@ def describe(session: Activation, call: CallState) -> Call:
     )
 
 
-def result_cap(session: Activation) -> int:
+def result_cap(session: OwnedSession) -> int:
     """In characters. A result takes at most an eighth of the window, and a step's a quarter."""
     state, cap = session.state, session.blueprint.result_cap
     window = window_of(state, state.target) or ASSUMED_WINDOW
@@ -72,7 +74,7 @@ def result_cap(session: Activation) -> int:
     return min(cap, max(_MIN_CAP, window // max(2, len(state.calls))))
 
 
-def _is_visible(session: Activation, record: Record) -> bool:
+def _is_visible(session: OwnedSession, record: Record) -> bool:
     return record.seq not in session.state.hidden and all(
         waiting.seq != record.seq for waiting in session.state.queued
     )

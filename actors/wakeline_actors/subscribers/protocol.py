@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Iterable, Mapping
 from typing import Protocol, TypeAlias
 
-from wakeline_actors.session.state import SessionState
-from wakeline_journal.records.content import Json
-from wakeline_journal.records.record import Record
+from wakeline_actors.core.state import SessionState
+from wakeline_journal.records import Json
+from wakeline_journal.records import Record
 
 Emitted: TypeAlias = Record | Iterable[Record] | None
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 
 import trio
 
-from wakeline_actors.session.loading import EVERYONE
+from wakeline_actors.session.replay import EVERYONE
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_journal.errors import UnknownSession
 from wakeline_journal.protocol import Journal
-from wakeline_journal.standing import UNFINISHED, SessionInfo
+from wakeline_journal.session_info import UNFINISHED
+from wakeline_journal.session_info import SessionInfo
 
 CATCH_UP_SECONDS = 10
 _LOOK_SECONDS = 0.05

@@ -6,10 +6,10 @@ from typing import Literal
 
 import attrs
 
-from wakeline_journal.records.accounts import Rent
+from wakeline_journal.records import Rent
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records.content import Tally
-from wakeline_journal.records.record import Record
+from wakeline_journal.records import Tally
+from wakeline_journal.records import Record
 
 BreakerState = Literal["closed", "open", "half_open"]
 

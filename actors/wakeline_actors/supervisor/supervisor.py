@@ -12,13 +12,13 @@ import trio
 
 from wakeline_actors.callbacks import IN_TOOL
 from wakeline_actors.live.channel import Channel
-from wakeline_actors.session.activation import Services
+from wakeline_actors.session.owned_session import Services
 from wakeline_actors.session.actor import SessionActor
 from wakeline_actors.session.blueprint import Blueprint
-from wakeline_actors.subscribers.subscriptions import Subscription
-from wakeline_actors.supervisor import breaker
-from wakeline_actors.supervisor.places import Places
-from wakeline_actors.supervisor.shelf import Shelf
+from wakeline_actors.session.subscriptions import Subscription
+from wakeline_actors.core import breaker
+from wakeline_actors.supervisor.session_limiter import SessionLimiter
+from wakeline_actors.supervisor.state_cache import StateCache
 from wakeline_journal.errors import (
     OwnershipLost,
     RuntimeClosed,
@@ -27,10 +27,12 @@ from wakeline_journal.errors import (
     UnknownSession,
     WakelineError,
 )
-from wakeline_journal.records.attempts import Breaker
+from wakeline_journal.records import Breaker
 from wakeline_journal.scopes import first_of
-from wakeline_journal.standing import SessionInfo
-from wakeline_journal.writing import Claim, Delivery, Receipt
+from wakeline_journal.session_info import SessionInfo
+from wakeline_journal.write_types import Claim
+from wakeline_journal.write_types import Delivery
+from wakeline_journal.write_types import Receipt
 
 log = logging.getLogger("wakeline")
 
@@ -65,13 +67,13 @@ class Supervisor:
         max_active: int | None,
     ) -> None:
         services.supervisor = self
-        self.places = Places(max_active)
-        self.as_child = self.places.as_child
+        self.limiter = SessionLimiter(max_active)
+        self.as_child = self.limiter.as_child
         self.services = services
         self.journal = services.journal
         self.blueprints = blueprints
         self.channels = weakref.WeakValueDictionary[str, Channel]()
-        self.shelf = Shelf(services.journal)
+        self.state_cache = StateCache(services.journal)
         self.stopping = False
         self.failing: dict[str, tuple[Breaker, float]] = {}
         """Sessions whose actors have failed, with when each may next be started unasked."""
@@ -94,7 +96,7 @@ class Supervisor:
         session = channel.session
         if self.channels.get(session) is channel:
             del self.channels[session]
-            self.shelf.forget(session)
+            self.state_cache.forget(session)
             self.failing.pop(session, None)
             if (host := self._hosts.get(session)) and host.scope:
                 host.scope.cancel()
@@ -108,7 +110,7 @@ class Supervisor:
         """
         if self.stopping:
             raise RuntimeClosed
-        has_room = self.places.has_room(delivery.session)
+        has_room = self.limiter.has_room(delivery.session)
         delivery.claim_for = self.blueprints if has_room else ()  # another runtime may have room
         try:
             receipt = await self.journal.deliver(delivery)
@@ -130,10 +132,10 @@ class Supervisor:
         if claim and claim.tenure > host.tenure:
             host.claim, host.tenure = claim, claim.tenure
             self._take_channel(claim)
-        if claim or not (host.actor and host.actor.ring(resent=resent)):
+        if claim or not (host.actor and host.actor.notify_mail(resent=resent)):
             host.wanted = True
 
-    def nudge(self, session: str) -> None:
+    def wake_if_due(self, session: str) -> None:
         """`wake`, when no caller asked for it: a session that has just failed is left alone."""
         host = self._hosts.get(session)
         if host and host.draining:
@@ -141,7 +143,7 @@ class Supervisor:
         if (host and not host.doubtful) or trio.current_time() >= self._not_before(session):
             self.wake(session)
 
-    def depose(self, session: str, epoch: int) -> None:
+    def cancel_stale_owner(self, session: str, epoch: int) -> None:
         """Someone else has claimed the session under `epoch`. An older actor here stops at once."""
         if (host := self._hosts.get(session)) and host.scope and host.tenure[1] < epoch:
             host.scope.cancel()
@@ -156,7 +158,7 @@ class Supervisor:
         if (host := self._hosts.get(info.id)) is None:
             return False
         host.draining = True
-        self.places.admit(info.id)
+        self.limiter.admit(info.id)
         while self._hosts.get(info.id) is host:
             if host.actor:
                 host.actor.stop()
@@ -168,7 +170,7 @@ class Supervisor:
     async def stop(self, grace: float) -> None:
         """Let running tools and subscribers finish, for up to `grace` seconds."""
         self.stopping = True
-        self.places.open_all()
+        self.limiter.open_all()
         for host in self._hosts.values():
             if host.actor:
                 host.actor.stop()
@@ -188,8 +190,8 @@ class Supervisor:
     def _host(self, session: str) -> _Host:
         if session not in self._hosts:
             self._hosts[session] = _Host(self.channel(session))
-            if self.places.has_room(session) or IN_TOOL.get():  # the tool may be waiting for it
-                self.places.take(session)
+            if self.limiter.has_room(session) or IN_TOOL.get():  # the tool may be waiting for it
+                self.limiter.take(session)
             # Whoever happens to wake a session must not lend it their context variables.
             self.services.context.copy().run(self._nursery.start_soon, self._look_after, session)
         return self._hosts[session]
@@ -204,7 +206,7 @@ class Supervisor:
                 with contextlib.suppress(WakelineError):
                     await self.journal.abandon(session)
             del self._hosts[session]
-            self.places.leave(session)
+            self.limiter.leave(session)
         if self.stopping and not self._hosts:
             self._all_done.set()
 
@@ -216,7 +218,7 @@ class Supervisor:
             await self._recover(host, channel, first_of(error))
 
     async def _activate(self, host: _Host, channel: Channel) -> None:
-        await self.places.wait_for(channel.session)
+        await self.limiter.wait_for(channel.session)
         claim, host.claim, host.wanted, host.doubtful = host.claim, None, False, False
         if claim is None and not self.stopping:
             claim = await self.journal.claim(channel.session)
@@ -229,7 +231,7 @@ class Supervisor:
             host.claim, host.wanted = host.claim or claim, True
             return
         try:
-            memory = await self.shelf.take(claim)
+            memory = await self.state_cache.take(claim)
             blueprint = self.blueprints[claim.agent]
             actor = host.actor = SessionActor(
                 self.services, blueprint, self._subscriptions, claim, memory, channel
@@ -241,7 +243,7 @@ class Supervisor:
             with trio.CancelScope() as host.scope:
                 await actor.run()
                 memory.hash = actor.session.log.hash
-                self.shelf.put(claim.session, memory)
+                self.state_cache.put(claim.session, memory)
             self.failing.pop(claim.session, None)
         finally:
             host.actor, channel.owned = None, host.claim is not None

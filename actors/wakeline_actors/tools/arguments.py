@@ -2,9 +2,9 @@
 
 import json
 
-from wakeline_actors.cleaning import NO_SECRETS
+from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_actors.tools.protocol import ToolError
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 
 def parse_arguments(text: str) -> dict[str, Json]:

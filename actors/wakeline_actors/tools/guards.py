@@ -15,7 +15,7 @@ import trio
 from wakeline_actors.callbacks import call_user
 from wakeline_actors.tools.protocol import Approval, Call
 from wakeline_journal.errors import InvalidInput, WakelineError
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 GUARD_SECONDS = 60
 

@@ -8,12 +8,12 @@ from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 import attrs
 
 from wakeline_actors.callbacks import call_user
-from wakeline_actors.cleaning import Secrets
+from wakeline_actors.sanitize import Secrets
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.validators import each_must_be, must_be
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.records.content import Json
-from wakeline_journal.records.definition import ToolSpec
+from wakeline_journal.records import Json
+from wakeline_journal.records import ToolSpec
 
 T = TypeVar("T")
 

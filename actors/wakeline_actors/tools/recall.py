@@ -10,13 +10,13 @@ import trio
 
 from wakeline_actors.tools.protocol import Invocation, ToolContext, ToolError, ToolOutput
 from wakeline_journal.protocol import Journal, read_all
-from wakeline_journal.records.attempts import ModelReturned
-from wakeline_journal.records.calls import ToolReturned
-from wakeline_journal.records.content import Json, Text, ToolCall
-from wakeline_journal.records.definition import ToolSpec
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import InputReceived
-from wakeline_journal.standing import Incarnation
+from wakeline_journal.records import ModelReturned
+from wakeline_journal.records import ToolReturned
+from wakeline_journal.records import Json, Text, ToolCall
+from wakeline_journal.records import ToolSpec
+from wakeline_journal.records import Record
+from wakeline_journal.records import InputReceived
+from wakeline_journal.session_info import Incarnation
 
 RECALL = ToolSpec(
     "recall",

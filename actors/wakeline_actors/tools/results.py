@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable
 
-from wakeline_actors.cleaning import Secrets
+from wakeline_actors.sanitize import Secrets
 from wakeline_actors.tools.attachment import PDF, Attachment
 from wakeline_journal.records import codec
-from wakeline_journal.records.content import Digest, Media
+from wakeline_journal.records import Digest, Media
 
 MAX_RESULT_CHARS = 200_000_000
 _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")

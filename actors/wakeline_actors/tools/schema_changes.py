@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import attrs
 
-from wakeline_actors.cleaning import MAX_DEPTH
-from wakeline_journal.records.content import Json
+from wakeline_actors.sanitize import MAX_DEPTH
+from wakeline_journal.records import Json
 
 _NUMBERS = {"integer", "number"}
 _TYPES = {

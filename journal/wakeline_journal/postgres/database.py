@@ -19,8 +19,9 @@ from wakeline_journal.errors import InvalidInput, JournalDamaged, StorageFailed,
 from wakeline_journal.postgres import lease, schema
 from wakeline_journal.postgres.address import Address
 from wakeline_journal.postgres.connection import READ_WRITE
-from wakeline_journal.postgres.connections import Connector, Pool
-from wakeline_journal.postgres.patience import Patience
+from wakeline_journal.postgres.pool import Connector
+from wakeline_journal.postgres.pool import Pool
+from wakeline_journal.postgres.retry import RetryWindow
 from wakeline_journal.postgres.statements import Pipeline
 from wakeline_journal.storage import rows
 from wakeline_journal.storage.database import Sql
@@ -77,7 +78,7 @@ class PostgresDatabase:
     def __init__(self, address: Address, *, readonly: bool = False) -> None:
         self.address = address
         self.location = address.location
-        self._patience = Patience(address.patience)
+        self._patience = RetryWindow(address.patience)
         self.connect = Connector(address, self._patience, readonly=readonly)
         self.readers = Pool(self.connect, cancellable=True)
         self.lease = lease.Lease(Pool(self.connect), address.lease)

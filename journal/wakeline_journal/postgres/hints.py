@@ -15,8 +15,8 @@ import trio
 
 from wakeline_journal.postgres.connection import Connection
 from wakeline_journal.postgres.database import PostgresDatabase
-from wakeline_journal.postgres.patience import MIN_SILENCE_SECONDS
-from wakeline_journal.records.content import Value
+from wakeline_journal.postgres.retry import MIN_SILENCE_SECONDS
+from wakeline_journal.records import Value
 from wakeline_journal.relay import News
 
 log = logging.getLogger("wakeline")

@@ -14,7 +14,7 @@ import time
 
 import psycopg
 
-from wakeline_journal.postgres.connections import Pool
+from wakeline_journal.postgres.pool import Pool
 from wakeline_journal.storage.database import Sql
 
 log = logging.getLogger("wakeline")

@@ -15,7 +15,8 @@ from typing import TypeVar
 
 import trio
 
-from wakeline_journal.postgres.patience import NoAnswer, Patience
+from wakeline_journal.postgres.retry import NoAnswer
+from wakeline_journal.postgres.retry import RetryWindow
 
 T = TypeVar("T")
 
@@ -32,7 +33,7 @@ class SilenceWatch:
     """Decides when to give up on one connection."""
 
     def __init__(
-        self, patience: Patience, is_working: Callable[[], bool], *, cancellable: bool
+        self, patience: RetryWindow, is_working: Callable[[], bool], *, cancellable: bool
     ) -> None:
         self._patience = patience
         self._is_working = is_working

@@ -6,7 +6,7 @@ from typing import Any
 from wakeline_journal.storage import rows
 from wakeline_journal.storage.database import Sql
 from wakeline_journal.storage.rows import Row
-from wakeline_journal.writing import Mail
+from wakeline_journal.write_types import Mail
 
 _DELIVERY = "SELECT session, key, fingerprint, seq FROM deliveries WHERE session = ? AND key = ?"
 

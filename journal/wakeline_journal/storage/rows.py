@@ -8,10 +8,12 @@ import msgspec
 
 from wakeline_journal.errors import JournalDamaged
 from wakeline_journal.records import codec
-from wakeline_journal.records.content import Json
-from wakeline_journal.standing import Overview, SessionInfo, Status
+from wakeline_journal.records import Json
+from wakeline_journal.session_info import Overview
+from wakeline_journal.session_info import SessionInfo
+from wakeline_journal.session_info import Status
 from wakeline_journal.storage.database import Database, Sql
-from wakeline_journal.writing import Mail
+from wakeline_journal.write_types import Mail
 
 DRAFT = ""
 """The parent of a session that is still being written. No session has this id."""

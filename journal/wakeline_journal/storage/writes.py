@@ -16,16 +16,22 @@ from wakeline_journal.errors import (
 )
 from wakeline_journal.protocol import MAX_QUEUED
 from wakeline_journal.records import codec
-from wakeline_journal.records.content import Digest, Json
+from wakeline_journal.records import Digest, Json
 from wakeline_journal.records.mail import ANY_CONTENT
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import InputReceived
-from wakeline_journal.standing import Incarnation
+from wakeline_journal.records import Record
+from wakeline_journal.records import InputReceived
+from wakeline_journal.session_info import Incarnation
 from wakeline_journal.storage import removal, rows
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.lookups import Lookups
 from wakeline_journal.storage.rows import Row
-from wakeline_journal.writing import Appended, Batch, Claim, Delivery, Draft, Mail, Receipt
+from wakeline_journal.write_types import Appended
+from wakeline_journal.write_types import Batch
+from wakeline_journal.write_types import Claim
+from wakeline_journal.write_types import Delivery
+from wakeline_journal.write_types import Draft
+from wakeline_journal.write_types import Mail
+from wakeline_journal.write_types import Receipt
 
 
 class Bid(NamedTuple):

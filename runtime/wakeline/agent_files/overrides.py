@@ -12,7 +12,7 @@ from wakeline import providers
 from wakeline.agent_files.schema import ModelTable, given
 from wakeline_actors.model.protocol import Model
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records.definition import Limits
+from wakeline_journal.records import Limits
 
 
 class NoModel(InvalidInput):

@@ -10,7 +10,7 @@ from wakeline.tools import workspace_tools
 from wakeline.tools.workspace.secret_approval import is_secret_file
 from wakeline_actors.model.protocol import Model
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records.definition import Limits
+from wakeline_journal.records import Limits
 
 NAME = "workspace"
 _NOTES_BYTES = 32_000

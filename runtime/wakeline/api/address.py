@@ -6,17 +6,18 @@ from collections.abc import Sequence
 import attrs
 
 from wakeline.api.mail import Letter
-from wakeline.api.watching import opened
+from wakeline.api.run_watch import opened
 from wakeline_actors.live.channel import Channel
 from wakeline_actors.live.listener import Listener
 from wakeline_actors.session.blueprint import NONCE_CHARS
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_journal.errors import StorageFailed, UnknownSession
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 from wakeline_journal.records.mail import key_of
-from wakeline_journal.records.session import InputReceived, SessionOpened
-from wakeline_journal.standing import SessionInfo
-from wakeline_journal.writing import Delivery, Receipt
+from wakeline_journal.records import InputReceived, SessionOpened
+from wakeline_journal.session_info import SessionInfo
+from wakeline_journal.write_types import Delivery
+from wakeline_journal.write_types import Receipt
 
 
 @attrs.define

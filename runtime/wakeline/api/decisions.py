@@ -11,8 +11,8 @@ from wakeline_journal.errors import (
     WakelineError,
 )
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.calls import Decided, Need
-from wakeline_journal.standing import SessionInfo
+from wakeline_journal.records import Decided, Need
+from wakeline_journal.session_info import SessionInfo
 
 _HOW = {Need.APPROVAL: "approve or deny", Need.VERDICT: "resolve", Need.ANSWER: "answer"}
 

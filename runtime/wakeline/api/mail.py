@@ -6,18 +6,19 @@ from typing import TypeVar
 
 import attrs
 
-from wakeline.api.names import checked_name
+from wakeline.names import checked_name
 from wakeline.tools import to_text
-from wakeline_actors.cleaning import Secrets, has_more_values
-from wakeline_actors.model.messages import RUNTIME
+from wakeline_actors.sanitize import Secrets
+from wakeline_actors.sanitize import has_more_values
+from wakeline_actors.core.messages import RUNTIME
 from wakeline_actors.tools.attachment import MAX_ATTACHMENT_BYTES, Attachment
 from wakeline_actors.tools.results import keep_media
 from wakeline_journal.errors import InputTooLarge, InvalidInput
 from wakeline_journal.records import codec
-from wakeline_journal.records.calls import Decided, Decision
-from wakeline_journal.records.content import Digest, Json
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import InputReceived, Lane
+from wakeline_journal.records import Decided, Decision
+from wakeline_journal.records import Digest, Json
+from wakeline_journal.records import Record
+from wakeline_journal.records import InputReceived, Lane
 
 MAX_MESSAGE_CHARS = 10_000_000
 MAX_ATTACHMENTS = 100

@@ -9,9 +9,9 @@ import attrs
 from wakeline.api.agent import Output
 from wakeline_actors.tools.protocol import OutputType
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.records.calls import DecisionRequested, Need
-from wakeline_journal.records.content import Json, Tally, Usage
-from wakeline_journal.records.session import Outcome
+from wakeline_journal.records import DecisionRequested, Need
+from wakeline_journal.records import Json, Tally, Usage
+from wakeline_journal.records import Outcome
 
 
 @attrs.frozen

@@ -6,20 +6,23 @@ from typing import Any, NoReturn, overload
 
 from wakeline.api import decisions, mail
 from wakeline.api.agent import Agent, Output
-from wakeline.api.crossing import Cross, crossing
-from wakeline.api.names import MAX_NAME_CHARS, checked_name
+from wakeline.bridge.loop_dispatch import Dispatch
+from wakeline.bridge.loop_dispatch import on_runtime_loop
+from wakeline.names import MAX_NAME_CHARS
+from wakeline.names import checked_name
 from wakeline.api.result import Pending
 from wakeline.api.session import Session
-from wakeline_actors.cleaning import clean_text
+from wakeline_actors.sanitize import clean_text
 from wakeline_actors.supervisor.deletion import let_subscribers_finish
 from wakeline_actors.supervisor.health import Health
-from wakeline_actors.supervisor.lookout import Lookout
+from wakeline_actors.supervisor.journal_watcher import JournalWatcher
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_journal.errors import InvalidInput, SessionMismatch
-from wakeline_journal.records.attempts import IMPORTED
+from wakeline_journal.records import IMPORTED
 from wakeline_journal.records.codec import KINDS
-from wakeline_journal.records.content import Json
-from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.records import Json
+from wakeline_journal.session_info import SessionInfo
+from wakeline_journal.session_info import Status
 
 MAX_PAGE = 10_000
 
@@ -28,14 +31,14 @@ class Runtime:
     """From `open_runtime`. It starts nothing by itself: a session resumes when it is used."""
 
     def __init__(
-        self, agents: Mapping[str, Agent[Any]], supervisor: Supervisor, lookout: Lookout
+        self, agents: Mapping[str, Agent[Any]], supervisor: Supervisor, watcher: JournalWatcher
     ) -> None:
         self.agents = agents
         self.only_agent = next(iter(agents)) if len(agents) == 1 else None
         self.journal = supervisor.journal
         self.supervisor = supervisor
-        self._lookout = lookout
-        self.cross: Cross | None = None
+        self._watcher = watcher
+        self.dispatch: Dispatch | None = None
 
     def __repr__(self) -> str:
         return f"<Runtime on {self.journal.location}>"
@@ -75,7 +78,7 @@ class Runtime:
             context,
         )
 
-    @crossing
+    @on_runtime_loop
     async def sessions(
         self,
         where: Mapping[str, Json] | None = None,
@@ -103,7 +106,7 @@ class Runtime:
             limit=_page(limit),
         )
 
-    @crossing
+    @on_runtime_loop
     async def pending(
         self,
         where: Mapping[str, Json] | None = None,
@@ -131,12 +134,12 @@ class Runtime:
             found += filter(None, [await decisions.undecided(self.journal, i, now) for i in page])
         return [item for items in found for item in items]
 
-    @crossing
+    @on_runtime_loop
     async def work(self) -> NoReturn:
         """Until cancelled, keep claiming this runtime's unfinished sessions that have no owner."""
-        await self._lookout.work()
+        await self._watcher.work()
 
-    @crossing
+    @on_runtime_loop
     async def delete(self, *ids: str, idle_since: float | None = None) -> list[str]:
         """Stop and delete sessions, with their subagents. It gives the ids of all that went.
 
@@ -156,7 +159,7 @@ class Runtime:
             self.supervisor.retire(self.supervisor.channel(id))
         return deleted
 
-    @crossing
+    @on_runtime_loop
     async def import_messages(
         self,
         messages: Sequence[Mapping[str, Json]],
@@ -166,7 +169,7 @@ class Runtime:
         context: Mapping[str, Json] | None = None,
     ) -> Session[Any]:
         """A new session whose history is a list of messages in OpenAI's Chat Completions form."""
-        from wakeline.keeping.conversations import record_messages
+        from wakeline.importers.conversations import record_messages
 
         name = agent.name if isinstance(agent, Agent) else agent or self.only_agent
         session = self.session(id, name, context)
@@ -184,15 +187,15 @@ class Runtime:
 
     def has_room(self, session: str) -> bool:
         """Whether the session is active, or could be at once under `max_active`."""
-        return self.supervisor.places.has_room(session)
+        return self.supervisor.limiter.has_room(session)
 
     def health(self) -> Health:
         supervisor, counters = self.supervisor, self.supervisor.services.counters
         gates = supervisor.services.gates
         labels = [gate.label for gate in gates.values()]
         return Health(
-            supervisor.places.taken,
-            supervisor.places.size,
+            supervisor.limiter.taken,
+            supervisor.limiter.size,
             {g.label if labels.count(g.label) == 1 else key: g.state for key, g in gates.items()},
             len(supervisor.failing),
             {name: counters.kinds.get(kind, 0) for name, kind in KINDS.items()},

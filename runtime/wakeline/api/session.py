@@ -8,25 +8,32 @@ from typing import TYPE_CHECKING, Any, Generic, Literal
 from wakeline.api import decisions, mail
 from wakeline.api.address import Address
 from wakeline.api.agent import Agent, Output
-from wakeline.api.crossing import crossing
-from wakeline.api.names import checked_name
+from wakeline.bridge.loop_dispatch import on_runtime_loop
+from wakeline.names import checked_name
 from wakeline.api.result import NoOutput, Pending, Result
 from wakeline.api.streams import Follower, RunStream
-from wakeline.api.watching import Compacted, Results, RunWatch, before_delivery, compacted
+from wakeline.api.run_watch import Compacted
+from wakeline.api.run_watch import Results
+from wakeline.api.run_watch import RunWatch
+from wakeline.api.run_watch import before_delivery
+from wakeline.api.run_watch import compacted
 from wakeline_actors.callbacks import convert
 from wakeline_actors.live.listener import Listener, LiveListener
-from wakeline_actors.live.waiting import at_rest
-from wakeline_actors.model.messages import PERSON
-from wakeline_actors.session.branching import check_hideable, fork, hide_now
-from wakeline_actors.session.history import History, Said
+from wakeline_actors.supervisor.rest import wait_for_rest
+from wakeline_actors.core.messages import PERSON
+from wakeline_actors.session.branches import check_hideable
+from wakeline_actors.session.branches import fork
+from wakeline_actors.session.branches import hide_now
+from wakeline_actors.session.history import MessageReader
+from wakeline_actors.session.history import ChatMessage
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal.errors import InvalidInput, SessionMismatch
 from wakeline_journal.protocol import read_all
-from wakeline_journal.records.calls import Decision, Need
-from wakeline_journal.records.compaction import CompactionRequested, Trigger
-from wakeline_journal.records.content import Json
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import (
+from wakeline_journal.records import Decision, Need
+from wakeline_journal.records import CompactionRequested, Trigger
+from wakeline_journal.records import Json
+from wakeline_journal.records import Record
+from wakeline_journal.records import (
     CancelRequested,
     Hidden,
     InputReceived,
@@ -34,7 +41,11 @@ from wakeline_journal.records.session import (
     RetryRequested,
     RunEnded,
 )
-from wakeline_journal.standing import STOPPED, UNFINISHED, Incarnation, SessionInfo, Status
+from wakeline_journal.session_info import STOPPED
+from wakeline_journal.session_info import UNFINISHED
+from wakeline_journal.session_info import Incarnation
+from wakeline_journal.session_info import SessionInfo
+from wakeline_journal.session_info import Status
 
 if TYPE_CHECKING:
     from wakeline.api.runtime import Runtime
@@ -49,7 +60,7 @@ class Session(Generic[Output]):
         self, runtime: "Runtime", id: str, agent: str | None, context: Mapping[str, Json] | None
     ) -> None:
         self.id = id
-        self.cross = runtime.cross
+        self.dispatch = runtime.dispatch
         self._runtime = runtime
         self._supervisor = runtime.supervisor
         self._journal = runtime.journal
@@ -63,7 +74,7 @@ class Session(Generic[Output]):
 
     # Saying
 
-    @crossing
+    @on_runtime_loop
     async def send(
         self,
         text: str,
@@ -84,7 +95,7 @@ class Session(Generic[Output]):
         await self._address.deliver(letter, id)
         return id
 
-    @crossing
+    @on_runtime_loop
     async def run(
         self,
         text: str,
@@ -114,9 +125,9 @@ class Session(Generic[Output]):
         """`run`, as its events: `async with session.stream(text) as events`."""
         id = _new_id() if id is None else id
         letter = mail.message(self._secrets, text, id, lane, source, attachments, pinned)
-        return RunStream(functools.partial(self._start, letter, id), self.cross)
+        return RunStream(functools.partial(self._start, letter, id), self.dispatch)
 
-    @crossing
+    @on_runtime_loop
     async def retry(self, id: str | None = None) -> Result[Output]:
         """Go on after a failure, a limit or a cancel: a new run, with no new input."""
         id = _new_id() if id is None else id
@@ -127,7 +138,7 @@ class Session(Generic[Output]):
         watch, listener = await self._start(letter, id)
         return await watch.result(listener)
 
-    @crossing
+    @on_runtime_loop
     async def wait(self, *, through_pending: bool = False) -> Result[Output]:
         """Resume the session if it is unfinished, and give its last result once it is at rest.
 
@@ -136,7 +147,7 @@ class Session(Generic[Output]):
         info = await self._address.info(runnable=True)
         if info.parent and info.status in UNFINISHED:
             raise SessionMismatch(f"session {self.id!r} is resumed through {info.parent!r}")
-        info = await at_rest(self._supervisor, info.incarnation, through_pending=through_pending)
+        info = await wait_for_rest(self._supervisor, info.incarnation, through_pending=through_pending)
         results = self._results(info.agent, info.number)
         if info.overview.status is Status.WAITING:
             return await results.waiting(info)
@@ -145,7 +156,7 @@ class Session(Generic[Output]):
             raise NoOutput(f"session {self.id!r} has had no run; send it a message")
         return await results.ended(ended)
 
-    @crossing
+    @on_runtime_loop
     async def result(self, id: str) -> Result[Output]:
         """What `run` gives, for the message with this delivery id. It may be yet to be sent."""
         channel, now = self._supervisor.channel(self.id), self._clock()
@@ -159,7 +170,7 @@ class Session(Generic[Output]):
         watch = RunWatch(self._results(info.agent, info.number), id, now)
         return await watch.result(Listener(self._journal, channel, after))
 
-    @crossing
+    @on_runtime_loop
     async def cancel(self, id: str | None = None) -> bool:
         """Cancel the present run, or the next if none has begun. False if there is neither.
 
@@ -178,7 +189,7 @@ class Session(Generic[Output]):
             await self._address.deliver(mail.Letter(CancelRequested(run)))
         return run is not None
 
-    @crossing
+    @on_runtime_loop
     async def compact(self) -> Compacted:
         """Compact now, and give the record that says what came of it."""
         if (await self.info()).overview.pending:
@@ -190,7 +201,7 @@ class Session(Generic[Output]):
         listener = Listener(self._journal, self._address.channel(receipt.number), receipt.after)
         return await compacted(listener, asked.id)
 
-    @crossing
+    @on_runtime_loop
     async def hide(self, seq: int) -> None:
         """Put a placeholder where a message, reply, result or summary is. The record stays."""
         info = await self.info()
@@ -199,7 +210,7 @@ class Session(Generic[Output]):
         if runs_here or not await hide_now(self._journal, info, seq, round(self._clock(), 3)):
             await self._address.deliver(mail.Letter(Hidden(seq, with_summary=True)))
 
-    @crossing
+    @on_runtime_loop
     async def fork(
         self,
         at: int | None = None,
@@ -222,16 +233,16 @@ class Session(Generic[Output]):
 
     # Deciding
 
-    @crossing
+    @on_runtime_loop
     async def approve(self, id: str | int, by: str = "") -> None:
         """Let a call run, with exactly the arguments that were shown."""
         await self._decide(id, Need.APPROVAL, Decision.APPROVED, None, by)
 
-    @crossing
+    @on_runtime_loop
     async def deny(self, id: str | int, reason: str = "", by: str = "") -> None:
         await self._decide(id, Need.APPROVAL, Decision.DENIED, reason or None, by)
 
-    @crossing
+    @on_runtime_loop
     async def resolve(
         self,
         id: str | int,
@@ -246,7 +257,7 @@ class Session(Generic[Output]):
             raise InvalidInput(f"a call that is {verdict} has no result")
         await self._decide(id, Need.VERDICT, Decision(verdict), result, by)
 
-    @crossing
+    @on_runtime_loop
     async def answer(self, id: str | int, value: object, by: str = "") -> None:
         """Give a deferred call its result."""
         await self._decide(
@@ -255,24 +266,24 @@ class Session(Generic[Output]):
 
     # Reading
 
-    @crossing
+    @on_runtime_loop
     async def info(self) -> SessionInfo:
         return await self._address.info()
 
-    @crossing
+    @on_runtime_loop
     async def pending(self) -> list[Pending]:
         return await decisions.undecided(self._journal, await self.info(), self._clock())
 
-    @crossing
-    async def messages(self) -> list[Said]:
+    @on_runtime_loop
+    async def messages(self) -> list[ChatMessage]:
         """The whole conversation, with what has since left the model's context."""
         if (info := await self._address.find()) is None:
             return []
-        history = History(self._journal, info.incarnation)
+        history = MessageReader(self._journal, info.incarnation)
         await history.read()
         return history.said
 
-    @crossing
+    @on_runtime_loop
     async def records(self, after: int = 0, limit: int | None = None) -> list[Record]:
         if after < 0 or (limit is not None and limit < 1):
             raise InvalidInput(f"after must be 0 or more, and limit above 0; got {after}, {limit}")
@@ -289,7 +300,7 @@ class Session(Generic[Output]):
         if after < 0:
             raise InvalidInput(f"after must be 0 or more; got {after}")
         listen = functools.partial(LiveListener, self._journal, after=after, since=since)
-        return Follower(self._address, listen, self.cross)
+        return Follower(self._address, listen, self.dispatch)
 
     # The rest is how
 

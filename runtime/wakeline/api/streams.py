@@ -9,20 +9,21 @@ import trio
 
 from wakeline.api.address import Address
 from wakeline.api.agent import Output
-from wakeline.api.crossing import Cross, crossing
+from wakeline.bridge.loop_dispatch import Dispatch
+from wakeline.bridge.loop_dispatch import on_runtime_loop
 from wakeline.api.result import NoOutput, Result, RunFailed
-from wakeline.api.watching import RunWatch
+from wakeline.api.run_watch import RunWatch
 from wakeline_actors.live.channel import Channel
 from wakeline_actors.live.events import Event
 from wakeline_actors.live.listener import LiveListener
-from wakeline_journal.records.record import Record
+from wakeline_journal.records import Record
 
 
 class Events(abc.ABC):
     """It holds nothing that needs closing, so `async with` is optional."""
 
-    def __init__(self, cross: Cross | None) -> None:
-        self.cross = cross
+    def __init__(self, dispatch: Dispatch | None) -> None:
+        self.dispatch = dispatch
         self._ready = collections.deque[Event]()
         self._turn = trio.Lock()
 
@@ -52,7 +53,7 @@ class Events(abc.ABC):
     async def _more(self) -> None:
         await self._alone(self._fill)
 
-    @crossing
+    @on_runtime_loop
     async def _alone(self, step: Callable[[], Awaitable[object]]) -> None:
         """A reader on another loop can give up, and ask again, before its last step has ended."""
         try:
@@ -77,9 +78,9 @@ class Follower(Events):
     """A session's events, without end."""
 
     def __init__(
-        self, address: Address, listen: Callable[[Channel], LiveListener], cross: Cross | None
+        self, address: Address, listen: Callable[[Channel], LiveListener], dispatch: Dispatch | None
     ) -> None:
-        super().__init__(cross)
+        super().__init__(dispatch)
         self._address = address
         self._listen = listen
         self._listener: LiveListener | None = None
@@ -110,9 +111,9 @@ class RunStream(Events, Generic[Output]):
     """
 
     def __init__(
-        self, start: Callable[[], Awaitable[tuple[RunWatch, LiveListener]]], cross: Cross | None
+        self, start: Callable[[], Awaitable[tuple[RunWatch, LiveListener]]], dispatch: Dispatch | None
     ) -> None:
-        super().__init__(cross)
+        super().__init__(dispatch)
         self._start = start
         self._started: tuple[RunWatch, LiveListener] | None = None
         self._unseen = collections.deque[Event]()

@@ -10,8 +10,9 @@ from typing import Any
 
 import trio
 
-from wakeline.bridge.courier import Courier, Errand
-from wakeline_actors.session.decide import MAY_HAVE_RUN
+from wakeline.bridge.call_batcher import CallBatcher
+from wakeline.bridge.call_batcher import Callback
+from wakeline_actors.core.decide import MAY_HAVE_RUN
 from wakeline_actors.tools.protocol import ToolError
 
 _CLEAN_UP_SECONDS = 5
@@ -23,8 +24,8 @@ class Link:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
         self._token = trio.lowlevel.current_trio_token()
-        self.to_asyncio = Courier(self._on_trio, self.on_asyncio).send
-        self.to_trio = Courier(loop.call_soon, self._on_trio).send
+        self.to_asyncio = CallBatcher(self._on_trio, self.on_asyncio).send
+        self.to_trio = CallBatcher(loop.call_soon, self._on_trio).send
 
     async def run(self, start: Callable[[], Awaitable[Any]]) -> Any:
         """Context variables go with the call. A cancel cancels it, and gives it a moment to end."""
@@ -52,14 +53,14 @@ class Link:
             raise error
         return result
 
-    def _on_trio(self, errand: Errand) -> None:
+    def _on_trio(self, callback: Callback) -> None:
         with contextlib.suppress(trio.RunFinishedError):
-            self._token.run_sync_soon(errand)
+            self._token.run_sync_soon(callback)
 
-    def on_asyncio(self, errand: Errand) -> None:
+    def on_asyncio(self, callback: Callback) -> None:
         """From any thread, and at once."""
         with contextlib.suppress(RuntimeError):  # it has been closed
-            self.loop.call_soon_threadsafe(errand)
+            self.loop.call_soon_threadsafe(callback)
 
 
 async def _capture(start: Callable[[], Awaitable[Any]]) -> tuple[Any, BaseException | None]:

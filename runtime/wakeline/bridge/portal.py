@@ -15,7 +15,7 @@ from typing import Any, Generic, Protocol, TypeVar
 import attrs
 import trio
 
-from wakeline.bridge.courier import Soon
+from wakeline.bridge.call_batcher import Soon
 from wakeline_actors.callbacks import HOST, Host
 from wakeline_journal.errors import RuntimeClosed, check_not_forked
 from wakeline_journal.scopes import open_service_nursery
@@ -35,7 +35,7 @@ class _Future(Protocol):
 
 
 @attrs.define
-class Call:
+class PortalCall:
     """A function for the Trio thread to run, with the context variables of whoever made this."""
 
     _function: Callable[[], Awaitable[Any]]
@@ -102,13 +102,13 @@ class Portal(Generic[Held]):
     def submit(self, function: Callable[[], Awaitable[T]]) -> Future[T]:
         """`start`, from any thread. Cancelling the future cancels the function."""
         check_not_forked(self.process)
-        call = Call(function, future := Future[T]())
+        call = PortalCall(function, future := Future[T]())
         future.add_done_callback(lambda done: done.cancelled() and self._soon(call.scope.cancel))
         if not self._soon(self.start, call):
             future.set_exception(RuntimeClosed())
         return future
 
-    def start(self, call: Call) -> None:
+    def start(self, call: PortalCall) -> None:
         """Only from the Trio thread."""
         if self._nursery:
             call.context.run(self._nursery.start_soon, call.run)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import trio
 
 from wakeline.bridge.host import Link
-from wakeline.bridge.portal import Call, Portal
+from wakeline.bridge.portal import PortalCall
+from wakeline.bridge.portal import Portal
 from wakeline_journal.errors import InvalidInput, RuntimeClosed, check_not_forked
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class AsyncioBridge:
             self.portal.abort()
             await asyncio.shield(self.closed)
             raise
-        runtime.cross = self.cross
+        runtime.dispatch = self.dispatch
         return runtime
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -53,19 +54,19 @@ class AsyncioBridge:
         finally:
             self.portal.abort()
 
-    def cross(self, function: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+    def dispatch(self, function: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
         check_not_forked(self.portal.process)
         if self.portal.is_inside:
             return function()
         if trio.lowlevel.in_trio_task():
             raise InvalidInput("this runtime was opened under asyncio; under Trio, open another")
         if asyncio.get_running_loop() is self._loop and not self.closed.done():
-            return self._by_courier(function)
+            return self._batched(function)
         return asyncio.wrap_future(self.portal.submit(function))
 
-    async def _by_courier(self, function: Callable[[], Awaitable[Any]]) -> Any:
+    async def _batched(self, function: Callable[[], Awaitable[Any]]) -> Any:
         link, future = self._link, self._loop.create_future()
-        call = Call(function, future, link.to_asyncio)
+        call = PortalCall(function, future, link.to_asyncio)
         link.to_trio(functools.partial(self.portal.start, call))
         self._waiting.add(future)
         try:

@@ -15,41 +15,41 @@ from wakeline_journal.scopes import first_of
 _COMMANDS = {
     "Run": {
         "demo:demo": "See an agent survive kill -9. Needs no key and no network.",
-        "running:run": "Give an agent a task.",
+        "run:run": "Give an agent a task.",
         "chat:chat": "Talk with an agent.",
-        "running:resume": "Go on with a session that stopped.",
-        "running:compact": "Compact a session's context now.",
+        "run:resume": "Go on with a session that stopped.",
+        "run:compact": "Compact a session's context now.",
     },
     "Deliver": {
-        "delivering:send": "Queue a message, or steer the present run.",
-        "delivering:cancel": "Cancel the present run.",
-        "delivering:approve": "Let a call run.",
-        "delivering:deny": "Refuse a call.",
-        "delivering:resolve": "Say what became of a call that was interrupted.",
-        "delivering:answer": "Give a deferred call its result.",
+        "deliver:send": "Queue a message, or steer the present run.",
+        "deliver:cancel": "Cancel the present run.",
+        "deliver:approve": "Let a call run.",
+        "deliver:deny": "Refuse a call.",
+        "deliver:resolve": "Say what became of a call that was interrupted.",
+        "deliver:answer": "Give a deferred call its result.",
     },
     "Read": {
-        "listing:ls": "List sessions, and what they wait for.",
-        "showing:show": "Print a session's transcript.",
-        "accounting:cost": "Show what was spent, by session, run, model or day.",
-        "accounting:why": "Explain a session's cache misses.",
-        "inspecting:ui": "Inspect sessions in your browser.",
+        "ls:ls": "List sessions, and what they wait for.",
+        "show:show": "Print a session's transcript.",
+        "cost:cost": "Show what was spent, by session, run, model or day.",
+        "cost:why": "Explain a session's cache misses.",
+        "ui:ui": "Inspect sessions in your browser.",
     },
     "Debug": {
-        "replaying:request": "Write a request's exact body, or what changed between two.",
-        "replaying:replay": "Check a session's requests, or today's agent against it.",
-        "branching:fork": "Branch a new session off any record.",
-        "branching:hide": "Take one item out of the model's context.",
-        "estimating:whatif": "Estimate the cost under another model, price or compaction.",
+        "replay:request": "Write a request's exact body, or what changed between two.",
+        "replay:replay": "Check a session's requests, or today's agent against it.",
+        "fork:fork": "Branch a new session off any record.",
+        "fork:hide": "Take one item out of the model's context.",
+        "whatif:whatif": "Estimate the cost under another model, price or compaction.",
     },
     "Keep": {
-        "keeping:export": "Write a session to stdout as JSON Lines.",
-        "keeping:import_": "Read an export, OpenAI message lists or a pi session.",
-        "keeping:verify": "Check a journal for damage.",
-        "keeping:backup": "Copy a live journal.",
-        "removing:rm": "Delete sessions for good.",
+        "export:export": "Write a session to stdout as JSON Lines.",
+        "export:import_": "Read an export, OpenAI message lists or a pi session.",
+        "export:verify": "Check a journal for damage.",
+        "export:backup": "Copy a live journal.",
+        "rm:rm": "Delete sessions for good.",
     },
-    "Host": {"hosting:serve": "Serve agents over HTTP."},
+    "Host": {"serve:serve": "Serve agents over HTTP."},
 }
 
 
@@ -95,7 +95,7 @@ def _explain(error: BaseException) -> str:
 
 def _masked(message: str, arguments: list[str]) -> str:
     """An error may quote a journal's URL that was put in the wrong place, even as a path."""
-    from wakeline.keeping.masking import Masks
+    from wakeline.keeping.masks import Masks
 
     masks = Masks()
     for argument in arguments:

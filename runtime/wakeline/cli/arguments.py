@@ -10,7 +10,7 @@ from cyclopts import validators
 from wakeline.api.mail import MAX_MESSAGE_CHARS
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal.errors import InputTooLarge, InvalidInput
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 POSITIVE = validators.Number(gt=0, lt=2**53)
 NATURAL = validators.Number(gte=0, lt=2**53)

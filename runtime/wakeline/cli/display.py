@@ -8,7 +8,7 @@ from wakeline import records as kinds
 from wakeline.cli import terminal
 from wakeline.cli.transcript import Narrator
 from wakeline_actors.live.events import DraftVoided, Event, Progress, TextDelta
-from wakeline_journal.records.record import Record
+from wakeline_journal.records import Record
 
 VOID = "[the text above was cut off, and is no part of the answer]"
 # The first has streamed already, and the others are told by whoever attends the run.

@@ -10,7 +10,7 @@ import trio
 
 from wakeline.api.mail import MAX_MESSAGE_CHARS
 from wakeline.cli import terminal
-from wakeline.cli.asking import is_interactive
+from wakeline.cli.prompts import is_interactive
 from wakeline_journal.errors import InputTooLarge, InvalidInput
 
 _HISTORY_LINE_CHARS = 10_000

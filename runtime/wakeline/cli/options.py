@@ -6,7 +6,8 @@ from typing import Annotated, TypeAlias
 
 from cyclopts import Parameter
 
-from wakeline.api.opening import default_journal, open_runtime
+from wakeline.api.startup import default_journal
+from wakeline.api.startup import open_runtime
 from wakeline.api.runtime import Runtime
 from wakeline_journal.errors import InvalidInput
 

@@ -8,12 +8,13 @@ import msgspec
 
 from wakeline import records as kinds
 from wakeline.cli import terminal
-from wakeline_journal.records.calls import Need
-from wakeline_journal.records.content import Media, Stop, Tally, Text, ToolCall
-from wakeline_journal.records.definition import Definition
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import Lane, Outcome
-from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.records import Need
+from wakeline_journal.records import Media, Stop, Tally, Text, ToolCall
+from wakeline_journal.records import Definition
+from wakeline_journal.records import Record
+from wakeline_journal.records import Lane, Outcome
+from wakeline_journal.session_info import SessionInfo
+from wakeline_journal.session_info import Status
 
 _LABEL_WIDTH = 9
 _INDENT = " " * (6 + 2 + _LABEL_WIDTH)

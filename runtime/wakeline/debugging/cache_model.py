@@ -2,8 +2,8 @@
 
 import attrs
 
-from wakeline_journal.records.content import Usage
-from wakeline_journal.records.definition import Target
+from wakeline_journal.records import Usage
+from wakeline_journal.records import Target
 
 _BLOCK = 128
 """Caches that take no marks store whole blocks of this many tokens."""

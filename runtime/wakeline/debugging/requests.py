@@ -9,18 +9,20 @@ import attrs
 
 from wakeline.debugging.walking import Walk
 from wakeline.providers import DIALECTS
-from wakeline.reports.reading import attempt_at, find
+from wakeline_journal.reader import attempt_at
+from wakeline_journal.reader import find
 from wakeline_actors.model.protocol import Preamble
 from wakeline_actors.model.requests import Body, Transcript
 from wakeline_actors.session.blueprint import read_preamble
 from wakeline_actors.session.effects.attempts import Ask, encode_request
-from wakeline_actors.session.state import SessionState
+from wakeline_actors.core.state import SessionState
 from wakeline_journal.errors import UnknownSession, WakelineError
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
-from wakeline_journal.records.attempts import ModelCalled
-from wakeline_journal.records.content import Digest
-from wakeline_journal.standing import Incarnation, SessionRef
+from wakeline_journal.records import ModelCalled
+from wakeline_journal.records import Digest
+from wakeline_journal.session_info import Incarnation
+from wakeline_journal.session_info import SessionRef
 
 
 class Fidelity(StrEnum):

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Self, TypeAlias
 
-from wakeline_actors.session.loading import apply_stored
-from wakeline_actors.session.state import SessionState
+from wakeline_actors.session.replay import apply_stored
+from wakeline_actors.core.state import SessionState
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.record import Record
-from wakeline_journal.standing import SessionInfo
+from wakeline_journal.records import Record
+from wakeline_journal.session_info import SessionInfo
 
 Progress: TypeAlias = Callable[[int, int], None]
 """Is told how much is done, and how much there is in all."""

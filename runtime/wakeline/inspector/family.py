@@ -4,10 +4,11 @@ from typing import Self
 
 import msgspec
 
-from wakeline.reports.reading import find
-from wakeline.reports.spending import Spend
+from wakeline_journal.reader import find
+from wakeline.reports.spend import Spend
 from wakeline_journal.protocol import Journal
-from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.session_info import SessionInfo
+from wakeline_journal.session_info import Status
 
 MAX_MEMBERS = 200
 

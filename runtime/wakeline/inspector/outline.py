@@ -4,14 +4,14 @@ from typing import Self
 
 import msgspec
 
-from wakeline.reports.reading import find
+from wakeline_journal.reader import find
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.accounts import Cause, Rent, Shape
-from wakeline_journal.records.attempts import Purpose
-from wakeline_journal.records.compaction import Dropped, Summarized
-from wakeline_journal.records.content import Money, Usage
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import Hidden
+from wakeline_journal.records import Cause, Rent, Shape
+from wakeline_journal.records import Purpose
+from wakeline_journal.records import Dropped, Summarized
+from wakeline_journal.records import Money, Usage
+from wakeline_journal.records import Record
+from wakeline_journal.records import Hidden
 
 _KINDS = "rent", "shape", "summarized", "dropped", "hidden"
 _PAGES = 20

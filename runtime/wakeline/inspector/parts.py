@@ -5,8 +5,9 @@ from typing import Literal
 
 import msgspec
 
-from wakeline.debugging.comparing import CACHE_MARK, CONVERSATIONS
-from wakeline_journal.records.content import Json
+from wakeline.debugging.request_diffs import CACHE_MARK
+from wakeline.debugging.request_diffs import CONVERSATIONS
+from wakeline_journal.records import Json
 
 _PROMPTS = "system", "instructions"
 _MEDIA = "image", "image_url", "input_image", "document", "document_url", "file", "input_file"

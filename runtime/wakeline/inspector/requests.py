@@ -6,12 +6,13 @@ import trio
 from wakeline import debugging, reports
 from wakeline.debugging.requests import rebuild_requests
 from wakeline.inspector.parts import BodyPart, parts_of
-from wakeline.reports.reading import find, record_at
+from wakeline_journal.reader import find
+from wakeline_journal.reader import record_at
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.attempts import ModelCalled
-from wakeline_journal.records.record import Record
-from wakeline_journal.standing import Incarnation
+from wakeline_journal.records import ModelCalled
+from wakeline_journal.records import Record
+from wakeline_journal.session_info import Incarnation
 
 _LOOK_BACK = 64
 """Records at a time."""

@@ -4,11 +4,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wakeline.keeping.exporting import export
-    from wakeline.keeping.importing import import_file
-    from wakeline.keeping.removing import matching
+    from wakeline.keeping.export_writer import export
+    from wakeline.keeping.file_import import import_file
+    from wakeline.keeping.retention import matching
     from wakeline.keeping.salvaging import salvage
-    from wakeline.keeping.verifying import Verification, verify
+    from wakeline.keeping.verification import Verification
+    from wakeline.keeping.verification import verify
 
 __all__ = ["Verification", "export", "import_file", "matching", "salvage", "verify"]
 

@@ -3,12 +3,12 @@
 import itertools
 import time
 
-from wakeline.keeping.verifying import Verification
-from wakeline.reports.reading import find
-from wakeline_actors.session.branching import fork
+from wakeline.keeping.verification import Verification
+from wakeline_journal.reader import find
+from wakeline_actors.session.branches import fork
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.session import Forked
-from wakeline_journal.standing import Incarnation
+from wakeline_journal.records import Forked
+from wakeline_journal.session_info import Incarnation
 
 
 async def salvage(journal: Journal, damaged: Verification) -> str | None:

@@ -16,9 +16,9 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from wakeline.mcp.address import Address, Command
 from wakeline.mcp.failures import NotSent, OutcomeUnknown, Refused, Unreachable
-from wakeline.mcp.link import Request
+from wakeline.mcp.link import ToolRequest
 from wakeline.mcp.transports import ServerLog, masking_logs, noting_statuses, open_http, open_stdio
-from wakeline_actors.cleaning import Secrets
+from wakeline_actors.sanitize import Secrets
 
 log = logging.getLogger("wakeline.mcp")
 
@@ -66,7 +66,7 @@ class Connection:
             raise Unreachable(cause + await self._log.last_words())
         log.info("the connection to MCP server %r has ended", self._name)
 
-    async def call(self, request: Request) -> types.CallToolResult:
+    async def call(self, request: ToolRequest) -> types.CallToolResult:
         self._calls += 1
         try:
             with noting_statuses() as statuses, trio.move_on_after(request.timeout):

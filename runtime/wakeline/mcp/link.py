@@ -11,9 +11,9 @@ import trio
 
 from wakeline.mcp.address import Address
 from wakeline.mcp.failures import NotSent, Unreachable
-from wakeline_actors.cleaning import Secrets
+from wakeline_actors.sanitize import Secrets
 from wakeline_actors.tools.protocol import ToolError
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 if TYPE_CHECKING:
     from mcp import types
@@ -27,7 +27,7 @@ _MAX_PAUSE = 30.0
 
 
 @attrs.frozen
-class Request:
+class ToolRequest:
     """A call in the server's own terms."""
 
     tool: str
@@ -56,7 +56,7 @@ class Link:
         except NotSent as cause:
             raise ToolError(f"The MCP server {self.name!r} is unavailable: {cause}.") from None
 
-    async def call(self, request: Request) -> "types.CallToolResult":
+    async def call(self, request: ToolRequest) -> "types.CallToolResult":
         """Raises NotSent, Refused or OutcomeUnknown."""
         connection = await self._connected()
         try:

@@ -5,10 +5,10 @@ import json
 from typing import TYPE_CHECKING, assert_never
 
 from wakeline.tools import to_text
-from wakeline_actors.cleaning import Secrets
+from wakeline_actors.sanitize import Secrets
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.protocol import ToolOutput
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 if TYPE_CHECKING:
     from mcp import types

@@ -10,8 +10,9 @@ from typing import TypeAlias
 from urllib.parse import unquote
 
 from wakeline.mcp.names import NOT_IN_PARAMETER, valid_names
-from wakeline.tools.shapes.schemas import DEFS, any_of
-from wakeline_journal.records.content import Json
+from wakeline.tools.schema.schemas import DEFS
+from wakeline.tools.schema.schemas import any_of
+from wakeline_journal.records import Json
 
 Schema: TypeAlias = dict[str, Json]
 

@@ -10,7 +10,7 @@ from wakeline.mcp.address import Address, Command, Endpoint, command_line, secre
 from wakeline.mcp.link import Link
 from wakeline.mcp.tools import Selection, offer
 from wakeline.tools.definition import checked_seconds
-from wakeline_actors.cleaning import Secrets
+from wakeline_actors.sanitize import Secrets
 from wakeline_actors.tools.protocol import Approval, Tool, ToolLister
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.scopes import open_service_nursery

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Self
 import attrs
 
 from wakeline.mcp.failures import NotSent, OutcomeUnknown, Refused
-from wakeline.mcp.link import Link, Request
+from wakeline.mcp.link import Link
+from wakeline.mcp.link import ToolRequest
 from wakeline.mcp.names import NOT_IN_TOOL, valid_names
 from wakeline.mcp.results import to_output
 from wakeline.mcp.schemas import portable
 from wakeline_actors.callbacks import convert
-from wakeline_actors.session.decide import MAY_HAVE_RUN
+from wakeline_actors.core.decide import MAY_HAVE_RUN
 from wakeline_actors.tools.protocol import Approval, Invocation, ToolContext, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records.content import Json
-from wakeline_journal.records.definition import ToolSpec
+from wakeline_journal.records import Json
+from wakeline_journal.records import ToolSpec
 
 if TYPE_CHECKING:
     from mcp import types
@@ -82,7 +83,7 @@ class MCPTool:
     async def _invoke(self, arguments: dict[str, Json], context: ToolContext) -> ToolOutput:
         server = f"The MCP server {self._link.name!r}"
         key, report = context.idempotency_key, context.progress
-        request = Request(self._name, arguments, key, report, self._seconds)
+        request = ToolRequest(self._name, arguments, key, report, self._seconds)
         try:
             result = await self._link.call(request)
         except NotSent as cause:

@@ -16,7 +16,7 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from wakeline.mcp.address import Command, Endpoint
-from wakeline_actors.cleaning import Secrets
+from wakeline_actors.sanitize import Secrets
 
 log = logging.getLogger("wakeline.mcp")
 

@@ -9,10 +9,10 @@ from wakeline.otel import content
 from wakeline.otel.instruments import token_counts
 from wakeline.otel.operation import Attributes, Operation, Telemetry, known
 from wakeline_actors.subscribers.protocol import SessionView
-from wakeline_journal.records.accounts import Rent, Shape
-from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
-from wakeline_journal.records.content import Money, Stop, ToolCall
-from wakeline_journal.records.definition import Target
+from wakeline_journal.records import Rent, Shape
+from wakeline_journal.records import ModelCalled, ModelFailed, ModelReturned
+from wakeline_journal.records import Money, Stop, ToolCall
+from wakeline_journal.records import Target
 
 _PROVIDERS = {
     "azure": "azure.ai.openai",

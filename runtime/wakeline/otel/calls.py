@@ -6,12 +6,12 @@ from opentelemetry import trace
 
 from wakeline.otel import content
 from wakeline.otel.operation import Attributes, Operation, Telemetry
-from wakeline_actors.model.messages import AssistantMessage
-from wakeline_actors.session.decide import MAY_HAVE_RUN
-from wakeline_actors.session.state import SessionState
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.core.decide import MAY_HAVE_RUN
+from wakeline_actors.core.state import SessionState
 from wakeline_actors.subscribers.protocol import SessionView
-from wakeline_journal.records.calls import DecisionRequested, Need, ToolReturned, ToolStarted
-from wakeline_journal.records.content import ToolCall
+from wakeline_journal.records import DecisionRequested, Need, ToolReturned, ToolStarted
+from wakeline_journal.records import ToolCall
 
 _EXCEPTION = re.compile(r"([\w.<>]+)(:|$)")
 

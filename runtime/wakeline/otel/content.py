@@ -3,10 +3,13 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
-from wakeline_actors.model.messages import AssistantMessage, Message, Results, UserMessage
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.core.messages import Message
+from wakeline_actors.core.messages import Results
+from wakeline_actors.core.messages import UserMessage
 from wakeline_actors.tools.arguments import parse_arguments
 from wakeline_actors.tools.protocol import ToolError
-from wakeline_journal.records.content import Json, Part, Text, ToolCall
+from wakeline_journal.records import Json, Part, Text, ToolCall
 
 
 def news(messages: Sequence[Message], before: int) -> list[Json]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from opentelemetry import metrics
 from opentelemetry.util.types import AnyValue
 
-from wakeline_journal.records.content import Usage
+from wakeline_journal.records import Usage
 
 _SECONDS = [0.01 * 2**power for power in range(14)]
 _RUN_SECONDS = [0.1 * 2**power for power in range(13)]

@@ -14,13 +14,13 @@ from wakeline.otel.attempts import AttemptSpans, cost_attributes
 from wakeline.otel.calls import CallSpans
 from wakeline.otel.operation import Attributes, Operation, Telemetry, nanoseconds
 from wakeline_actors.subscribers.protocol import SessionView
-from wakeline_journal.records.accounts import Rent, Shape
-from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned, ModelSwitched
-from wakeline_journal.records.calls import Decided, DecisionRequested, ToolReturned, ToolStarted
-from wakeline_journal.records.compaction import Dropped, Summarized
-from wakeline_journal.records.content import Part, Tally
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import Outcome, RunEnded, RunStarted, RunWaiting
+from wakeline_journal.records import Rent, Shape
+from wakeline_journal.records import ModelCalled, ModelFailed, ModelReturned, ModelSwitched
+from wakeline_journal.records import Decided, DecisionRequested, ToolReturned, ToolStarted
+from wakeline_journal.records import Dropped, Summarized
+from wakeline_journal.records import Part, Tally
+from wakeline_journal.records import Record
+from wakeline_journal.records import Outcome, RunEnded, RunStarted, RunWaiting
 
 KINDS = (
     *("session_opened", "run_started", "run_waiting", "run_ended"),

@@ -13,8 +13,8 @@ from wakeline.otel.sessions import KINDS, SessionSpans
 from wakeline_actors.callbacks import native
 from wakeline_actors.subscribers.protocol import SessionView
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records.record import Record
-from wakeline_journal.records.session import SessionOpened
+from wakeline_journal.records import Record
+from wakeline_journal.records import SessionOpened
 
 
 class OpenTelemetry:

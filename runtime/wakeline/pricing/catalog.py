@@ -9,10 +9,10 @@ import trio
 from wakeline.pricing.excerpts import listing_of, may_be_listed
 from wakeline.providers import HttpModel
 from wakeline.providers.survey import Survey
-from wakeline_actors.compactor.budget import ASSUMED_WINDOW
-from wakeline_actors.meter.prices import Price
+from wakeline_actors.core.compaction.budget import ASSUMED_WINDOW
+from wakeline_actors.subscribers.meter.prices import Price
 from wakeline_actors.model.protocol import Model
-from wakeline_journal.records.definition import Target
+from wakeline_journal.records import Target
 
 log = logging.getLogger("wakeline")
 

@@ -14,9 +14,9 @@ from pathlib import Path
 import msgspec
 
 from wakeline.pricing.listing import Listing
-from wakeline_actors.meter import prices
+from wakeline_actors.subscribers.meter import prices
 from wakeline_journal.records import codec
-from wakeline_journal.records.definition import Target
+from wakeline_journal.records import Target
 
 _LOCAL = frozenset({"scripted", "ollama", "llamacpp", "vllm"})
 _PORT = re.compile(r":\d+(?=/|$)")

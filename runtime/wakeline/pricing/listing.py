@@ -4,7 +4,7 @@ import bisect
 
 import msgspec
 
-from wakeline_actors.meter.prices import Price
+from wakeline_actors.subscribers.meter.prices import Price
 
 DAY = 86_400
 STANDARD = ""

@@ -12,7 +12,8 @@ from typing import Annotated, Any
 
 import msgspec
 
-from wakeline_actors.meter.prices import Price, Rates
+from wakeline_actors.subscribers.meter.prices import Price
+from wakeline_actors.subscribers.meter.prices import Rates
 from wakeline_journal.errors import InputTooLarge, InvalidInput
 
 MAX_BYTES = 10_000_000

@@ -10,7 +10,7 @@ from wakeline.providers.http.endpoint import Endpoint
 from wakeline.providers.http.headers import checked_headers, names_a_secret
 from wakeline.providers.http.url import Url, parse_url
 from wakeline.providers.presets import PRESETS, Preset
-from wakeline_actors.cleaning import Secrets
+from wakeline_actors.sanitize import Secrets
 from wakeline_journal.errors import InvalidInput
 
 _ANTHROPIC_VERSION = "2023-06-01"

@@ -14,9 +14,12 @@ from wakeline.providers.presets import PRESETS
 from wakeline.providers.survey import Survey, ask_server
 from wakeline.providers.targets import Choices
 from wakeline.providers.wire.failures import is_byte_overflow
-from wakeline_actors.model.protocol import Completion, Dialect, ModelError, Request
-from wakeline_journal.records.content import Fault, Usage
-from wakeline_journal.records.definition import Target
+from wakeline_actors.model.protocol import Completion
+from wakeline_actors.model.protocol import Dialect
+from wakeline_actors.model.protocol import ModelError
+from wakeline_actors.model.protocol import ModelRequest
+from wakeline_journal.records import Fault, Usage
+from wakeline_journal.records import Target
 
 if TYPE_CHECKING:
     from wakeline.providers.http.transport import Receiver, Transport
@@ -55,7 +58,7 @@ class HttpModel:
         """Why no call can succeed, if that is known without making one."""
         return self._access.problem
 
-    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
+    async def complete(self, request: ModelRequest, on_text: Callable[[str], None]) -> Completion:
         if self.problem:
             raise ModelError(Fault.FATAL, self.problem, usage=Usage())
         api = APIS[self.target.dialect]

@@ -10,7 +10,7 @@ from wakeline.providers.chat.decoder import ChatDecoder
 from wakeline.providers.chat.encoder import ChatEncoder
 from wakeline.providers.responses.decoder import ResponsesDecoder
 from wakeline.providers.responses.encoder import ResponsesEncoder
-from wakeline.providers.wire.decoding import Decoder
+from wakeline.providers.wire.decoder import Decoder
 from wakeline_actors.model.protocol import Dialect
 
 

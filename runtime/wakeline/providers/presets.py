@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import attrs
 
-from wakeline_journal.records.definition import Caching, Target
+from wakeline_journal.records import Caching, Target
 
 
 @attrs.frozen(kw_only=True)

@@ -9,7 +9,7 @@ import msgspec
 
 from wakeline.providers.presets import Preset, claude_cache_minimum, preset_at
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records.definition import Caching, Settings, Target
+from wakeline_journal.records import Caching, Settings, Target
 
 Cache: TypeAlias = bool | Literal["5m", "1h"]
 

@@ -5,7 +5,7 @@ from wakeline.reports.costs import By, CostReport, CostRow, cost
 from wakeline.reports.explanations import Explanation
 from wakeline.reports.misses import CauseTotal, MissReport, explain, misses
 from wakeline.reports.periods import Period
-from wakeline.reports.spending import Spend
+from wakeline.reports.spend import Spend
 from wakeline.reports.surfaces import RentReport, SurfaceRent, rent
 
 __all__ = [

@@ -6,9 +6,9 @@ import msgspec
 from wakeline.reports.diffs import diff
 from wakeline_actors.model.protocol import Preamble
 from wakeline_actors.model.slots import texts_of
-from wakeline_actors.tracer.misses import cache_settings
-from wakeline_journal.records.accounts import Moved
-from wakeline_journal.records.definition import Definition, Source, Target, ToolSpec
+from wakeline_actors.subscribers.tracer.misses import cache_settings
+from wakeline_journal.records import Moved
+from wakeline_journal.records import Definition, Source, Target, ToolSpec
 
 _CONVERSATION = {
     "summarized": "a summary replaced part of the conversation",

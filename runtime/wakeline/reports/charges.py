@@ -4,14 +4,15 @@ from collections.abc import AsyncIterator
 
 import attrs
 
-from wakeline.reports.reading import REPLY_PAGE, select
+from wakeline_journal.reader import REPLY_PAGE
+from wakeline_journal.reader import select
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.accounts import Rent
-from wakeline_journal.records.attempts import ModelCalled, ModelFailed, ModelReturned
-from wakeline_journal.records.calls import ChildStarted
-from wakeline_journal.records.content import Tally, Usage
-from wakeline_journal.records.session import RunEnded, RunStarted
-from wakeline_journal.standing import SessionInfo
+from wakeline_journal.records import Rent
+from wakeline_journal.records import ModelCalled, ModelFailed, ModelReturned
+from wakeline_journal.records import ChildStarted
+from wakeline_journal.records import Tally, Usage
+from wakeline_journal.records import RunEnded, RunStarted
+from wakeline_journal.session_info import SessionInfo
 
 _KINDS = "model_called", "rent", "run_started", "run_ended", "child_started"
 

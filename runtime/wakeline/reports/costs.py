@@ -7,14 +7,15 @@ from typing import Literal, NamedTuple, TypeAlias, assert_never, get_args
 import attrs
 import msgspec
 
-from wakeline.reports import reading
+from wakeline_journal import reader
 from wakeline.reports.charges import Charge, Charges
 from wakeline.reports.periods import ALWAYS, Period
-from wakeline.reports.spending import Spend
+from wakeline.reports.spend import Spend
 from wakeline_journal.errors import InvalidInput, JournalDamaged, UnknownSession, UnsupportedFormat
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.content import Tally
-from wakeline_journal.standing import SessionInfo, Status
+from wakeline_journal.records import Tally
+from wakeline_journal.session_info import SessionInfo
+from wakeline_journal.session_info import Status
 
 By: TypeAlias = Literal["session", "run", "model", "day"]
 
@@ -59,7 +60,7 @@ async def cost(
     if by not in get_args(By):
         raise InvalidInput(f"cost is by {', '.join(get_args(By))}; got {by!r}")
     book, unreadable = _Book(by, period), {}
-    chosen = reading.sessions(journal) if session is None else reading.family(journal, session)
+    chosen = reader.sessions(journal) if session is None else reader.family(journal, session)
     async for info in chosen:
         try:
             await book.enter(journal, info)

@@ -9,22 +9,22 @@ import attrs
 import msgspec
 
 from wakeline.reports.changes import Change, Setup, describe
-from wakeline.reports.reading import record_at
-from wakeline.reports.spending import price_tag
+from wakeline_journal.reader import record_at
+from wakeline.reports.spend import price_tag
 from wakeline_actors.session.blueprint import read_preamble
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.accounts import Cause, Miss, Shape
-from wakeline_journal.records.attempts import (
+from wakeline_journal.records import Cause, Miss, Shape
+from wakeline_journal.records import (
     IMPORTED,
     ModelCalled,
     ModelFailed,
     ModelReturned,
     Purpose,
 )
-from wakeline_journal.records.content import Money
-from wakeline_journal.records.definition import Caching
-from wakeline_journal.records.session import AgentDefined
-from wakeline_journal.standing import SessionInfo
+from wakeline_journal.records import Money
+from wakeline_journal.records import Caching
+from wakeline_journal.records import AgentDefined
+from wakeline_journal.session_info import SessionInfo
 
 _NOT_RECORDED = (
     "another program sent it and the request was not recorded, so what changed is unknown"

@@ -6,13 +6,15 @@ from collections import defaultdict
 import msgspec
 
 from wakeline.reports.explanations import Explainer, Explanation
-from wakeline.reports.reading import attempt_at, find, select
-from wakeline.reports.spending import Spend
+from wakeline_journal.reader import attempt_at
+from wakeline_journal.reader import find
+from wakeline_journal.reader import select
+from wakeline.reports.spend import Spend
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.accounts import Cause, Miss, Shape
-from wakeline_journal.records.content import Money, Tally, Usage
-from wakeline_journal.standing import SessionRef
+from wakeline_journal.records import Cause, Miss, Shape
+from wakeline_journal.records import Money, Tally, Usage
+from wakeline_journal.session_info import SessionRef
 
 _KINDS = "agent_defined", "shape"
 _PAGE = 500

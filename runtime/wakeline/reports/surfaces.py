@@ -6,12 +6,16 @@ import msgspec
 
 from wakeline.reports.charges import Charges
 from wakeline.reports.periods import ALWAYS, Period
-from wakeline.reports.reading import REPLY_PAGE, find, record_at, select
+from wakeline_journal.reader import REPLY_PAGE
+from wakeline_journal.reader import find
+from wakeline_journal.reader import record_at
+from wakeline_journal.reader import select
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.accounts import LedgerLine, Rent
-from wakeline_journal.records.attempts import ModelReturned
-from wakeline_journal.records.content import ToolCall
-from wakeline_journal.standing import Incarnation, SessionInfo
+from wakeline_journal.records import LedgerLine, Rent
+from wakeline_journal.records import ModelReturned
+from wakeline_journal.records import ToolCall
+from wakeline_journal.session_info import Incarnation
+from wakeline_journal.session_info import SessionInfo
 
 _TOOL = "tool:"
 

@@ -9,12 +9,16 @@ from litestar.datastructures import State
 from litestar.types import HTTPScope, Message
 
 import wakeline
-from wakeline.inspector import routes as inspector
+from wakeline.server.routes import inspector as inspector
 from wakeline.server import openapi, problems
 from wakeline.server.chat import routes as chat
 from wakeline.server.gate import Gate
 from wakeline.server.request import Request, Service
-from wakeline.server.routes import deciding, operating, reading, saying, sessions
+from wakeline.server.routes import decisions
+from wakeline.server.routes import operations
+from wakeline.server.routes import records
+from wakeline.server.routes import messages
+from wakeline.server.routes import sessions
 from wakeline.server.waits import Waits
 
 MAX_BODY = 32_000_000

@@ -12,7 +12,7 @@ import anyio.lowlevel
 
 from wakeline import InputTooLarge
 from wakeline.api.mail import MAX_MESSAGE_CHARS
-from wakeline_actors.cleaning import MAX_DEPTH
+from wakeline_actors.sanitize import MAX_DEPTH
 
 MAX_VALUES = 250_000
 """In a body, counting keys. It is room for a history of nearly 50,000 plain messages."""

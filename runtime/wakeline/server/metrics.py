@@ -7,7 +7,7 @@ import attrs
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from wakeline_actors.supervisor.health import BreakerState, Health
-from wakeline_journal.records.content import Tally, Usage
+from wakeline_journal.records import Tally, Usage
 
 _TOKENS = "fresh_input", "cache_read", "cache_write", "output"
 """The counts of a usage that do not overlap, so that they can be summed."""

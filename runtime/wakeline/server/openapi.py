@@ -15,7 +15,7 @@ from wakeline.server.bodies import Body
 from wakeline.server.gate import OPEN_PATHS
 from wakeline.server.problems import ErrorBody
 from wakeline.server.request import Request
-from wakeline_journal.records.attempts import Measure
+from wakeline_journal.records import Measure
 
 _PAGE_NAME = re.compile(r"Page_[\w.]+\.(\w+)_")
 """As Litestar names `Page[Item]`."""

@@ -12,8 +12,8 @@ from litestar.exceptions import HTTPException, ValidationException
 import wakeline
 from wakeline.debugging.requests import NotExact
 from wakeline.server.views import RunResult
-from wakeline_actors.cleaning import clean_text
-from wakeline_journal.records.record import snake_case
+from wakeline_actors.sanitize import clean_text
+from wakeline_journal.records import snake_case
 
 log = logging.getLogger("wakeline")
 

@@ -15,7 +15,7 @@ from wakeline.server.chat.retries import Retries
 from wakeline.server.json_limits import MAX_VALUES, check_json
 from wakeline.server.problems import Busy, Unavailable, UnknownAgent
 from wakeline.server.waits import Waits, stopping
-from wakeline_actors.cleaning import MAX_DEPTH
+from wakeline_actors.sanitize import MAX_DEPTH
 
 T = TypeVar("T")
 

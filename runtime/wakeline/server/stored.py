@@ -4,42 +4,42 @@ from collections.abc import AsyncIterator
 
 import wakeline
 from wakeline import keeping
-from wakeline.api.crossing import crossing
+from wakeline.bridge.loop_dispatch import on_runtime_loop
 from wakeline.server.views import Page, Said
-from wakeline_actors.session.history import History
+from wakeline_actors.session.history import MessageReader
 from wakeline_journal.protocol import read_all
-from wakeline_journal.records.content import Digest
-from wakeline_journal.standing import Incarnation
+from wakeline_journal.records import Digest
+from wakeline_journal.session_info import Incarnation
 
 _CHUNK_BYTES = 64 * 1024
 
 
 class Stored:
     def __init__(self, runtime: wakeline.Runtime) -> None:
-        self.cross = runtime.cross
+        self.dispatch = runtime.dispatch
         self._journal = runtime.journal
 
-    @crossing
+    @on_runtime_loop
     async def page(self, session: Incarnation, after: int, limit: int) -> list[wakeline.Record]:
         """It stops short of `limit` where the records are large."""
         return [entry.record for entry in await self._journal.read(session, after, limit)]
 
-    @crossing
+    @on_runtime_loop
     async def records(self, session: Incarnation, after: int, until: int) -> list[wakeline.Record]:
         pages = read_all(self._journal, session, after, until)
         return [entry.record async for page in pages for entry in page]
 
-    @crossing
+    @on_runtime_loop
     async def messages(self, session: Incarnation, after: int, limit: int) -> Page[Said]:
-        history = History(self._journal, session, after)
+        history = MessageReader(self._journal, session, after)
         more = await history.read(limit)
         return Page(list(map(Said.of, history.said)), more)
 
-    @crossing
+    @on_runtime_loop
     async def inbox(self, session: str) -> list[wakeline.Record]:
         return [mail.record for mail in await self._journal.inbox(session)]
 
-    @crossing
+    @on_runtime_loop
     async def blob(self, digest: Digest) -> bytes:
         return await self._journal.blob(digest)
 
@@ -48,7 +48,7 @@ class Stored:
         while chunk := await self._chunk(lines):
             yield chunk
 
-    @crossing
+    @on_runtime_loop
     async def _chunk(self, lines: AsyncIterator[bytes]) -> bytes:
         chunk = bytearray()
         while len(chunk) < _CHUNK_BYTES and (line := await anext(lines, None)):

@@ -9,7 +9,7 @@ import msgspec
 import wakeline
 from wakeline.tools.results import to_text
 from wakeline_journal.records.codec import AnyRecord
-from wakeline_journal.records.content import Media, Tally, ToolCall
+from wakeline_journal.records import Media, Tally, ToolCall
 
 Item = TypeVar("Item")
 

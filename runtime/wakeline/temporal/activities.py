@@ -12,11 +12,11 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 import wakeline
-from wakeline.api.names import checked_name
+from wakeline.names import checked_name
 from wakeline.temporal.turns import CANCEL_TURN, RUN_TURN, Decision, Pending, Turn, TurnResult
-from wakeline_journal.records.session import RetryRequested
-from wakeline_journal.standing import STOPPED
-from wakeline_journal.writing import Delivery
+from wakeline_journal.records import RetryRequested
+from wakeline_journal.session_info import STOPPED
+from wakeline_journal.write_types import Delivery
 
 _PENDING_BYTES = 200_000
 """For all of a result's pending calls. Temporal takes no payload over 2 MB."""
@@ -32,10 +32,10 @@ _PASSING = (
 
 class Activities:
     def __init__(self, runtime: wakeline.Runtime) -> None:
-        if runtime.cross is None:
+        if runtime.dispatch is None:
             raise wakeline.InvalidInput("Temporal needs a runtime that was opened under asyncio")
         self._runtime = runtime
-        self._cross = runtime.cross
+        self._dispatch = runtime.dispatch
 
     @activity.defn(name=RUN_TURN)
     async def run_turn(self, turn: Turn) -> TurnResult:
@@ -84,7 +84,7 @@ class Activities:
         supervisor = self._runtime.supervisor
         now = round(supervisor.services.clock(), 3)
         delivery = Delivery.of(session, RetryRequested(id), now)
-        await self._cross(functools.partial(supervisor.deliver, delivery))
+        await self._dispatch(functools.partial(supervisor.deliver, delivery))
 
     def _session(self, turn: Turn) -> wakeline.Session[Any]:
         return self._runtime.session(turn.session, turn.agent, turn.context)

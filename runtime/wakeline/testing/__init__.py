@@ -2,7 +2,7 @@
 
 from wakeline.testing.model import ScriptedModel
 from wakeline.testing.prompt import Prompt, PromptMessage, ScriptedCall, call
-from wakeline.testing.replaying import assert_replays
+from wakeline.testing.regression import assert_replays
 from wakeline.testing.script import Failure, Reply, Script
 from wakeline.testing.server import LoopbackProvider, open_provider, serve_provider
 from wakeline.testing.strict.errors import Refusal

@@ -13,7 +13,7 @@ from wakeline.testing.strict.errors import Refusal, staged
 from wakeline.testing.strict.provider import Exchange, StrictProvider
 from wakeline.testing.strict.wire import encode
 from wakeline.testing.strict.wires import WIRES
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 _DIALECTS = {wire.path: wire.name for wire in WIRES}
 _READ_BYTES = 1 << 17

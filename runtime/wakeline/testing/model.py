@@ -16,11 +16,15 @@ from wakeline.testing.strict.provider import Exchange, Received, StrictProvider
 from wakeline.testing.strict.rules import DialectName
 from wakeline.testing.strict.wire import pieces
 from wakeline.testing.strict.wires import wire_named
-from wakeline_actors.cleaning import clean_text
-from wakeline_actors.model.messages import AssistantMessage, Message, UserMessage
-from wakeline_actors.model.protocol import Completion, Dialect, Request
-from wakeline_journal.records.content import Media
-from wakeline_journal.records.definition import Caching, Settings, Target
+from wakeline_actors.sanitize import clean_text
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.core.messages import Message
+from wakeline_actors.core.messages import UserMessage
+from wakeline_actors.model.protocol import Completion
+from wakeline_actors.model.protocol import Dialect
+from wakeline_actors.model.protocol import ModelRequest
+from wakeline_journal.records import Media
+from wakeline_journal.records import Caching, Settings, Target
 
 
 class ScriptedModel:
@@ -84,7 +88,7 @@ class ScriptedModel:
 
         return DIALECTS[self._wire.name]
 
-    async def complete(self, request: Request, on_text: Callable[[str], None]) -> Completion:
+    async def complete(self, request: ModelRequest, on_text: Callable[[str], None]) -> Completion:
         try:
             exchange = self._admit(request)
             line = await self._provider.choose(exchange.received)
@@ -98,7 +102,7 @@ class ScriptedModel:
         await self._act_out(line, exchange, on_text)
         raise failed(line, self._wire.name, self._provider.rules)
 
-    def _admit(self, request: Request) -> Exchange:
+    def _admit(self, request: ModelRequest) -> Exchange:
         if self._strict:
             return self._provider.admit(self._wire.name, request.body)
         tokens = self._provider.rules.tokens(request.body)
@@ -127,7 +131,7 @@ def _now() -> float:
     return clock.current_time() if isinstance(clock, MockClock) else time.monotonic()
 
 
-def _prompt(model: str, request: Request, tokens: int) -> Prompt:
+def _prompt(model: str, request: ModelRequest, tokens: int) -> Prompt:
     system = "\n\n".join(slot.text for slot in request.preamble.slots)
     tools = tuple(tool.name for tool in request.preamble.tools)
     messages = tuple(seen for message in request.messages for seen in _as_seen(message))

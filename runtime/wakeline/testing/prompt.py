@@ -5,7 +5,7 @@ from typing import Literal
 
 import attrs
 
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 
 @attrs.frozen

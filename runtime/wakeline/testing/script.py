@@ -10,7 +10,7 @@ from attrs.validators import ge, instance_of
 
 from wakeline.testing.prompt import Prompt, ScriptedCall
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records.content import Stop, Usage
+from wakeline_journal.records import Stop, Usage
 
 Mishap: TypeAlias = Literal["close", "stall", "cut", "stall_midway", "stream_error"]
 Cause: TypeAlias = Literal["quota", "overflow", "reasoning", "media"]

@@ -10,16 +10,18 @@ from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from wakeline.tools.results import to_output
-from wakeline.tools.shapes.objects import wrong_names
-from wakeline.tools.shapes.shape import Mismatch, Shape, Unsupported
+from wakeline.tools.schema.objects import wrong_names
+from wakeline.tools.schema.type_codec import Mismatch
+from wakeline.tools.schema.type_codec import TypeCodec
+from wakeline.tools.schema.type_codec import Unsupported
 from wakeline.tools.signature import Signature, read_signature, source_of
 from wakeline.tools.validation import schema_shape
 from wakeline_actors.callbacks import convert
-from wakeline_actors.cleaning import NO_SECRETS
+from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_actors.tools.protocol import Approval, Invocation, ToolContext, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records.content import Json
-from wakeline_journal.records.definition import ToolSpec
+from wakeline_journal.records import Json
+from wakeline_journal.records import ToolSpec
 
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
@@ -62,7 +64,7 @@ class Tool:
         self,
         name: str,
         description: str,
-        shape: Shape,
+        shape: TypeCodec,
         function: Callable[..., Any],
         signature: Signature,
         flags: Flags,
@@ -176,7 +178,7 @@ def _object_schema(schema: object) -> dict[str, Json]:
     return {**schema, "type": "object", "properties": schema.get("properties", {})}
 
 
-def _fitted(shape: Shape, signature: Signature) -> Shape:
+def _fitted(shape: TypeCodec, signature: Signature) -> TypeCodec:
     """Also refuses what the schema lets through and the function would not take."""
     names = dict.fromkeys(p.name for p in signature.parameters).keys()
     required = [p.name for p in signature.parameters if p.default is p.empty]
@@ -191,4 +193,4 @@ def _fitted(shape: Shape, signature: Signature) -> Shape:
             raise wrong_names(keywords, required, known)
         return keywords
 
-    return Shape(shape.schema, read)
+    return TypeCodec(shape.schema, read)

@@ -5,13 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from wakeline.tools.shapes.compiler import Compiler
-from wakeline.tools.shapes.shape import Mismatch, Shape, Unsupported
+from wakeline.tools.schema.compiler import Compiler
+from wakeline.tools.schema.type_codec import Mismatch
+from wakeline.tools.schema.type_codec import TypeCodec
+from wakeline.tools.schema.type_codec import Unsupported
 from wakeline.tools.validation import schema_shape
-from wakeline_actors.cleaning import NO_SECRETS
+from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_actors.tools.protocol import OutputType
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 _FENCE = re.compile(
     r"^[ \t]*`{3,}(?:[\w-]+(?=[ \t]*\r?$)|json)?|(?<!`)`{3,}[ \t]*\r?$", re.MULTILINE
@@ -30,7 +32,7 @@ def output_type(annotation: Any) -> OutputType:
 
 
 class _Output:
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: TypeCodec) -> None:
         self.schema: dict[str, Json] = NO_SECRETS.clean_json(shape.schema)
         self._read = shape.read
 

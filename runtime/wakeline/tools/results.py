@@ -12,11 +12,12 @@ from typing import Any
 import attrs
 import msgspec
 
-from wakeline_actors.cleaning import NO_SECRETS, Secrets
+from wakeline_actors.sanitize import NO_SECRETS
+from wakeline_actors.sanitize import Secrets
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 _AS_THEY_ARE = frozenset({int, bool, type(None)})
 

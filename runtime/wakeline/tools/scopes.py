@@ -7,7 +7,7 @@ import typing
 from collections.abc import Iterator
 from typing import Any
 
-from wakeline.tools.shapes.shape import Unsupported
+from wakeline.tools.schema.type_codec import Unsupported
 from wakeline_actors.tools.protocol import ToolContext
 
 

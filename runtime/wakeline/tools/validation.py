@@ -6,15 +6,17 @@ from typing import Any
 
 import msgspec
 
-from wakeline.tools.shapes.shape import Mismatch, Shape, Unsupported
-from wakeline_actors.cleaning import NO_SECRETS
+from wakeline.tools.schema.type_codec import Mismatch
+from wakeline.tools.schema.type_codec import TypeCodec
+from wakeline.tools.schema.type_codec import Unsupported
+from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 _MAX_ERRORS = 5
 
 
-def schema_shape(given: Mapping[str, Json]) -> Shape:
+def schema_shape(given: Mapping[str, Json]) -> TypeCodec:
     try:
         schema = NO_SECRETS.clean_json(given)
     except InvalidInput as error:
@@ -26,7 +28,7 @@ def schema_shape(given: Mapping[str, Json]) -> Shape:
             raise Mismatch("; ".join(map(_worded, errors)))
         return msgspec.to_builtins(value)  # a copy, which the tool may change
 
-    return Shape(schema, read)
+    return TypeCodec(schema, read)
 
 
 def _validator(schema: dict[str, Json]) -> Any:

@@ -7,23 +7,29 @@ import attrs
 import trio
 
 from wakeline_actors.live.channel import Draft
-from wakeline_actors.model.messages import RUNTIME, AssistantMessage, UserMessage
-from wakeline_actors.model.protocol import Completion, Model, ModelError, Preamble, Request
+from wakeline_actors.core.messages import RUNTIME
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.core.messages import UserMessage
+from wakeline_actors.model.protocol import Completion
+from wakeline_actors.model.protocol import Model
+from wakeline_actors.model.protocol import ModelError
+from wakeline_actors.model.protocol import Preamble
+from wakeline_actors.model.protocol import ModelRequest
 from wakeline_actors.model.requests import Body, Breakpoints, Transcript, plan_breakpoints
-from wakeline_actors.session.activation import Activation
-from wakeline_actors.session.conversation import Conversation
-from wakeline_actors.session.decide import GO_ON
-from wakeline_actors.session.limits import blame_reply_limit
-from wakeline_actors.supervisor.route import Route
+from wakeline_actors.session.owned_session import OwnedSession
+from wakeline_actors.core.conversation import Conversation
+from wakeline_actors.core.decide import GO_ON
+from wakeline_actors.core.limits import blame_reply_limit
+from wakeline_actors.model.route import Route
 from wakeline_actors.tools.results import keep_whole
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records.attempts import (
+from wakeline_journal.records import (
     ModelCalled,
     ModelFailed,
     ModelReturned,
     ModelSwitched,
 )
-from wakeline_journal.records.content import Digest, Fault, Json, Opaque, Part, Stop, Text, ToolCall
+from wakeline_journal.records import Digest, Fault, Json, Opaque, Part, Stop, Text, ToolCall
 
 log = logging.getLogger("wakeline")
 
@@ -41,14 +47,14 @@ class Ask:
     """Characters after which the reply is broken off, so that a rambler holds up no server."""
 
 
-def open_route(session: Activation, targets: Iterable[int], *, spare: bool = False) -> Route:
+def open_route(session: OwnedSession, targets: Iterable[int], *, spare: bool = False) -> Route:
     models, gates = session.blueprint.models, session.services.gates
     chain = {index: gates[models[index].target.identity] for index in targets}
     return Route(chain, session.blueprint.retry, spare=spare)
 
 
 async def attempt(
-    session: Activation, route: Route, ask: Ask | None = None
+    session: OwnedSession, route: Route, ask: Ask | None = None
 ) -> ModelReturned | ModelFailed | ModelSwitched:
     """Raises NoRoute when no target is left to try.
 
@@ -79,7 +85,7 @@ async def attempt(
         route.leave(target, error, answered=answered)
 
 
-def _cannot_resume_pause(session: Activation, target: int) -> bool:
+def _cannot_resume_pause(session: OwnedSession, target: int) -> bool:
     """Only the model that paused takes a request that ends with its reply, and only as it was."""
     last = session.state.conversation.messages[-1]
     identity = session.definition.targets[target].identity
@@ -89,8 +95,8 @@ def _cannot_resume_pause(session: Activation, target: int) -> bool:
 
 
 async def _announce(
-    session: Activation, target: int, ask: Ask | None
-) -> tuple[ModelCalled, Request]:
+    session: OwnedSession, target: int, ask: Ask | None
+) -> tuple[ModelCalled, ModelRequest]:
     conversation, alone = session.state.conversation, bool(ask and ask.alone)
     transcript, blobs = await _gather(session, target, alone)
     body, request, breakpoints = encode_request(conversation, transcript, blobs, ask)
@@ -119,19 +125,19 @@ def encode_request(
     blobs: Mapping[Digest, bytes],
     ask: Ask | None,
     breakpoints: Breakpoints | None = None,
-) -> tuple[Body, Request, Breakpoints]:
+) -> tuple[Body, ModelRequest, Breakpoints]:
     """From state to bytes. A replay gives the breakpoints that were recorded."""
     messages, preamble = [] if ask and ask.alone else conversation.messages, transcript.preamble
     if breakpoints is None:
         breakpoints = plan_breakpoints(transcript.target, preamble, messages)
     asking = UserMessage(0, ask.text, RUNTIME) if ask else None
     body = transcript.encode(messages, breakpoints, blobs, asking)
-    request = Request(body.data, preamble, [*messages, asking] if asking else messages)
+    request = ModelRequest(body.data, preamble, [*messages, asking] if asking else messages)
     return body, request, breakpoints
 
 
 async def _gather(
-    session: Activation, target: int, alone: bool
+    session: OwnedSession, target: int, alone: bool
 ) -> tuple[Transcript, dict[Digest, bytes]]:
     """What encoding needs from the disk. It holds for the state as it is on return."""
     blobs: dict[Digest, bytes] = {}
@@ -152,7 +158,7 @@ async def _gather(
 
 
 async def _send(
-    session: Activation, model: Model, called: ModelCalled, request: Request, most: int | None
+    session: OwnedSession, model: Model, called: ModelCalled, request: ModelRequest, most: int | None
 ) -> tuple[ModelReturned | ModelFailed, ModelError | None]:
     channel, began, first_token = session.channel, trio.current_time(), None
 
@@ -201,7 +207,7 @@ async def _send(
     return returned, None
 
 
-def _warn_of_estimates(session: Activation, called: ModelCalled) -> None:
+def _warn_of_estimates(session: OwnedSession, called: ModelCalled) -> None:
     run = session.state.run
     if run and not run.estimating:
         log.warning(
@@ -212,7 +218,7 @@ def _warn_of_estimates(session: Activation, called: ModelCalled) -> None:
 
 
 def _failure(
-    session: Activation, called: ModelCalled, error: ModelError, seconds: float
+    session: OwnedSession, called: ModelCalled, error: ModelError, seconds: float
 ) -> ModelFailed:
     if error.counts_reply and called.purpose == "reply":
         blame_reply_limit(session.state, called.target, error)
@@ -234,7 +240,7 @@ def _failure(
     )
 
 
-def _admit_parts(session: Activation, completion: Completion) -> tuple[Part, ...]:
+def _admit_parts(session: OwnedSession, completion: Completion) -> tuple[Part, ...]:
     """Cleans the text, and numbers the calls. The calls of a refusal are never run."""
     clean, number = session.secrets.clean, session.state.calls_made
     parts: list[Part] = []
@@ -250,7 +256,7 @@ def _admit_parts(session: Activation, completion: Completion) -> tuple[Part, ...
     return tuple(parts)
 
 
-def _masked(session: Activation, block: Json) -> Json:
+def _masked(session: OwnedSession, block: Json) -> Json:
     """Masking spoils a signature. The provider then refuses the block, and it is left out."""
     secrets = session.secrets
     return secrets.clean_json(block) if block and secrets.found_in_value(block) else block

@@ -9,15 +9,15 @@ import attrs
 import trio
 from msgspec.structs import replace
 
-from wakeline_actors.session.activation import Activation
-from wakeline_actors.session.decide import MAY_HAVE_RUN
-from wakeline_actors.session.state import CallState
+from wakeline_actors.session.owned_session import OwnedSession
+from wakeline_actors.core.decide import MAY_HAVE_RUN
+from wakeline_actors.core.state import CallState
 from wakeline_actors.session.toolbox import describe, result_cap
 from wakeline_actors.tools import results
 from wakeline_actors.tools.guards import GuardFailed, Hook, Refuse, hook_result
 from wakeline_actors.tools.protocol import Call, ToolOutput
-from wakeline_journal.records.calls import Decided, Decision, DecisionRequested, ToolReturned
-from wakeline_journal.records.content import Digest
+from wakeline_journal.records import Decided, Decision, DecisionRequested, ToolReturned
+from wakeline_journal.records import Digest
 
 log = logging.getLogger("wakeline")
 
@@ -28,7 +28,7 @@ _RUN_AGAIN = "[The call was interrupted before it took effect, and has been run 
 
 
 async def give_hooked_result(
-    session: Activation,
+    session: OwnedSession,
     call: CallState,
     output: ToolOutput,
     *,
@@ -72,13 +72,13 @@ def _without_messages(error: BaseException) -> str:
     return "\n".join(reversed(parts))
 
 
-def log_failure(session: Activation, refusal: Refuse | GuardFailed) -> None:
+def log_failure(session: OwnedSession, refusal: Refuse | GuardFailed) -> None:
     if isinstance(refusal, GuardFailed):
         told = session.secrets.clean(f"{refusal}\n{refusal.traceback}")
         log.warning("in session %r, %s", session.id, told)
 
 
-async def hook_decision(session: Activation, decided: Decided) -> Decided:
+async def hook_decision(session: OwnedSession, decided: Decided) -> Decided:
     """Pass an answer or a verdict's result through the result hooks, before it is journalled."""
     is_result = decided.decision in (Decision.ANSWERED, Decision.APPLIED)
     if decided.text is None or decided.hooked or not is_result:
@@ -97,7 +97,7 @@ async def hook_decision(session: Activation, decided: Decided) -> Decided:
     return replace(decided, text=session.secrets.clean(text), hooked=True, withheld=withheld)
 
 
-async def _hooks_for(session: Activation, asked: DecisionRequested) -> tuple[Sequence[Hook], Call]:
+async def _hooks_for(session: OwnedSession, asked: DecisionRequested) -> tuple[Sequence[Hook], Call]:
     """Those of the agent whose call it is, which may be a subagent at any depth."""
     id, hooks = session.id, session.blueprint.hooks
     while asked.via and (child := await session.journal.info(asked.via[0])):
@@ -113,7 +113,7 @@ async def _hooks_for(session: Activation, asked: DecisionRequested) -> tuple[Seq
 
 
 def give_result(
-    session: Activation,
+    session: OwnedSession,
     call: CallState,
     output: ToolOutput,
     *,
@@ -146,7 +146,7 @@ def give_result(
     session.log.append(record, blobs)
 
 
-async def settle_call(session: Activation, call: CallState, decided: Decided) -> None:
+async def settle_call(session: OwnedSession, call: CallState, decided: Decided) -> None:
     """Give a call the result that a decision stands for."""
     text = decided.text
     match decided.decision:
@@ -169,7 +169,7 @@ async def settle_call(session: Activation, call: CallState, decided: Decided) ->
             give_result(session, call, ToolOutput(told, error=True))
 
 
-async def _give_decided(session: Activation, call: CallState, decided: Decided, text: str) -> None:
+async def _give_decided(session: OwnedSession, call: CallState, decided: Decided, text: str) -> None:
     if decided.hooked:
         give_result(session, call, ToolOutput(text))
     else:

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, get_args, get_type_hints
 
-from wakeline_actors.session.state import Run, SessionState
-from wakeline_journal.records.record import Record
+from wakeline_actors.core.state import Run
+from wakeline_actors.core.state import SessionState
+from wakeline_journal.records import Record
 
 Rule = TypeVar("Rule", bound=Callable[[SessionState, Any], None])
 _RULES: dict[type[Record], Callable[[SessionState, Any], None]] = {}

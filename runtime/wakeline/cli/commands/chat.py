@@ -8,18 +8,21 @@ import attrs
 from cyclopts import Parameter
 
 from wakeline.api.result import MessageRefused, Result
-from wakeline.cli import arguments, reporting, terminal
-from wakeline.cli.choosing import AgentFlags
+from wakeline.cli import arguments
+from wakeline.cli import run_status
+from wakeline.cli import terminal
+from wakeline.cli.agent_flags import AgentFlags
 from wakeline.cli.display import Display
 from wakeline.cli.exits import Exit
 from wakeline.cli.keyboard import Keyboard, open_keyboard
 from wakeline.cli.options import JournalFlag
 from wakeline.cli.signals import Signals, open_signals
-from wakeline.cli.sitting import Sitting, open_sitting
+from wakeline.cli.open_session import Sitting
+from wakeline.cli.open_session import open_sitting
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal.errors import InvalidInput, MessageHeld, QueueFull, UnknownSession
-from wakeline_journal.records.session import InputReceived, Outcome
-from wakeline_journal.standing import Status
+from wakeline_journal.records import InputReceived, Outcome
+from wakeline_journal.session_info import Status
 
 _DEFAULTS = AgentFlags()
 _HISTORY_RECORDS = 2000
@@ -110,13 +113,13 @@ class _Chat:
             self._conclude(await self._sitting.attendant.attend(session.wait))
 
     def _conclude(self, result: Result[Any]) -> None:
-        self._code = reporting.EXITS[result.outcome]
+        self._code = run_status.EXITS[result.outcome]
         if result.outcome is Outcome.WAITING:
             for item in result.pending if not self._keyboard.is_terminal else ():
-                reporting.offer_decision(self._sitting.reporter.commands, item)
+                run_status.offer_decision(self._sitting.reporter.commands, item)
             terminal.err(("The run waits, and new messages queue: /resume or /cancel.", "yellow"))
         elif result.outcome is not Outcome.COMPLETED:
-            terminal.err((reporting.stopped(result), "red"), (" (/resume goes on)", "dim"))
+            terminal.err((run_status.stopped(result), "red"), (" (/resume goes on)", "dim"))
 
 
 async def _history(sitting: Sitting) -> list[str]:
@@ -130,4 +133,4 @@ async def _history(sitting: Sitting) -> list[str]:
 async def _say_goodbye(sitting: Sitting) -> None:
     sitting.attendant.display.void_draft()
     if await sitting.has_begun():
-        reporting.offer("To go on:", sitting.reporter.chat())
+        run_status.offer("To go on:", sitting.reporter.chat())

@@ -10,11 +10,12 @@ from cyclopts import Parameter
 from wakeline.agent_files.overrides import make_model
 from wakeline.agent_files.schema import given
 from wakeline.cli import terminal
-from wakeline.cli.choosing import ModelFlags, check_usable
+from wakeline.cli.agent_flags import ModelFlags
+from wakeline.cli.agent_flags import check_usable
 from wakeline.cli.options import JsonFlag
-from wakeline.cli.pasting import Commands
-from wakeline.demo.acts import perform
-from wakeline.demo.stage import Stage
+from wakeline.cli.shell_commands import Commands
+from wakeline.cli.demo.acts import perform
+from wakeline.cli.demo.scratch import Stage
 from wakeline_journal.errors import InvalidInput
 
 _SCRIPTED = ModelFlags()

@@ -6,7 +6,7 @@ import attrs
 import trio
 
 from wakeline_actors.model.protocol import ModelError
-from wakeline_journal.records.content import Fault
+from wakeline_journal.records import Fault
 
 _LONGEST_REPLY = 7200.0
 """Without it, a server that only sends keep-alives would hold a session for ever."""

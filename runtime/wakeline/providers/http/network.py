@@ -12,7 +12,7 @@ from wakeline.providers.http.proxies import proxy_headers
 from wakeline.providers.http.tls import trusting_context
 from wakeline.providers.http.url import Url
 from wakeline_actors.model.protocol import ModelError
-from wakeline_journal.records.content import Fault, Usage
+from wakeline_journal.records import Fault, Usage
 
 _NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
 """What OpenSSL says, by its version, of an answer in plain text."""

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from wakeline.providers.http.url import Url, ascii_host, parse_url
 from wakeline_actors.model.protocol import ModelError
-from wakeline_journal.records.content import Fault, Usage
+from wakeline_journal.records import Fault, Usage
 
 
 def proxy_for(url: Url) -> Url | None:

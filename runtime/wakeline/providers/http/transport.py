@@ -16,7 +16,7 @@ from wakeline.providers.http.proxies import proxy_for, proxy_headers
 from wakeline.providers.http.response import Response
 from wakeline.providers.wire.failures import MAX_ERROR_BYTES, http_failure, unasked_encoding
 from wakeline_actors.model.protocol import ModelError
-from wakeline_journal.records.content import Fault, Usage
+from wakeline_journal.records import Fault, Usage
 
 Receiver: TypeAlias = Callable[[bytes], bool]
 """Takes the next bytes of a response, and says whether it now has all that it needs."""

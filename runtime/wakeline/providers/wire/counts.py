@@ -2,8 +2,9 @@
 
 from decimal import Decimal
 
-from wakeline.providers.wire.decoding import Count, Shape
-from wakeline_journal.records.content import Json, Money, Usage
+from wakeline.providers.wire.decoder import Count
+from wakeline.providers.wire.decoder import Shape
+from wakeline_journal.records import Json, Money, Usage
 
 
 class _Details(Shape):

@@ -10,7 +10,7 @@ from http import HTTPStatus
 import attrs
 
 from wakeline_actors.model.protocol import ModelError
-from wakeline_journal.records.content import Fault, Json, Usage
+from wakeline_journal.records import Fault, Json, Usage
 
 MAX_ERROR_BYTES = 256_000
 

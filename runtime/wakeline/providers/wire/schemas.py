@@ -5,8 +5,8 @@ the session checks the answer against the real schema anyway.
 """
 
 from wakeline_actors.model.protocol import Preamble
-from wakeline_journal.records.content import Json
-from wakeline_journal.records.definition import Target
+from wakeline_journal.records import Json
+from wakeline_journal.records import Target
 
 _MAX_DEPTH = 10
 _MAX_SIZE = 1000

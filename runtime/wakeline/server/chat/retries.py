@@ -17,7 +17,7 @@ import msgspec
 
 import wakeline
 from wakeline.records import InputReceived
-from wakeline.server.chat.asking import ChatRequest
+from wakeline.server.chat.conversation import ChatRequest
 from wakeline.server.problems import AmbiguousRetry
 from wakeline.server.stored import Stored
 

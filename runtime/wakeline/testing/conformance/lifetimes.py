@@ -2,21 +2,20 @@
 
 import pytest
 
-from wakeline.testing.conformance.steps import (
-    AGENTS,
-    Connect,
-    batch,
-    begin,
-    blobs_of,
-    has_blob,
-    letter,
-    listed,
-    notes_of,
-)
+from wakeline.testing.conformance.steps import AGENTS
+from wakeline.testing.conformance.steps import Connect
+from wakeline.testing.conformance.steps import batch
+from wakeline.testing.conformance.steps import begin
+from wakeline.testing.conformance.steps import blobs_of
+from wakeline.testing.conformance.steps import has_blob
+from wakeline.testing.conformance.steps import delivery
+from wakeline.testing.conformance.steps import listed
+from wakeline.testing.conformance.steps import notes_of
 from wakeline_journal import errors
 from wakeline_journal.records import codec
-from wakeline_journal.records.session import InputReceived
-from wakeline_journal.writing import Delivery, Draft
+from wakeline_journal.records import InputReceived
+from wakeline_journal.write_types import Delivery
+from wakeline_journal.write_types import Draft
 
 
 class LifetimesConformance:
@@ -85,7 +84,7 @@ class LifetimesConformance:
             assert await listed(owner, where={"a": 1}) == []
             kept = [await has_blob(owner, data) for data in (b"shared", b"root's", b"grandchild's")]
             assert kept == [True, False, False]
-            assert not (await other.deliver(letter("root"))).duplicate
+            assert not (await other.deliver(delivery("root"))).duplicate
             with pytest.raises(errors.OwnershipLost):
                 await owner.append(batch(root, "into its namesake"))
             namesake = await owner.claim("root")

@@ -2,7 +2,8 @@
 
 from wakeline.testing.conformance.steps import Connect, batch, begin, listed
 from wakeline_journal.records import codec
-from wakeline_journal.standing import Overview, Status
+from wakeline_journal.session_info import Overview
+from wakeline_journal.session_info import Status
 
 
 class ListingsConformance:

@@ -3,7 +3,12 @@
 import pytest
 import trio
 
-from wakeline.testing.conformance.steps import AGENTS, Connect, batch, begin, letter, notes_of
+from wakeline.testing.conformance.steps import AGENTS
+from wakeline.testing.conformance.steps import Connect
+from wakeline.testing.conformance.steps import batch
+from wakeline.testing.conformance.steps import begin
+from wakeline.testing.conformance.steps import delivery
+from wakeline.testing.conformance.steps import notes_of
 from wakeline_journal import errors
 
 
@@ -15,7 +20,7 @@ class OwnershipConformance:
             async with connect() as owner:
                 first = await begin(owner)
                 assert await other.claim("s") is None
-                assert (await other.deliver(letter(id="2", claim_for=AGENTS))).claim is None
+                assert (await other.deliver(delivery(id="2", claim_for=AGENTS))).claim is None
                 assert await other.claimable(AGENTS, 5.0, 10) == []
             assert await other.claimable(AGENTS, 5.0, 10) == ["s"]
             assert await other.claimable(["another agent"], 5.0, 10) == []
@@ -51,7 +56,7 @@ class OwnershipConformance:
     async def test_an_owner_cannot_let_go_over_unread_mail(self, connect: Connect) -> None:
         async with connect() as owner, connect() as sender:
             claim = await begin(owner)
-            await sender.deliver(letter(id="2"))
+            await sender.deliver(delivery(id="2"))
             await owner.changed()
             assert (await owner.mailed(), await sender.mailed()) == (["s"], [])
             refused = await owner.append(batch(claim, drain=True, release=True))
@@ -81,7 +86,7 @@ class OwnershipConformance:
             for id, journal in zip("abcd", (one, one, two, two), strict=True):
                 await begin(journal, id)
             for id in "efg":
-                await one.deliver(letter(id))
+                await one.deliver(delivery(id))
             assert await one.claimable(AGENTS, 5.0, 2) == ["e", "f"]
             assert await one.claimable(AGENTS, 5.0, 2, among=["a", "c", "g"]) == ["g"]
             assert await one.claimable([], 5.0, 2) == []

@@ -7,23 +7,25 @@ from typing import Any, TypeAlias
 from wakeline_journal import errors
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import codec
-from wakeline_journal.records.content import Digest
-from wakeline_journal.records.session import InputReceived, Note, SessionOpened
-from wakeline_journal.standing import Overview
-from wakeline_journal.writing import Batch, Claim, Delivery
+from wakeline_journal.records import Digest
+from wakeline_journal.records import InputReceived, Note, SessionOpened
+from wakeline_journal.session_info import Overview
+from wakeline_journal.write_types import Batch
+from wakeline_journal.write_types import Claim
+from wakeline_journal.write_types import Delivery
 
 Connect: TypeAlias = Callable[[], AbstractAsyncContextManager[Journal]]
 AGENTS = ("agent",)
 
 
-def letter(session: str = "s", id: str = "m", text: str = "hello", **more: Any) -> Delivery:
+def delivery(session: str = "s", id: str = "m", text: str = "hello", **more: Any) -> Delivery:
     parent = more["parent"].id if "parent" in more else None
     opening = SessionOpened("agent", "nonce", more.pop("labels", None), parent)
     return Delivery(session, id, InputReceived(id, text), b"print", 1.0, opening=opening, **more)
 
 
 async def begin(journal: Journal, session: str = "s", **more: Any) -> Claim:
-    claim = (await journal.deliver(letter(session, claim_for=AGENTS, **more))).claim
+    claim = (await journal.deliver(delivery(session, claim_for=AGENTS, **more))).claim
     assert claim
     return claim
 

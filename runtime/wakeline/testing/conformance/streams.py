@@ -5,8 +5,9 @@ import pytest
 from wakeline.testing.conformance.steps import Connect, batch, begin
 from wakeline_journal import errors
 from wakeline_journal.records import codec
-from wakeline_journal.records.session import CancelRequested
-from wakeline_journal.writing import Delivery, Snapshot
+from wakeline_journal.records import CancelRequested
+from wakeline_journal.write_types import Delivery
+from wakeline_journal.write_types import Snapshot
 
 
 class StreamsConformance:

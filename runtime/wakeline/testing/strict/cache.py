@@ -7,7 +7,7 @@ import attrs
 
 from wakeline.testing.strict.prefix import PAGE_TOKENS, Mark, Prefix
 from wakeline.testing.strict.wire import Head
-from wakeline_journal.records.content import Usage
+from wakeline_journal.records import Usage
 
 MINUTES_5 = 300
 HOUR = 3600

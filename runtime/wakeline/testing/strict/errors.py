@@ -7,7 +7,7 @@ import msgspec
 from wakeline.testing.script import Cause, Failure
 from wakeline.testing.strict.rules import DialectName
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 T = TypeVar("T")
 BAD_IMAGE, BAD_FILE = "invalid_image", "invalid_file"

@@ -7,7 +7,7 @@ import attrs
 from wakeline.testing.script import Reply
 from wakeline.testing.strict.rules import Rules
 from wakeline.testing.strict.wire import Ending
-from wakeline_journal.records.content import Stop, Usage
+from wakeline_journal.records import Stop, Usage
 
 _ENDINGS: dict[Stop, Ending] = {
     Stop.END: "end",

@@ -10,7 +10,7 @@ import msgspec
 from wakeline.testing.prompt import ScriptedCall
 from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.prefix import Prefix
-from wakeline_journal.records.content import Json, Usage
+from wakeline_journal.records import Json, Usage
 
 MAX_ARGUMENTS = 1_048_576
 

@@ -23,7 +23,7 @@ from wakeline.testing.strict.rules import DialectName, Rules
 from wakeline.testing.strict.wire import Answer, Head, Wire
 from wakeline.testing.strict.wires import wire_named
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records.content import Usage
+from wakeline_journal.records import Usage
 
 
 @attrs.define

@@ -11,7 +11,7 @@ from wakeline.testing.prompt import ScriptedCall
 from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.prefix import Position, Prefix
 from wakeline.testing.strict.rules import DialectName
-from wakeline_journal.records.content import Json, Usage
+from wakeline_journal.records import Json, Usage
 
 Ending: TypeAlias = Literal["end", "length", "window", "refusal", "pause", "torn"]
 """Why an answer ends. A torn one has no closing events."""

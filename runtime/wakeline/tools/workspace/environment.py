@@ -5,9 +5,10 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 
-from wakeline.keeping.spotting import names_a_secret, spots
+from wakeline.secret_patterns import names_a_secret
+from wakeline.secret_patterns import spots
 from wakeline.providers import KEY_VARIABLES
-from wakeline_actors.cleaning import Secrets
+from wakeline_actors.sanitize import Secrets
 from wakeline_journal.errors import InvalidInput
 
 _RUNTIME_KEYS = frozenset({*KEY_VARIABLES, "WAKELINE_TOKEN"})

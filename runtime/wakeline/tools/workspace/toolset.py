@@ -11,12 +11,13 @@ from wakeline.tools.decorator import tool
 from wakeline.tools.definition import Tool, checked_seconds
 from wakeline.tools.workspace.boundary import check_home, within
 from wakeline.tools.workspace.environment import checked_pass_env
-from wakeline.tools.workspace.listing import list_files
-from wakeline.tools.workspace.reading import read_file
-from wakeline.tools.workspace.searching import search_files
+from wakeline.tools.workspace.list_files import list_files
+from wakeline.tools.workspace.read_file import read_file
+from wakeline.tools.workspace.search_files import search_files
 from wakeline.tools.workspace.secret_approval import SecretFileGuard
 from wakeline.tools.workspace.shell import run_command
-from wakeline.tools.workspace.writing import edit_file, write_file
+from wakeline.tools.workspace.write_file import edit_file
+from wakeline.tools.workspace.write_file import write_file
 from wakeline_actors.callbacks import native
 from wakeline_actors.tools.protocol import Approval, ToolContext, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput

@@ -11,7 +11,7 @@ from wakeline.testing.strict.errors import BAD_IMAGE, Refusal, shaped
 from wakeline.testing.strict.media import DOCUMENTS, IMAGES, check_base64, check_url
 from wakeline.testing.strict.prefix import Mark, Prefix, fingerprint
 from wakeline.testing.strict.wire import Head
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 MAX_MARKS = 4
 MAX_IMAGE = 5 * 1024 * 1024

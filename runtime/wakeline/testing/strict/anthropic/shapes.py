@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from wakeline.testing.strict.cache import HOUR, MINUTES_5
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 FIELDS = """
     cache_control container diagnostics inference_geo max_tokens messages metadata model

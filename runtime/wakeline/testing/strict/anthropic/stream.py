@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from wakeline.testing.strict.anthropic.thinking import thinking_block
 from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.wire import Answer, event, pieces
-from wakeline_journal.records.content import Json, Usage
+from wakeline_journal.records import Json, Usage
 
 _STOP_REASONS = {
     "length": "max_tokens",

@@ -7,7 +7,7 @@ blocks can be left out, and one between others cannot.
 from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.prefix import Position, fingerprint
 from wakeline.testing.strict.wire import Answer
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 
 def thinking_block(answer: Answer) -> dict[str, Json]:

@@ -11,7 +11,7 @@ from wakeline.testing.strict.media import DOCUMENTS, IMAGES, check_url
 from wakeline.testing.strict.openai_rules import Function, add_call, add_text, add_tools, invalid
 from wakeline.testing.strict.prefix import Prefix
 from wakeline.testing.strict.wire import Head
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 FIELDS = """
     audio frequency_penalty function_call functions logit_bias logprobs max_completion_tokens

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.openai_rules import usage_fields
 from wakeline.testing.strict.wire import Answer, encode, pieces
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 _FINISH_REASONS = {"length": "length", "window": "length", "refusal": "content_filter"}
 

@@ -5,7 +5,7 @@ import base64
 from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.prefix import fingerprint
 from wakeline.testing.strict.wire import Answer
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 
 def reasoning_item(answer: Answer) -> dict[str, Json]:

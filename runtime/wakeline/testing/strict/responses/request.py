@@ -11,7 +11,7 @@ from wakeline.testing.strict.openai_rules import Function, add_call, add_text, a
 from wakeline.testing.strict.prefix import Prefix
 from wakeline.testing.strict.responses.reasoning import decrypt
 from wakeline.testing.strict.wire import Head
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 FIELDS = """
     access_programs background background_options context_management conversation image include

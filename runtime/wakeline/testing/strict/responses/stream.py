@@ -7,7 +7,7 @@ from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.openai_rules import usage_fields
 from wakeline.testing.strict.responses.reasoning import reasoning_item
 from wakeline.testing.strict.wire import Answer, event, pieces
-from wakeline_journal.records.content import Json
+from wakeline_journal.records import Json
 
 _Event: TypeAlias = tuple[str, dict[str, Json]]
 _INCOMPLETE = {

@@ -1,0 +1,108 @@
+"""Which of the inputs that a cut covers stay whole, which become excerpts, and which go.
+
+What is given up is not restored later, so a passing squeeze (one huge paste, one fat step) takes
+from the older inputs only as much as it must. Sizes are in characters.
+"""
+
+import attrs
+
+from wakeline_actors.core.messages import UserMessage
+from wakeline_actors.core.conversation import media_bytes
+from wakeline_actors.core.conversation import weight
+
+_EXCERPTS = (4000, 2000, 1000, 500, 250)
+_SHORT = 160
+"""An input up to this size costs little to keep, and is as likely as any to be a rule."""
+_STEERS = 20
+_FRAME = 20
+_GAP = 100
+"""The marker in an excerpt, and the frame around its message."""
+
+
+@attrs.frozen
+class Room:
+    share: int
+    """What the older inputs may take in the ordinary way."""
+    comfortable: int
+    """What all inputs may take and leave the session room to work."""
+    most: int
+    """What they may take at all."""
+    media: float
+    """Bytes, for attachments."""
+
+
+@attrs.frozen
+class Fitted:
+    collapsed: tuple[int, ...]
+    excerpts: dict[int, int]
+    media: tuple[int, ...]
+
+
+def fit_inputs(inputs: list[UserMessage], current: int, room: Room) -> Fitted:
+    """`current` is the seq of the input that opened the present run."""
+    of_run = [said for said in inputs if 0 < current <= said.seq]
+    live = of_run[:1] + of_run[1:][-_STEERS:]
+    rest = [said for said in inputs if not any(said is each for each in live)]
+    guarded = [said for said in rest if said.pinned or said is inputs[0] or said is inputs[-1]]
+    ordinary = [said for said in rest if not any(said is each for each in guarded)]
+
+    # What the present run was asked is worth the window, less a floor for all that came before.
+    floor = min(_size(guarded), room.share) + min(_size(ordinary), room.share // 4)
+    pictures = sum(weight(said) - len(said.text) - _FRAME for said in live)
+    fits = _size(live) + pictures <= room.most - floor and sum(map(media_bytes, live)) <= room.media
+    media = tuple(said.seq for said in live if fits and said.media)
+    is_whole = _size(live) <= room.most - floor
+    excerpts = {} if is_whole else level(_sizes(live), room.comfortable - floor)
+    left = room.most - _size(live, excerpts) - (pictures if media else 0)
+
+    spare = min(left, max(room.share, room.comfortable - _size(live, excerpts)))
+    excerpts |= level(_sizes(guarded), spare - min(_size(ordinary), room.share // 4))
+    taken = _size(guarded, excerpts)
+    cuts, collapsed = _squeeze(
+        ordinary, min(left - taken, max(room.share - taken, room.share // 4))
+    )
+    return Fitted(collapsed, excerpts | cuts, media)
+
+
+def level(sizes: dict[int, int], room: int) -> dict[int, int]:
+    """Cut the longest texts to one size, so that all fit: the size of each that is cut, by seq."""
+    for taken, size in enumerate(sorted(sizes.values())):
+        fair = room // (len(sizes) - taken)
+        if size + _FRAME > fair:
+            return _longer_than(sizes, max(fair - _GAP, _GAP))
+        room -= size + _FRAME
+    return {}
+
+
+def _squeeze(inputs: list[UserMessage], room: int) -> tuple[dict[int, int], tuple[int, ...]]:
+    """First cut the long ones, then give up the oldest. Short ones in half of the room go last."""
+    if _size(inputs) <= room:
+        return {}, ()
+    for most in _EXCERPTS:
+        cuts = _longer_than(_sizes(inputs), most)
+        if (total := _size(inputs, cuts)) <= room:
+            return cuts, ()
+    spared, spare = set[int](), room // 2
+    for said in reversed(inputs):
+        if len(said.text) <= _SHORT and (spare := spare - _size([said])) >= 0:
+            spared.add(said.seq)
+    collapsed = []
+    for said in inputs:
+        if total > room and said.seq not in spared:
+            total -= _size([said], cuts)
+            collapsed.append(said.seq)
+            cuts.pop(said.seq, None)
+    return cuts, tuple(collapsed)
+
+
+def _sizes(inputs: list[UserMessage]) -> dict[int, int]:
+    return {said.seq: len(said.text) for said in inputs}
+
+
+def _longer_than(sizes: dict[int, int], most: int) -> dict[int, int]:
+    return {seq: most for seq, size in sizes.items() if size > most + _GAP}
+
+
+def _size(inputs: list[UserMessage], cuts: dict[int, int] | None = None) -> int:
+    cuts = cuts or {}
+    return sum(cuts[s.seq] + _GAP if s.seq in cuts else len(s.text) + _FRAME for s in inputs)

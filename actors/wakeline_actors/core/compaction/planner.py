@@ -1,0 +1,178 @@
+"""The pure planner: where to cut, and what of the inputs to keep. Every strategy uses it.
+
+Sizes here are in characters, as the conversation weighs them.
+"""
+
+import math
+import sys
+
+import attrs
+
+from wakeline_actors.core.compaction.budget import Budget
+from wakeline_actors.core.compaction.budget import budget_of
+from wakeline_actors.core.compaction.budget import policy_of
+from wakeline_actors.core.compaction.inputs import Room
+from wakeline_actors.core.compaction.inputs import fit_inputs
+from wakeline_actors.core.compaction.inputs import level
+from wakeline_actors.core.compaction.rewrite import SUMMARY_GAP
+from wakeline_actors.core.compaction.rewrite import inputs_of
+from wakeline_actors.core.compaction.rewrite import pins_of
+from wakeline_actors.core.compaction.rewrite import rewrite
+from wakeline_actors.core.compaction.rewrite import split
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.core.messages import Message
+from wakeline_actors.core.messages import Results
+from wakeline_actors.core.conversation import media_bytes
+from wakeline_actors.core.conversation import weight
+from wakeline_actors.core.state import SessionState
+from wakeline_journal.records import CompactionDeclined, Cut, Trigger
+
+URGENT = (Trigger.LIMIT, Trigger.OVERFLOW)
+MIN_GAIN = 0.1
+"""A compaction must free this share of what can be freed, so that it cannot loop."""
+_LEAST_RESULT = 220
+"""What a result takes when it is cut as far as it can be."""
+_BRIDGE = 450
+"""What is said around a summary."""
+
+
+@attrs.frozen
+class _Shares:
+    tail: int
+    most_tail: int
+    last_step: int
+    """The most that the tail may take, to keep just its last step."""
+    inputs: int
+    pins: int
+    old_summary: int
+    """What stays of it, if no new one is written."""
+    room: int
+    """For all but the summary, below the limit."""
+    hard_room: int
+    """The same, in the whole window."""
+
+
+def plan(state: SessionState, trigger: Trigger, *, summary: bool) -> Cut | CompactionDeclined:
+    """A cut that leaves room for a summary if asked, or the reason why there is none."""
+    conversation = state.conversation
+    if state.definition is None or not conversation.messages:
+        return CompactionDeclined("empty", "the session has no conversation")
+    budget = budget_of(state)
+    shares = _shares(state, budget, trigger, summary)
+    at = _tail_start(state, shares, budget)
+    if at == conversation.past.messages and trigger not in URGENT:
+        return CompactionDeclined("nothing_to_cover", "all of it is in the tail, which is kept")
+    cut = _fit(state, at, shares, budget)
+    expected = int(budget.summary * conversation.chars_per_token) // 2 if summary else None
+    if not frees_enough(state, cut, None if expected is None else "x" * max(1, expected)):
+        return CompactionDeclined("frees_too_little", "the inputs and the tail are most of it")
+    return cut
+
+
+def size_after(state: SessionState, cut: Cut, summary: str | None) -> tuple[int, int]:
+    """The conversation's characters and bytes of attachments, were the cut made now."""
+    messages, _ = rewrite(state.conversation, cut, summary, state.can_recall)
+    return sum(map(weight, messages)), sum(map(media_bytes, messages))
+
+
+def frees_enough(state: SessionState, cut: Cut, summary: str | None) -> bool:
+    """Judged on what the cut covers, so that steps made meanwhile change nothing."""
+    conversation = state.conversation
+    covered = sum(map(weight, conversation.messages[: cut.messages]))
+    chars, media = size_after(state, cut, summary)
+    freed, freed_media = conversation.chars - chars, conversation.media_bytes - media
+    if policy_of(state).max_steps and cut.messages > conversation.past.messages:
+        return True  # it frees steps, which is what a sliding window counts
+    return freed >= max(1, covered * MIN_GAIN) or freed_media > conversation.media_bytes * MIN_GAIN
+
+
+def _shares(state: SessionState, budget: Budget, trigger: Trigger, summary: bool) -> _Shares:
+    conversation = state.conversation
+    per_token = conversation.chars_per_token
+    # One that was written for a larger window may be too long for this one.
+    old = min(len(conversation.past.summary), max(budget.summary * 2, budget.room / 2) * per_token)
+    aside = _BRIDGE + (budget.summary * per_token if summary else old)
+    room = max(0.0, budget.room * per_token - aside)
+    whole = max(0.0, (budget.window - budget.headroom - budget.fixed) * per_token - aside)
+    if budget.max_bytes:
+        room, whole = (
+            min(each, budget.max_bytes * 0.8 - conversation.fixed) for each in (room, whole)
+        )
+    tail = min(budget.tail * per_token, room * 0.4)
+    if trigger is Trigger.MANUAL:
+        tail = min(tail, conversation.chars / 4)
+    strict = trigger is Trigger.OVERFLOW or policy_of(state).max_tokens
+    hard_room = room if strict else whole
+    tails = tail, max(tail, room * 0.4), room * 0.7
+    return _Shares(*map(int, (*tails, (room - tail) / 2, room / 8, old, room, hard_room)))
+
+
+def _tail_start(state: SessionState, shares: _Shares, budget: Budget) -> int:
+    """The earliest message that stays."""
+    conversation, policy = state.conversation, policy_of(state)
+    messages, most_media = conversation.messages, (budget.max_bytes or math.inf) * 0.5
+    steps_wanted = policy.max_steps or policy.tail_steps
+    chars_wanted = 0 if policy.max_steps else shares.tail
+    start, chars, media, steps = len(messages), 0, 0, 0
+    for at in range(len(messages) - 1, conversation.past.messages - 1, -1):
+        chars += weight(messages[at])
+        media += media_bytes(messages[at])
+        if not _may_begin_tail(messages[at]):
+            continue
+        most = shares.last_step if start == len(messages) else shares.most_tail
+        if media > most_media:
+            break
+        if chars > (shares.last_step if policy.max_steps else most):
+            # The model has not seen its last results yet, so they stay, if only as excerpts.
+            is_last = start == len(messages) and _least(messages[at:]) <= shares.hard_room * 0.7
+            return at if is_last else start
+        start, steps = at, steps + isinstance(messages[at], AssistantMessage)
+        if steps >= steps_wanted and chars >= chars_wanted:
+            break
+    return start
+
+
+def _least(step: list[Message]) -> int:
+    """The size of a step with its results cut as far as they can be."""
+    if not isinstance(step[-1], Results):
+        return sys.maxsize
+    texts = [len(result.text) for result in step[-1].results]
+    return sum(map(weight, step)) - sum(max(0, size - _LEAST_RESULT) for size in texts)
+
+
+def _may_begin_tail(message: Message) -> bool:
+    """A call is never parted from its result."""
+    return not isinstance(message, Results)
+
+
+def _fit(state: SessionState, at: int, shares: _Shares, budget: Budget) -> Cut:
+    conversation = state.conversation
+    covered, tail = split(conversation.messages, at)
+    pins = {pin.seq: len(pin.text) for pin in pins_of(conversation.past, covered, tail)}
+    results = {r.seq: len(r.text) for m in tail if isinstance(m, Results) for r in m.results}
+    size = sum(map(weight, tail))
+    over = max(0, size - shares.last_step)
+    excerpts = level(pins, shares.pins) | (
+        level(results, sum(results.values()) - over) if over else {}
+    )
+    if len(conversation.past.summary) > shares.old_summary + len(SUMMARY_GAP):
+        excerpts[conversation.past.summary_seq] = shares.old_summary
+    taken = size - over + min(sum(pins.values()), shares.pins)
+    media = (budget.max_bytes or math.inf) * 0.85 * 3 / 4 - sum(map(media_bytes, tail))
+    room = Room(shares.inputs, shares.room * 3 // 4 - taken, shares.hard_room - taken, media)
+    fitted = fit_inputs(inputs_of(covered), state.run.input if state.run else 0, room)
+    seqs = [seq for message in covered[conversation.past.messages :] for seq in _seqs(message)]
+    last = conversation.past.last
+    return Cut(
+        conversation.generation,
+        at,
+        min(seqs, default=last),
+        max(seqs, default=last),
+        fitted.collapsed,
+        excerpts | fitted.excerpts,
+        fitted.media,
+    )
+
+
+def _seqs(message: Message) -> list[int]:
+    return [r.seq for r in message.results] if isinstance(message, Results) else [message.seq]

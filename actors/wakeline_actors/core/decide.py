@@ -1,0 +1,279 @@
+"""What a session does next. It does no I/O, and is the same after a crash as before one."""
+
+from typing import TypeAlias, assert_never
+
+import attrs
+
+from wakeline_actors.core.compaction.budget import budget_of
+from wakeline_actors.core.compaction.landing import land
+from wakeline_actors.core.compaction.triggers import COMPACTOR
+from wakeline_actors.core.compaction.triggers import does_not_fit
+from wakeline_actors.core.compaction.triggers import due_trigger
+from wakeline_actors.core.compaction.triggers import is_full
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.core.messages import media_of
+from wakeline_actors.core.limits import limit_reached
+from wakeline_actors.core.state import CallState
+from wakeline_actors.core.state import Run
+from wakeline_actors.core.state import SessionState
+from wakeline_actors.core.state import Stage
+from wakeline_journal.records import (
+    MediaDropped,
+    ModelCalled,
+    ModelFailed,
+    ReasoningDropped,
+)
+from wakeline_journal.records import Decided, Decision, Need, ToolReturned
+from wakeline_journal.records import CompactionRequested
+from wakeline_journal.records import Fault, Stop
+from wakeline_journal.records import Record
+from wakeline_journal.records import (
+    InputReceived,
+    Lane,
+    Outcome,
+    Prompted,
+    RunStarted,
+    RunWaiting,
+    Steered,
+)
+
+GO_ON = Prompted("Go on from where you stopped.")
+MAY_HAVE_RUN = " Its outcome is unknown: it may have taken effect. Check before you repeat it."
+
+
+@attrs.define
+class Write:
+    """A record that needs nothing from outside."""
+
+    record: Record
+
+
+@attrs.define
+class CallModel:
+    pass
+
+
+@attrs.define
+class AwaitMeter:
+    """Under a money limit, no call is made until the last one has its cost."""
+
+
+@attrs.define
+class AwaitCompactor:
+    """The window is full."""
+
+
+@attrs.define
+class CheckCall:
+    call: CallState
+
+
+@attrs.define
+class RunCalls:
+    pass
+
+
+@attrs.define
+class RecoverCalls:
+    """They were started, and whoever ran them is gone."""
+
+    calls: list[CallState]
+
+
+@attrs.define
+class CancelChildren:
+    calls: list[CallState]
+
+
+@attrs.define
+class SettleCall:
+    """A decision stands in for the call's result."""
+
+    call: CallState
+    decided: Decided
+
+
+@attrs.define
+class CheckAnswer:
+    answer: AssistantMessage
+
+
+@attrs.define
+class EndRun:
+    outcome: Outcome
+    reason: str = ""
+
+
+@attrs.define
+class Rest:
+    until: float | None = None
+
+
+Work: TypeAlias = (
+    Write
+    | CallModel
+    | AwaitMeter
+    | AwaitCompactor
+    | CheckCall
+    | RunCalls
+    | RecoverCalls
+    | CancelChildren
+    | SettleCall
+    | CheckAnswer
+    | EndRun
+)
+Action: TypeAlias = Work | Rest
+
+
+def decide(state: SessionState, now: float) -> Action:
+    """What is due. It is asked only while nothing runs, so what has begun was cut off."""
+    run = state.run
+    if state.compacting.ready and not (state.attempt or state.calls):
+        return Write(land(state, state.compacting.ready, now))
+    if run is None:
+        return Write(RunStarted(state.queued[0].seq)) if state.queued else Rest()
+    if state.attempt:
+        return Write(interrupted(state.attempt.called))
+    if run.opener in state.cancels:
+        return _wind_up(state)
+    if run.step:
+        return _advance_calls(state, run, now)
+    if steers := waiting_steers(state):
+        return Write(steers[0])
+    if run.answer:
+        return _conclude(run, run.answer)
+    if state.unmetered and state.definition and state.definition.limits.cost:
+        return AwaitMeter()
+    if limit := limit_reached(state, run):
+        return _room_for_the_next_run(state, run, now) or EndRun(Outcome.LIMIT, limit)
+    if _ends_on_a_reply(state, run):
+        return Write(GO_ON)
+    return _make_room(state, run, now) or CallModel()
+
+
+def interrupted(called: ModelCalled) -> ModelFailed:
+    cause = "a cancel, a shutdown or a crash cut it off"
+    return ModelFailed(called.seq, Fault.INTERRUPTED, cause, purpose=called.purpose)
+
+
+def remedy_for(state: SessionState, failure: ModelFailed) -> Record | None:
+    """What to leave out of a request that the provider refused, if anything is left to try."""
+    if failure.fault is Fault.REASONING and state.run and not state.run.reasoning_dropped:
+        return ReasoningDropped(failure.message)
+    carriers = sum(bool(media_of(message)) for message in state.conversation.messages)
+    if failure.fault is Fault.MEDIA and carriers:
+        return MediaDropped(failure.message, latest=carriers == 1)
+    return None
+
+
+def waiting_steers(state: SessionState) -> list[Steered]:
+    """Those that belong to this run. One sent after its cancel opens the next instead."""
+    if not (state.queued and state.run):
+        return []
+    before = state.cancels.get(state.run.opener, state.seq + 1)
+    return [
+        Steered(said.seq)
+        for said in state.queued
+        if isinstance(said, InputReceived) and said.lane is Lane.NEXT_STEP and said.seq < before
+    ]
+
+
+def runnable(calls: list[CallState]) -> list[CallState]:
+    """The calls whose turn it is: the first open one, or all of a row of readonly ones."""
+    turn: list[CallState] = []
+    for call in calls:
+        if call.stage is Stage.DONE:
+            continue
+        if turn and not (call.readonly and turn[0].readonly):
+            break
+        turn.append(call)
+    return [call for call in turn if call.stage is Stage.READY]
+
+
+def _advance_calls(state: SessionState, run: Run, now: float) -> Action:
+    for call in state.calls:
+        if call.stage is Stage.NEW:
+            return CheckCall(call)
+        if call.stage is Stage.DECIDED and call.decided:
+            return SettleCall(call, call.decided)
+    if lost := [call for call in state.calls if call.stage is Stage.STARTED]:
+        return RecoverCalls(lost)
+    if runnable(state.calls):
+        return RunCalls()
+    expiries = sorted(
+        (request.expires, request.seq) for request in state.pending if request.expires
+    )
+    if expiries and expiries[0][0] <= now:
+        return Write(Decided(expiries[0][1], Decision.EXPIRED))
+    if not run.announced:
+        return Write(RunWaiting(tuple(request.seq for request in state.pending)))
+    return Rest(expiries[0][0] if expiries else None)
+
+
+def _make_room(state: SessionState, run: Run, now: float) -> Action | None:
+    """What must happen about the window before the next call, if anything."""
+    policy = state.definition and state.definition.compaction
+    if not policy:
+        return (
+            EndRun(Outcome.FAILED, f"the context is too large: {run.overflow}")
+            if run.overflow
+            else None
+        )
+    budget, tokens = budget_of(state), state.conversation.tokens
+    if policy.max_tokens and budget.fixed >= policy.max_tokens:
+        return EndRun(Outcome.FAILED, does_not_fit(state, run, budget))
+    if state.compacting.request:
+        return AwaitCompactor() if run.overflow or is_full(state, policy, budget) else None
+    if trigger := due_trigger(state, run, policy, budget, now):
+        return Write(CompactionRequested(trigger, tokens, budget.window, budget.assumed))
+    # Some servers cut an overlong prompt and say nothing, so one far over the window is not sent.
+    stated = state.definition and state.definition.targets[state.target].window
+    if run.overflow or (stated and tokens > stated * 1.25):
+        return EndRun(Outcome.FAILED, does_not_fit(state, run, budget))
+    return None
+
+
+def _room_for_the_next_run(state: SessionState, run: Run, now: float) -> Action | None:
+    """If failing summaries took all that a run may spend, they would take the next one's too."""
+    is_failing = COMPACTOR in state.breakers and state.breakers[COMPACTOR].until is not None
+    return _make_room(state, run, now) if is_failing and not run.steps else None
+
+
+def _conclude(run: Run, answer: AssistantMessage) -> Action:
+    match run.stop:
+        case Stop.REFUSAL:
+            return EndRun(Outcome.FAILED, "the model refused to answer")
+        case Stop.LENGTH:
+            return EndRun(Outcome.LIMIT, "the reply was cut off at the model's limit on its length")
+        case Stop.END | Stop.PAUSE:
+            return CheckAnswer(answer)
+    assert_never(run.stop)
+
+
+def _ends_on_a_reply(state: SessionState, run: Run) -> bool:
+    """As it can on a retry. Providers refuse such a request, unless they asked for it."""
+    messages = state.conversation.messages
+    return run.stop is not Stop.PAUSE and (not messages or type(messages[-1]) is AssistantMessage)
+
+
+def _wind_up(state: SessionState) -> Action:
+    if children := [call for call in state.calls if call.child and call.stage is not Stage.DONE]:
+        return CancelChildren(children)
+    for call in state.calls:
+        if call.stage is Stage.DECIDED and call.decided:
+            return SettleCall(call, call.decided)
+        if call.stage is not Stage.DONE:
+            return Write(unfinished(call, "The run was cancelled"))
+    return EndRun(Outcome.CANCELLED)
+
+
+def unfinished(call: CallState, cause: str) -> ToolReturned:
+    """The result of a call that will get no other. It says whether the tool may have run."""
+    waits_for = call.request.need if call.request and call.stage is Stage.WAITING else None
+    if waits_for is Need.ANSWER:
+        text = f"{cause} before this call was answered."
+    elif call.stage is Stage.STARTED or waits_for is Need.VERDICT:
+        text = f"{cause} after this call had started." + MAY_HAVE_RUN * (not call.readonly)
+    else:
+        text = f"{cause} before this call started. It was not run."
+    return ToolReturned(call.call.id, text, error=True)

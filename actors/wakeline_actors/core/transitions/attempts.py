@@ -1,0 +1,137 @@
+"""What attempts, and the meter's and tracer's records of them, do to a session's state."""
+
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.core.messages import media_of
+from wakeline_actors.core.conversation import TokenCount
+from wakeline_actors.core.conversation import without_media
+from wakeline_actors.core.conversation import without_reasoning
+from wakeline_actors.core.transitions.compactions import learn_from_overflow
+from wakeline_actors.core.transitions.compactions import note_reply
+from wakeline_actors.session.fold.rules import open_run, rule
+from wakeline_actors.core.transitions.steps import begin_step
+from wakeline_actors.core.transitions.steps import spend_time
+from wakeline_actors.core.state import Attempt
+from wakeline_actors.core.state import Baseline
+from wakeline_actors.core.state import SessionState
+from wakeline_actors.core.state import Written
+from wakeline_journal.records import Moved, Rent, Shape
+from wakeline_journal.records import (
+    MediaDropped,
+    ModelCalled,
+    ModelFailed,
+    ModelReturned,
+    ModelSwitched,
+    ReasoningDropped,
+)
+from wakeline_journal.records import Fault
+from wakeline_journal.session_info import Extent
+
+
+@rule
+def _model_called(state: SessionState, record: ModelCalled) -> None:
+    assert state.definition
+    attempt = Attempt(
+        record,
+        state.conversation.fixed + state.conversation.chars,
+        state.definition,
+        state.run.seq if state.run else 0,
+        None if record.alone else state.baseline,
+        dict(state.moves),
+    )
+    extent = state.extent or Extent(record.model, record.time, record.time)
+    state.extent = extent.with_attempt(record.model, record.time)
+    if record.purpose == "summary":
+        state.compacting.attempt = attempt
+    else:
+        state.attempt, open_run(state).defined = attempt, True
+
+
+@rule
+def _model_switched(state: SessionState, record: ModelSwitched) -> None:
+    state.target = record.target
+    state.conversation.token_count = None
+    state.moves["model"] = Moved("model", "changed", record.seq)
+
+
+@rule
+def _model_failed(state: SessionState, record: ModelFailed) -> None:
+    attempt = _end_attempt(state, record)
+    if record.fault is Fault.OVERFLOW:
+        learn_from_overflow(state, attempt, record)
+
+
+@rule
+def _model_returned(state: SessionState, record: ModelReturned) -> None:
+    attempt, usage = _end_attempt(state, record), record.usage
+    attempt.counted = counted = record.context or (usage.input if usage else 0)
+    if record.purpose == "summary":
+        return
+    if counted:
+        state.conversation.count(TokenCount(counted, attempt.chars))
+    else:
+        state.conversation.token_count, open_run(state).estimating = None, True
+    note_reply(state, attempt, usage)
+    before = state.baseline
+    has_cached = (usage and usage.cache_read) or (
+        before and before.has_cached and before.target == attempt.target
+    )
+    state.baseline = Baseline(attempt.called, attempt.definition, counted, bool(has_cached))
+    state.moves = {part: m for part, m in state.moves.items() if m.record > record.attempt}
+    reply = AssistantMessage.of(record, attempt.target.identity, attempt.called.generation)
+    begin_step(state, reply, record.stop)
+
+
+def _end_attempt(state: SessionState, record: ModelReturned | ModelFailed) -> Attempt:
+    if record.purpose == "summary":
+        attempt, state.compacting.attempt = state.compacting.attempt, None
+    else:
+        attempt, state.attempt = state.attempt, None
+    assert attempt and attempt.called.seq == record.attempt
+    state.unmetered[record.attempt] = state.untraced[record.attempt] = attempt
+    usage, run = record.usage, state.run
+    state.tally = state.tally.with_attempt(usage)
+    if run:  # a summary counts for the run in which it ends
+        attempt.run = run.seq
+        run.tally = run.tally.with_attempt(usage)
+        run.tokens += usage.total if usage else attempt.called.estimate
+        spend_time(run, record.time, record.seconds)
+    return attempt
+
+
+@rule
+def _reasoning_dropped(state: SessionState, record: ReasoningDropped) -> None:
+    conversation = state.conversation
+    conversation.begin_generation(record.seq, list(map(without_reasoning, conversation.messages)))
+    state.moves["conversation"] = Moved("conversation", record.kind, record.seq)
+    open_run(state).reasoning_dropped = True
+
+
+@rule
+def _media_dropped(state: SessionState, record: MediaDropped) -> None:
+    messages = state.conversation.messages
+    carriers = [at for at, message in enumerate(messages) if media_of(message)]
+    kept = None if record.latest or not carriers else carriers[-1]
+    stripped = [each if at == kept else without_media(each) for at, each in enumerate(messages)]
+    state.conversation.begin_generation(record.seq, stripped)
+    state.moves["conversation"] = Moved("conversation", record.kind, record.seq)
+
+
+@rule
+def _rent(state: SessionState, record: Rent) -> None:
+    attempt, run = state.unmetered.pop(record.attempt), state.run
+    if not isinstance(record.ledger, int):
+        state.ledger = Written(record.seq, attempt.ledger_key)
+    if record.cost:
+        state.tally = state.tally.with_cost(record.cost)
+    if run and run.seq == attempt.run:
+        if record.cost:
+            run.tally = run.tally.with_cost(record.cost)
+        if counted := record.allowance or record.cost:
+            run.spent += counted.amount
+
+
+@rule
+def _shape(state: SessionState, record: Shape) -> None:
+    attempt = state.untraced.pop(record.attempt)
+    if not isinstance(record.parts, int):
+        state.parts = Written(record.seq, attempt.parts_key)

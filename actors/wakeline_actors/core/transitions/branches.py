@@ -1,0 +1,87 @@
+"""What a fork and a `hide` do to a session's state."""
+
+import attrs
+import msgspec
+
+from wakeline_actors.core.compaction.rewrite import bridge
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.core.messages import Message
+from wakeline_actors.core.messages import Results
+from wakeline_actors.core.messages import ToolMessage
+from wakeline_actors.core.messages import UserMessage
+from wakeline_actors.core.conversation import Past
+from wakeline_actors.session.fold.rules import rule
+from wakeline_actors.core.fold import owe_announcement
+from wakeline_actors.core.state import Compacting
+from wakeline_actors.core.state import SessionState
+from wakeline_journal.records import Moved
+from wakeline_journal.records import Tally, Text, ToolCall
+from wakeline_journal.records import Forked, Hidden, InputReceived
+
+HIDDEN = "[hidden]"
+replace = msgspec.structs.replace
+
+
+@rule
+def _forked(state: SessionState, record: Forked) -> None:
+    """The branch keeps the conversation, and none of the parent's work in hand or its bill."""
+    state.agent, state.nonce, state.forked_at = record.agent, record.nonce, record.seq
+    state.parent = state.allowance = state.attempt = state.extent = state.held = None
+    state.queued, state.cancels, state.breakers = [], {}, {}
+    state.unmetered, state.untraced, state.tally = {}, {}, Tally()
+    state.compacting = Compacting(since=state.compacting.since, floor=state.compacting.floor)
+
+
+@rule
+def _hidden(state: SessionState, record: Hidden) -> None:
+    conversation, item, past = state.conversation, record.item, state.conversation.past
+    state.hidden.append(item)
+    owe_announcement(state)
+    state.queued = [
+        replace(said, text=HIDDEN, media=())
+        if said.seq == item and isinstance(said, InputReceived)
+        else said
+        for said in state.queued
+    ]
+    if state.run and state.run.step:
+        state.run.step.reply = _reply(state.run.step.reply, item)
+        for call in state.calls:
+            call.result = call.result and _result(call.result, item)
+    messages = [_message(message, item) for message in conversation.messages]
+    conversation.past = _past(past, record)
+    if conversation.past != past:
+        messages[past.messages - 1] = bridge(conversation.past, state.can_recall)
+    # Even if the item has left the context: a summary now being written may quote it.
+    conversation.begin_generation(record.seq, messages)
+    state.moves["conversation"] = Moved("conversation", record.kind, record.seq)
+    state.compacting.declined = None
+
+
+def _message(message: Message, item: int) -> Message:
+    match message:
+        case UserMessage() if message.seq == item:
+            return replace(message, text=HIDDEN, media=(), omitted=0)
+        case AssistantMessage():
+            return _reply(message, item)
+        case Results() if any(result.seq == item for result in message.results):
+            return Results(message.seq, tuple(_result(each, item) for each in message.results))
+    return message
+
+
+def _reply(reply: AssistantMessage, item: int) -> AssistantMessage:
+    """Its calls stay, with no arguments, so that their results still have them."""
+    if reply.seq != item:
+        return reply
+    calls = [ToolCall(call.name, "{}", call.id) for call in reply.calls]
+    return replace(reply, parts=(Text(HIDDEN), *calls), origin="")
+
+
+def _result(result: ToolMessage, item: int) -> ToolMessage:
+    return replace(result, text=HIDDEN, media=()) if result.seq == item else result
+
+
+def _past(past: Past, record: Hidden) -> Past:
+    item = record.item
+    may_repeat_it = record.with_summary and item < past.summary_seq
+    summary = HIDDEN if past.summary_seq == item or may_repeat_it else past.summary
+    return attrs.evolve(past, summary=summary, pins=tuple(_result(p, item) for p in past.pins))

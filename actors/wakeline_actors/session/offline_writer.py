@@ -1,0 +1,166 @@
+"""Writes a session that no actor runs: a fork, an import, or one amendment."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterator, Mapping
+
+import msgspec
+import trio
+
+from wakeline_actors.core.compaction.triggers import COMPACTOR
+from wakeline_actors.subscribers.meter.meter import Meter
+from wakeline_actors.session.replay import EVERYONE
+from wakeline_actors.session.replay import apply_stored
+from wakeline_actors.session.replay import overview
+from wakeline_actors.session.replay import take_snapshot
+from wakeline_actors.core.state import SessionState
+from wakeline_actors.subscribers.tracer.tracer import Tracer
+from wakeline_journal.errors import OwnershipLost, StorageFailed, WakelineError
+from wakeline_journal.protocol import Journal
+from wakeline_journal.records import codec, mail
+from wakeline_journal.records import Decided
+from wakeline_journal.records.codec import Entry
+from wakeline_journal.records import Digest
+from wakeline_journal.records import Record
+from wakeline_journal.records import (
+    CancelRequested,
+    Forked,
+    InputReceived,
+    InputRefused,
+    RetryRequested,
+    RunStarted,
+    Steered,
+)
+from wakeline_journal.write_types import Batch
+from wakeline_journal.write_types import Claim
+from wakeline_journal.write_types import Draft
+
+_BATCH_BYTES = 4_000_000
+_CLEAN_UP_SECONDS = 2
+
+
+class DeliveredIds:
+    """The records of a stream that came as mail, whose ids are to stay used."""
+
+    def __init__(self) -> None:
+        self._records: dict[str | None, Record] = {}
+        self._queued: dict[int, InputReceived | RetryRequested] = {}
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self._records.values())
+
+    def take(self, record: Record) -> None:
+        match record:
+            case Forked():
+                self.forget_queued()
+            case RunStarted() | Steered():
+                self._queued.pop(record.input, None)
+            case InputReceived():  # only its id is remembered
+                record = self._queued[record.seq] = msgspec.structs.replace(record, text="")
+            case RetryRequested():
+                self._queued[record.seq] = record
+        if key := mail.key_of(record):
+            self._records[key] = record
+
+    def forget_queued(self) -> None:
+        """A fork drops the messages that had not run, so their senders may send them again."""
+        while self._queued:
+            _, said = self._queued.popitem()
+            for record in said, CancelRequested(said.id):
+                self._records.pop(mail.key_of(record), None)
+
+
+class OfflineWriter:
+    def __init__(self, journal: Journal, claim: Claim, state: SessionState, name: str) -> None:
+        self.id = name
+        self.state = state
+        self.hash = claim.hash
+        self._journal = journal
+        self._claim = claim
+        self._batch = self._new_batch()
+        self._size = 0
+
+    def write(self, record: Record, time: float) -> Record:
+        entry = codec.seal(record, self.state.seq + 1, time, self.hash)
+        self.copy(entry)
+        return entry.record
+
+    def copy(self, entry: Entry) -> None:
+        """Take the next entry as it is. Raises JournalDamaged if it cannot follow the others."""
+        apply_stored(self.state, entry.record, self.id)
+        self.hash = entry.hash
+        self._batch.entries.append(entry)
+        self._size += len(entry.body)
+
+    def keep(self, blobs: Mapping[Digest, bytes]) -> None:
+        self._batch.blobs.update(blobs)
+        self._size += sum(map(len, blobs.values()))
+
+    def remember(self, record: Record) -> None:
+        """Have a record that came as mail count as delivered, so that its id stays used."""
+        if key := mail.key_of(record):
+            hooked = isinstance(record, InputReceived | InputRefused) or (
+                isinstance(record, Decided) and record.hooked
+            )
+            fingerprint = mail.ANY_CONTENT if hooked else mail.fingerprint_of(record)
+            self._batch.delivered.append((key, fingerprint, record.seq))
+
+    def post(self, record: Record) -> None:
+        """Leave a record in the inbox, unread."""
+        self._batch.mail.append(record)
+
+    async def pace(self) -> None:
+        """Call this as you go, so that memory stays bounded."""
+        if self._size > _BATCH_BYTES:
+            await self._journal.append(self._batch)
+            self._batch, self._size = self._new_batch(), 0
+
+    async def finish(self, cursors: dict[str, int], due: float | None, *, new: bool) -> bool:
+        """Commit the rest, and let go. False if there is mail, and so the session is still held."""
+        batch, state = self._batch, self.state
+        batch.overview, batch.cursors = overview(state), cursors
+        batch.release, batch.due = True, due
+        if new:
+            batch.publish, batch.parent = self.id, state.parent
+            state.snapshot_at = state.seq
+            batch.snapshot = take_snapshot(state) if state.conversation.generation else None
+        return (await self._journal.append(batch)).released
+
+    def _new_batch(self) -> Batch:
+        return Batch(self._claim, self.state.seq, [], self._claim.overview, {})
+
+
+@contextlib.asynccontextmanager
+async def open_new_session(
+    journal: Journal,
+    session: str,
+    draft: Draft,
+    *,
+    due: float | None = None,
+    cursors: dict[str, int] | None = None,
+) -> AsyncIterator[OfflineWriter]:
+    """The session appears, whole, when the block ends; if it fails, nothing does.
+
+    Unless it is given a `due` time it is inert: nothing resumes it until someone names it.
+    Unless it is given their `cursors`, subscribers see only what is appended later.
+    """
+    claim = await journal.draft(draft)
+    try:
+        writer = OfflineWriter(journal, claim, SessionState(), session)
+        yield writer
+        await writer.finish(_cursors(writer.state) if cursors is None else cursors, due, new=True)
+    except BaseException as error:
+        with trio.move_on_after(_CLEAN_UP_SECONDS, shield=True), contextlib.suppress(WakelineError):
+            await journal.delete([claim.session])
+        if isinstance(error, OwnershipLost):
+            raise StorageFailed(f"this runtime stalled while it wrote {session!r}") from error
+        raise
+
+
+def _cursors(state: SessionState) -> dict[str, int]:
+    """At the end, but for the built-in subscribers that still owe the session something."""
+    cursors = {EVERYONE: state.seq}
+    if owed := [*state.unmetered, *state.untraced]:
+        cursors |= dict.fromkeys((Meter.name, Tracer.name), min(owed))
+    if request := state.compacting.request:
+        cursors[COMPACTOR] = request.seq - 1
+    return cursors

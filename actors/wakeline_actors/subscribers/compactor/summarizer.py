@@ -1,0 +1,107 @@
+"""Gets a summary from a model: with the session's own request if it can, else piece by piece."""
+
+import trio
+
+from wakeline_actors.core.compaction import summary
+from wakeline_actors.core.compaction.budget import ASSUMED_WINDOW
+from wakeline_actors.core.compaction.budget import budget_of
+from wakeline_actors.core.compaction.budget import policy_of
+from wakeline_actors.core.compaction.budget import window_of
+from wakeline_actors.core.compaction.summary import Rejected
+from wakeline_actors.session.owned_session import OwnedSession
+from wakeline_actors.session.effects.attempts import Ask, attempt, open_route
+from wakeline_actors.core.limits import spending_limit
+from wakeline_actors.model.route import NoRoute
+from wakeline_journal.records import ModelFailed, ModelReturned
+from wakeline_journal.records import Cut
+from wakeline_journal.records import Fault
+
+_MAX_PIECES = 16
+_MIN_PIECE_CHARS = 500
+
+
+class CannotAsk(Exception):
+    """No attempt can be made now, through no fault of the compactor."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason, detail)
+
+
+class Summarizer:
+    def __init__(self, session: OwnedSession, cut: Cut, most: int) -> None:
+        self._most = most
+        self._session = session
+        self._state = state = session.state
+        self._cut = cut
+        self._budget = budget_of(state)
+        self._own_model = policy_of(state).own_model
+        self._sections = policy_of(state).sections or summary.SECTIONS
+        definition = session.definition
+        self._targets = [len(definition.targets) - 1] if self._own_model else definition.chain
+        self.author = ""
+
+    async def write(self, failures: int) -> str:
+        """Raises Rejected or CannotAsk."""
+        if failures:
+            await trio.sleep(self._session.blueprint.retry.delay * min(failures, 2))
+        tokens = self._budget.summary // min(1 + failures, 2)  # the last may have been too long
+        text = summary.instruction(self._sections, tokens)
+        if not failures and self._can_continue(text):
+            return await self._ask(Ask(text, most=self._most))
+        conversation = self._state.conversation
+        written = conversation.past.summary
+        for piece in self._pieces():
+            text = summary.flattened(piece, written, self._sections, tokens)
+            written = await self._ask(Ask(text, alone=True, most=self._most))
+        return written
+
+    def _can_continue(self, text: str) -> bool:
+        """A typed agent's prompt demands JSON, which no summary is."""
+        conversation, budget = self._state.conversation, self._budget
+        needed = conversation.tokens + conversation.estimate(len(text))
+        return not (
+            self._own_model
+            or self._session.definition.output
+            or needed + max(budget.summary, budget.headroom) > budget.window
+            or (budget.max_bytes and conversation.size > budget.max_bytes * 0.95)
+            or (self._state.run and self._state.run.overflow)
+        )
+
+    def _pieces(self) -> list[str]:
+        conversation, budget = self._state.conversation, self._budget
+        target = self._targets[0] if self._own_model else self._state.target
+        window = window_of(self._state, target) or ASSUMED_WINDOW
+        reply = self._session.definition.targets[target].settings.max_tokens or 0
+        free = window - budget.summary - max(budget.summary, min(reply, window // 3))
+        frame = len(summary.flattened("", "", self._sections, budget.summary))
+        size = (
+            min(int(free * conversation.chars_per_token * 0.8), budget.max_bytes or 2**62) - frame
+        )
+        messages = conversation.messages[conversation.past.messages : self._cut.messages]
+        found = summary.pieces(messages, max(size, _MIN_PIECE_CHARS))
+        if len(found) > _MAX_PIECES:
+            gap = f"[{len(found) - _MAX_PIECES} long stretches of work are left out here]\n"
+            found = [found[0], gap + found[1 - _MAX_PIECES], *found[2 - _MAX_PIECES :]]
+        return found
+
+    async def _ask(self, ask: Ask) -> str:
+        session, state = self._session, self._state
+        route, failure = open_route(session, self._targets, spare=True), None
+        while True:
+            if state.conversation.generation != self._cut.generation:
+                raise CannotAsk("stale")
+            if limit := state.run and spending_limit(state, state.run):
+                raise CannotAsk("limit", limit)
+            try:
+                ended = await attempt(session, route, ask)
+            except NoRoute as cause:
+                if failure is None:
+                    raise CannotAsk("no_model", str(cause)) from None
+                raise Rejected(f"the call failed: {failure.message}") from None
+            if isinstance(ended, ModelReturned):
+                self.author = route.label
+                return summary.accept(ended, self._sections)
+            assert isinstance(ended, ModelFailed), "a summary switches no target"
+            if ended.fault not in (Fault.RETRYABLE, Fault.THROTTLED):
+                raise Rejected(f"the call failed: {ended.message}")
+            failure = ended

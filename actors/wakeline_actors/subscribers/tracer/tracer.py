@@ -1,0 +1,58 @@
+"""The subscriber that writes one `shape` for each attempt."""
+
+from wakeline_actors.subscribers.meter.prices import Pricing
+from wakeline_actors.core.state import Attempt
+from wakeline_actors.subscribers.protocol import SessionView
+from wakeline_actors.subscribers.tracer.misses import can_judge
+from wakeline_actors.subscribers.tracer.misses import explain_miss
+from wakeline_actors.subscribers.tracer.misses import what_moved
+from wakeline_journal.records import Shape
+from wakeline_journal.records import Measure, ModelFailed, ModelReturned
+from wakeline_journal.records import Record
+
+
+class Tracer:
+    name = "tracer"
+    kinds = ("model_returned", "model_failed")
+    pure = True
+
+    def __init__(self, pricing: Pricing) -> None:
+        self._pricing = pricing
+
+    def react(self, session: SessionView, record: Record) -> Shape | None:
+        assert isinstance(record, ModelReturned | ModelFailed)
+        attempt = session.state.untraced.get(record.attempt)
+        if attempt is None:
+            return None
+        called, baseline, known = attempt.called, attempt.baseline, session.state.parts
+        messages = session.state.conversation.messages
+        moved = what_moved(baseline, attempt, messages) if baseline else ()
+        returned = record if isinstance(record, ModelReturned) else None
+        miss, unjudged = None, False
+        if baseline and returned and returned.usage:
+            miss = explain_miss(baseline, attempt, returned, moved, self._pricing)
+            unjudged = not can_judge(baseline, attempt, returned.usage)
+        return Shape(
+            called.seq,
+            "first" if baseline is None else "rewritten" if moved else "extended",
+            called.conversation,
+            # No token is shorter than a byte, but a picture may count for more than its bytes.
+            max(called.size, called.estimate),
+            known.seq if known and known.key == attempt.parts_key else _parts(attempt),
+            baseline.called.seq if baseline else 0,
+            called.breakpoints,
+            moved,
+            miss,
+            returned.first_token if returned else None,
+            record.seconds,
+            unjudged,
+        )
+
+
+def _parts(attempt: Attempt) -> dict[str, Measure]:
+    definition = attempt.definition
+    surfaces = () if attempt.called.alone else definition.surfaces
+    parts = {s.name: Measure(s.size, s.hash) for s in surfaces if s.name.startswith("system:")}
+    if table := sum(s.size for s in surfaces if s.name.startswith("tool:")):
+        parts["tools"] = Measure(table, definition.tools[:12])
+    return parts

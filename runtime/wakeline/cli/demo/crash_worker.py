@@ -1,0 +1,45 @@
+"""The process that the demo kills. It runs the agent, and stalls once a refund is paid."""
+
+import os
+import sys
+from pathlib import Path
+
+import msgspec
+import trio
+
+import wakeline
+from wakeline.agent_files.schema import ModelTable
+from wakeline.cli.demo import shop
+
+PAID = b"paid\n"
+
+
+class Orders(msgspec.Struct):
+    """The first line of stdin."""
+
+    folder: str
+    journal: str
+    session: str
+    model: ModelTable
+
+
+def _stall() -> None:
+    os.write(sys.stdout.fileno(), PAID)
+    sys.stdin.buffer.read()
+    os._exit(1)  # the demo has gone, and left nobody to kill this process
+
+
+async def _work(orders: Orders) -> str:
+    """Returns only if no refund was paid, and says why."""
+    agent = shop.support_agent(Path(orders.folder), orders.model, once_paid=_stall)
+    try:
+        async with wakeline.open_runtime(agent, journal=orders.journal) as runtime:
+            result = await runtime.session(orders.session).run(shop.REQUEST, shop.DELIVERY)
+    except wakeline.WakelineError as error:
+        return str(error)
+    return f"the model answered without paying a refund: {result.text}"
+
+
+if __name__ == "__main__":
+    reason = trio.run(_work, msgspec.json.decode(sys.stdin.buffer.readline(), type=Orders))
+    sys.stdout.buffer.write(reason.encode(errors="replace"))

@@ -1,0 +1,64 @@
+"""What the acts share: a scratch folder, a journal, and ways to tell what happens in them."""
+
+import textwrap
+from pathlib import Path
+
+import attrs
+
+from wakeline.agent_files.schema import ModelTable
+from wakeline.cli import terminal
+from wakeline.cli.transcript import Narrator, print_lines
+from wakeline_journal.errors import WakelineError
+from wakeline_journal.protocol import Journal, read_all
+from wakeline_journal.records import Json
+
+_WIDTH = 88
+
+
+class DemoFailed(WakelineError):
+    """An act could not be played, or its evidence is against it."""
+
+
+@attrs.define
+class Stage:
+    folder: Path
+    journal: str
+    session: str
+    model: ModelTable
+    """Without a spec, the model is scripted."""
+    silent: bool = False
+    evidence: dict[str, Json] = attrs.field(factory=dict)
+    """What the acts have measured."""
+    _narrator: Narrator = attrs.field(factory=Narrator)
+    _told: int = 0
+
+    def announce(self, title: str) -> None:
+        self._print("\n", (title, "bold"))
+
+    def say(self, text: str) -> None:
+        self._print(
+            "\n", textwrap.fill(text, min(_WIDTH, terminal.width()), break_on_hyphens=False)
+        )
+
+    def exhibit(self, command: str, *output: str) -> None:
+        """What a shell would show."""
+        self._print("\n", (f"$ {command}", "bold"), *[f"\n{line}" for line in output], "\n")
+
+    def prove(self, name: str, found: Json, expected: Json, claim: str) -> None:
+        self.evidence[name] = found
+        if found != expected:
+            raise DemoFailed(f"the demo cannot show that {claim}: {name} is {found!r}")
+        self._print(("    ok  ", "green"), claim)
+
+    async def tell_journal(self, journal: Journal) -> None:
+        """Print the session's records that have not been printed yet."""
+        self._print()
+        async for page in read_all(journal, self.session, self._told):
+            for record, _, _ in page:
+                lines, self._told = self._narrator.lines(record), record.seq
+                if not self.silent:
+                    print_lines(record.seq, [line for line in lines if line.label != "opened"])
+
+    def _print(self, *spans: terminal.Span) -> None:
+        if not self.silent:
+            terminal.out(*spans)

@@ -1,0 +1,65 @@
+"""One session with its agent loaded and its runtime open, for as long as a command needs them."""
+
+import contextlib
+from collections.abc import AsyncIterator, Mapping
+from typing import Any
+
+import attrs
+
+from wakeline.api.startup import open_runtime
+from wakeline.api.result import Result
+from wakeline.api.runtime import Runtime
+from wakeline.api.session import Session
+from wakeline.cli import terminal
+from wakeline.cli.run_loop import Attendant
+from wakeline.cli.agent_flags import AgentFlags
+from wakeline.cli.display import Display
+from wakeline.cli.shell_commands import Commands
+from wakeline.cli.run_status import Reporter
+from wakeline_journal.records import Json
+from wakeline_journal.session_info import SessionInfo
+from wakeline_journal.session_info import Status
+
+_GRACE_SECONDS = 10
+
+
+@attrs.frozen
+class Sitting:
+    runtime: Runtime
+    session: Session[Any]
+    info: SessionInfo | None
+    """As the command found it. None if the session had not begun."""
+    attendant: Attendant
+    reporter: Reporter
+
+    async def go_on(self, *, after_cancel: bool = False) -> Result[Any]:
+        session = self.session
+        stopped = [Status.FAILED, Status.LIMIT] + [Status.CANCELLED] * after_cancel
+        status = (await session.info()).status
+        return await self.attendant.attend(session.retry if status in stopped else session.wait)
+
+    async def has_begun(self) -> bool:
+        return await self.runtime.journal.info(self.session.id) is not None
+
+
+@contextlib.asynccontextmanager
+async def open_sitting(
+    session: str | None,
+    flags: AgentFlags,
+    journal: str | None,
+    display: Display,
+    context: Mapping[str, Json] | None = None,
+) -> AsyncIterator[Sitting]:
+    loaded = flags.load()
+    opening = open_runtime(loaded.agent, journal=journal, prices=flags.prices, grace=_GRACE_SECONDS)
+    async with opening as runtime:
+        id = runtime.session(session).id
+        info = await runtime.journal.info(id)
+        handle = runtime.session(id, loaded.agent, loaded.context(info, context))
+        attendant = Attendant.of(handle, info, display, yes=flags.yes)
+        commands = Commands(id, runtime.journal.location)
+        reporter = Reporter(commands, flags.again(loaded), flags.folder(loaded))
+        yield Sitting(runtime, handle, info, attendant, reporter)
+        if running := ", ".join(sorted(set(display.running.values()))):
+            patience = f"Giving {running} up to {_GRACE_SECONDS} s to finish. Ctrl-C stops it now."
+            terminal.err((patience, "dim"))

@@ -1,0 +1,82 @@
+"""Stays with a session until it is at rest: shows what it does, and answers what it asks."""
+
+import contextlib
+import functools
+import math
+import secrets
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, Self, TypeAlias
+
+import attrs
+
+from wakeline.api.result import Result, RunFailed
+from wakeline.api.session import Session
+from wakeline.api.streams import Follower
+from wakeline.cli.prompts import Asker
+from wakeline.cli.display import Display
+from wakeline_actors.tools.attachment import Attachment
+from wakeline_journal.errors import WakelineError
+from wakeline_journal.records import Record
+from wakeline_journal.records import Outcome
+from wakeline_journal.scopes import open_service_nursery
+from wakeline_journal.session_info import SessionInfo
+
+Action: TypeAlias = Callable[[], Awaitable[Result[Any]]]
+
+
+@attrs.define
+class Attendant:
+    session: Session[Any]
+    display: Display
+    _asker: Asker
+    _events: Follower
+    _shown: int
+
+    @classmethod
+    def of(
+        cls, session: Session[Any], info: SessionInfo | None, display: Display, *, yes: bool
+    ) -> Self:
+        """It shows what follows `info`, which is None for a session that has not begun."""
+        after = info.seq if info else 0
+        return cls(session, display, Asker(session, yes), session.follow(after), after)
+
+    async def say(
+        self, text: str, id: str | None = None, attachments: Iterable[Attachment] = ()
+    ) -> Result[Any]:
+        id = self.display.own_message = secrets.token_hex(8) if id is None else id
+        run = functools.partial(self.session.run, text, id, attachments=attachments)
+        result = await self._watch(run)
+        if result.outcome is not Outcome.WAITING:
+            return result
+        await self._see_through(result)
+        return await self._watch(run)  # this message's result, though others may have run since
+
+    async def attend(self, action: Action) -> Result[Any]:
+        """A failure or a limit is a result too."""
+        return await self._see_through(await self._watch(action))
+
+    async def _see_through(self, result: Result[Any]) -> Result[Any]:
+        while result.outcome is Outcome.WAITING and await self._asker.settle(result.pending):
+            result = await self._watch(self.session.wait)
+        return result
+
+    async def _watch(self, action: Action) -> Result[Any]:
+        async with open_service_nursery() as nursery:
+            nursery.start_soon(self._show_meanwhile)
+            try:
+                result = await action()
+            except RunFailed as failure:
+                result = failure.result
+        await self._show_until((await self.session.info()).overview.settled)
+        return result
+
+    async def _show_meanwhile(self) -> None:
+        with contextlib.suppress(WakelineError):  # the action is told too, and knows more
+            await self._show_until(math.inf)
+
+    async def _show_until(self, seq: float) -> None:
+        while self._shown < seq:
+            event = await anext(self._events)
+            if isinstance(event, Record):
+                self._shown = event.seq
+            self.display.show(event)

@@ -1,0 +1,150 @@
+"""Runs today's agent code against a recorded session, up to the first place where they part.
+
+The model's replies, people's messages and decisions, and compactions are as recorded. Wherever
+the agent's code had a say, it is asked again, and its answer is held against the record.
+"""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from wakeline.api.agent import Agent
+from wakeline.api.startup import open_on_trio
+from wakeline.api.runtime import Runtime
+from wakeline.debugging.divergence import IGNORABLE
+from wakeline.debugging.divergence import Comparison
+from wakeline.debugging.divergence import Divergence
+from wakeline.debugging.dry_run_session import DryRunSession
+from wakeline.debugging.walking import Progress, Walk, unwatched
+from wakeline_journal.reader import find
+from wakeline_actors.supervisor.supervisor import Supervisor
+from wakeline_actors.tools.subagent import Subagent
+from wakeline_journal.errors import InvalidInput
+from wakeline_journal.protocol import Journal
+from wakeline_journal.records import ChildStarted
+from wakeline_journal.records import Record
+from wakeline_journal.session_info import SessionInfo
+
+_IGNORABLE = (*IGNORABLE, "subagents")
+
+
+@attrs.frozen
+class Rehearsal:
+    steps: int
+    """How many were compared, the subagents' included."""
+    real_calls: int
+    divergence: Divergence | None
+    unreplayed: tuple[str, ...] = ()
+    """The sessions of subagents that the journal lacks, or that today's agent does."""
+    never_ran: tuple[str, ...] = ()
+    """The tools that were to run again, and had no call to run."""
+
+
+async def replay_agent(
+    journal: Journal,
+    session: str,
+    agent: Agent[Any],
+    *,
+    real: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    until: int | None = None,
+    progress: Progress = unwatched,
+    **options: Any,
+) -> Rehearsal:
+    """Under Trio. It calls no model, and writes nothing to the journal.
+
+    Args:
+        real: The tools to run again, with their effects. The others give their recorded results.
+        ignore: Kinds of divergence to pass over, from `IGNORABLE`, or "subagents" to leave
+            those out.
+        options: `deps`, `secrets` and `prices`, as for `open_runtime`.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        async with open_on_trio(agent, journal=Path(folder, "scratch.db"), **options) as runtime:
+            return await replay_in_runtime(runtime, journal, session, real, ignore, until, progress)
+
+
+async def replay_in_runtime(
+    runtime: Runtime,
+    journal: Journal,
+    session: str,
+    real: Iterable[str],
+    ignore: Iterable[str],
+    until: int | None = None,
+    progress: Progress = unwatched,
+) -> Rehearsal:
+    """`replay_agent`, with the one agent of a runtime that has nothing else to do."""
+    assert runtime.only_agent
+    company = _Company(journal, runtime.supervisor, names_in(real), names_in(ignore))
+    await company.check_names()
+    found = await company.play(await find(journal, session), runtime.only_agent, until, progress)
+    ran = [tool for each in company.comparisons for tool in each.ran]
+    never_ran = () if found else tuple(sorted(company.real.difference(ran)))
+    return Rehearsal(company.steps, len(ran), found, tuple(company.unreplayed), never_ran)
+
+
+@attrs.define
+class _Company:
+    """What the rehearsals of a session and of its subagents share."""
+
+    journal: Journal
+    supervisor: Supervisor
+    real: frozenset[str]
+    ignore: frozenset[str]
+    comparisons: list[Comparison] = attrs.field(factory=list)
+    unreplayed: list[str] = attrs.field(factory=list)
+    steps: int = 0
+
+    async def play(
+        self, info: SessionInfo, role: str, until: int | None = None, progress: Progress = unwatched
+    ) -> Divergence | None:
+        walk = Walk(self.journal, info, until, progress)
+        services, blueprint = self.supervisor.services, self.supervisor.blueprints[role]
+        today = DryRunSession(self.journal, info.incarnation, walk.state, services, blueprint)
+        self.comparisons.append(comparison := Comparison(today, self.real, self.ignore))
+        async for record in walk:
+            is_step = comparison.count(record)
+            if walk.state.agent != info.agent:
+                continue  # a fork inherited it from another agent
+            self.steps += is_step
+            if found := await comparison.compare(record) or await self._play_child(info.id, record):
+                return found
+        return None
+
+    async def _play_child(self, parent: str, record: Record) -> Divergence | None:
+        if not isinstance(record, ChildStarted) or "subagents" in self.ignore:
+            return None
+        child = await self.journal.info(record.session)
+        has_agent = record.agent in self.supervisor.blueprints
+        if child and has_agent and await self._is_child(child, parent, record):
+            return await self.play(child, record.agent)
+        self.unreplayed.append(record.session)
+        return None
+
+    async def _is_child(self, child: SessionInfo, parent: str, started: ChildStarted) -> bool:
+        """One that a fork inherited belongs to the session in which the same record stands."""
+        if child.parent == parent:
+            return True
+        if not (child.parent and (origin := await self.journal.info(child.parent))):
+            return False
+        there = await self.journal.read(origin.incarnation, started.seq - 1, 1)
+        return [entry.record for entry in there] == [started]
+
+    async def check_names(self) -> None:
+        if unknown := self.ignore - set(_IGNORABLE):
+            raise InvalidInput(f"ignore takes {', '.join(_IGNORABLE)}; got {min(unknown)!r}")
+        tools = set[str]()
+        for blueprint in self.supervisor.blueprints.values():
+            for toolset in blueprint.toolsets if self.real else ():
+                await blueprint.list_toolset(toolset)
+            tools |= {n for n, tool in blueprint.tools.items() if not isinstance(tool, Subagent)}
+        if unknown := self.real - tools:
+            known = ", ".join(sorted(tools)) or "none"
+            raise InvalidInput(f"{min(unknown)!r} is no tool that can run; these are: {known}")
+
+
+def names_in(given: Iterable[str]) -> frozenset[str]:
+    return frozenset([given] if isinstance(given, str) else given)

@@ -1,0 +1,1 @@
+"""Reads other programs' conversations, and writes them as sessions."""

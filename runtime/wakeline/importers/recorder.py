@@ -1,0 +1,205 @@
+"""Writes a conversation from elsewhere as the records that a session would have made of it."""
+
+from typing import assert_never
+
+from wakeline.api.agent import RESULT_CAP
+from wakeline.importers.attempts import Attempts
+from wakeline.keeping.pen import Pen
+from wakeline.importers.turns import SummaryTurn
+from wakeline.importers.turns import ForeignConversation
+from wakeline.importers.turns import ReplyTurn
+from wakeline.importers.turns import ResultTurn
+from wakeline.importers.turns import UserTurn
+from wakeline.importers.turns import ModelCall
+from wakeline.importers.turns import Turn
+from wakeline.importers.turns import DiscardedReply
+from wakeline_actors.sanitize import Secrets
+from wakeline_actors.core.compaction.landing import land
+from wakeline_actors.core.messages import Results
+from wakeline_actors.core.decide import MAY_HAVE_RUN
+from wakeline_actors.core.decide import unfinished
+from wakeline_actors.core.decide import waiting_steers
+from wakeline_actors.session.offline_writer import OfflineWriter
+from wakeline_actors.core.state import CallState
+from wakeline_actors.core.state import Stage
+from wakeline_actors.tools.protocol import ToolOutput
+from wakeline_actors.tools.results import cap, keep_media, keep_whole
+from wakeline_journal.records import IMPORTED
+from wakeline_journal.records import CallChecked, ToolReturned, ToolStarted
+from wakeline_journal.records import CompactionReady, CompactionRequested, Cut, Trigger
+from wakeline_journal.records import Digest, Fault
+from wakeline_journal.records import (
+    InputReceived,
+    Lane,
+    Outcome,
+    Prompted,
+    RetryRequested,
+    RunEnded,
+    RunStarted,
+)
+
+_NO_RESULT = ToolOutput("No result of this call was recorded." + MAY_HAVE_RUN, error=True)
+
+
+class Recorder:
+    """Takes a history's turns in order, and makes runs and steps of them."""
+
+    def __init__(self, writer: OfflineWriter, history: ForeignConversation, secrets: Secrets, time: float) -> None:
+        self.state = writer.state
+        self._secrets = secrets
+        self._pen = Pen(writer, time)
+        self._attempts = Attempts(self._pen, history, secrets)
+        self._labels: dict[int, str] = {}
+        """Of the open calls."""
+        self._starts: list[int] = []
+        """The last seq before each turn."""
+        self._wasted: list[DiscardedReply] = []
+        """They wait for the open calls' results, as no attempt is made in mid-step."""
+
+    def take(self, turn: Turn) -> None:
+        self._starts.append(self.state.seq)
+        match turn:
+            case UserTurn():
+                self._say(turn)
+            case ReplyTurn():
+                self._reply(turn)
+            case ResultTurn():
+                self._return(turn)
+            case DiscardedReply():
+                self._wasted.append(turn)
+            case SummaryTurn():
+                self._condense(turn)
+            case _:
+                assert_never(turn)
+        if not self.state.calls:
+            self._write_off()
+
+    def finish(self) -> None:
+        self._close_step()
+        self._write_off()
+        if self.state.run and self.state.run.answer:
+            self._end_run(Outcome.COMPLETED)
+        self._end_run(Outcome.CANCELLED, "the imported conversation ends here")
+
+    def _end_run(self, outcome: Outcome, reason: str = "") -> None:
+        if run := self.state.run:
+            self._pen.write(RunEnded(run.seq, outcome, reason, run.reply, run.tally))
+
+    # Input
+
+    def _say(self, said: UserTurn) -> None:
+        """What is said before the model has answered steers the run."""
+        if self.state.run and self.state.run.answer:
+            self._end_run(Outcome.COMPLETED)
+        self._pen.advance(said.time)
+        blobs: dict[Digest, bytes] = {}
+        record = InputReceived(
+            f"{IMPORTED}-{self.state.seq + 1}",
+            self._secrets.clean(said.text),
+            Lane.NEXT_STEP if self.state.run else Lane.NEXT_TURN,
+            self._secrets.clean(said.source),
+            keep_media(said.attachments, blobs, self._secrets),
+        )
+        seq = self._pen.write(record, blobs).seq
+        if self.state.run is None:
+            self._pen.write(RunStarted(seq))
+        elif not self.state.calls:
+            self._close_step()
+
+    # Attempts
+
+    def _begin_step(self, spent: ModelCall) -> None:
+        self._close_step()
+        self._pen.advance(spent.began)
+        if self.state.run is None:
+            retry = self._pen.write(RetryRequested(f"{IMPORTED}-{self.state.seq + 1}"))
+            self._pen.write(RunStarted(retry.seq))
+        if not self.state.conversation.messages:  # some providers want the user to speak first
+            self._pen.write(Prompted("The conversation begins."))
+
+    def _write_off(self) -> None:
+        for wasted in self._wasted:
+            self._begin_step(wasted.spent)
+            self._attempts.fail(wasted.spent, Fault.INTERRUPTED, wasted.reason, wasted.time)
+        self._wasted.clear()
+
+    def _reply(self, reply: ReplyTurn) -> None:
+        self._begin_step(reply.spent)
+        if reply.broke_off and not reply.parts:
+            outcome, reason = reply.broke_off
+            fault = Fault.INTERRUPTED if outcome is Outcome.CANCELLED else Fault.FATAL
+            self._attempts.fail(reply.spent, fault, reason, reply.time)
+        else:
+            self._attempts.reply(reply)
+            ids = [call.call.id for call in self.state.calls]
+            self._labels = dict(zip(ids, reply.labels, strict=True))
+        if reply.broke_off:
+            for call in list(self.state.calls):
+                self._pen.write(unfinished(call, "The reply broke off"))
+            self._end_run(reply.broke_off[0], self._secrets.clean(reply.broke_off[1]))
+
+    # Results
+
+    def _open_calls(self) -> list[CallState]:
+        return [call for call in self.state.calls if call.stage is not Stage.DONE]
+
+    def _return(self, result: ResultTurn) -> None:
+        """A result that answers no open call is kept as a message from its tool."""
+        fitting = [
+            call
+            for call in self._open_calls()
+            if result.label == self._labels[call.call.id] or not result.label
+        ]
+        if not fitting:
+            output, source = result.output, f"the tool {result.tool}" if result.tool else "a tool"
+            return self._say(UserTurn(output.text, output.attachments, source, result.time))
+        named = (call for call in fitting if call.call.name == result.tool)
+        self._give(next(named, fitting[0]), result.output, result.time)
+        if not self.state.calls:
+            self._close_step()
+
+    def _give(self, call: CallState, output: ToolOutput, time: float | None = None) -> None:
+        self._pen.write(CallChecked(call.call.id))
+        began = self._pen.write(ToolStarted(call.call.id, call.call.name)).time
+        self._pen.advance(time)
+        blobs: dict[Digest, bytes] = {}
+        whole = self._secrets.clean(output.text)
+        text = cap(whole, RESULT_CAP, self.state.seq + 1, recall=True)
+        kept = None if text is whole else keep_whole(whole, blobs)
+        media = keep_media(output.attachments, blobs, self._secrets)
+        seconds = round(self._pen.time - began, 3)
+        self._pen.write(
+            ToolReturned(call.call.id, text, output.error, kept, media, seconds=seconds), blobs
+        )
+
+    def _close_step(self) -> None:
+        for call in self._open_calls():
+            self._give(call, _NO_RESULT)
+        for steer in waiting_steers(self.state):
+            self._pen.write(steer)
+
+    # Compactions
+
+    def _condense(self, turn: SummaryTurn) -> None:
+        self._close_step()
+        state, summary = self.state, self._secrets.clean(turn.summary)
+        if not state.definition:
+            return self._say(UserTurn(summary, source="a summary", time=turn.time))
+        self._pen.write(CompactionRequested(Trigger.MANUAL, state.conversation.tokens))
+        if turn.spent:
+            self._attempts.summarize(turn.spent, summary, turn.time)
+        self._pen.advance(turn.time)
+        ready = self._pen.write(
+            CompactionReady(self._cut(self._starts[turn.kept]), IMPORTED, summary)
+        )
+        self._pen.write(land(state, ready, self._pen.time))
+
+    def _cut(self, last: int) -> Cut:
+        """Takes out the messages up to record `last`, and any results of theirs."""
+        conversation = self.state.conversation
+        messages, past = conversation.messages, conversation.past
+        at = past.messages
+        while at < len(messages) and (messages[at].seq <= last or type(messages[at]) is Results):
+            at += 1
+        seqs = [message.seq for message in messages[past.messages : at]] or [past.last]
+        return Cut(conversation.generation, at, min(seqs), max(seqs))

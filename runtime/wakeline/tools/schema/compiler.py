@@ -1,0 +1,171 @@
+"""Takes an annotation apart, and picks the shape of each piece."""
+
+import collections
+import enum
+import itertools
+import types
+import typing
+from collections import abc
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePath
+from typing import Annotated, Any, ForwardRef, Literal, TypeVar, get_args, get_origin
+
+import attrs
+import msgspec
+
+from wakeline.tools.docstrings import Docstring, class_docstring
+from wakeline.tools.scopes import resolve
+from wakeline.tools.schema import classes
+from wakeline.tools.schema import containers
+from wakeline.tools.schema import marks
+from wakeline.tools.schema import pydantic_types
+from wakeline.tools.schema import scalars
+from wakeline.tools.schema import schemas
+from wakeline.tools.schema.objects import Field
+from wakeline.tools.schema.objects import object_shape
+from wakeline.tools.schema.type_codec import Schema
+from wakeline.tools.schema.type_codec import TypeCodec
+from wakeline.tools.schema.type_codec import Unsupported
+
+UNIONS = (typing.Union, types.UnionType)
+_QUALIFIERS = ("Required", "NotRequired", "ReadOnly", "Final")
+_MAPPINGS = (dict, abc.Mapping, abc.MutableMapping)
+_ARRAYS: dict[object, Callable[[list[Any]], object]] = {
+    **dict.fromkeys([list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable], list),
+    **dict.fromkeys([set, abc.Set, abc.MutableSet], set),
+    frozenset: frozenset,
+    tuple: tuple,
+    collections.deque: collections.deque,
+}
+
+
+class Compiler:
+    """Makes the shapes of one schema. Names in quotes are looked up around `owner`."""
+
+    def __init__(self, owner: object = None) -> None:
+        self._owner = owner
+        self._definitions: dict[str, Schema] = {}
+        self._known: dict[object, TypeCodec] = {}
+
+    def finish(self, shape: TypeCodec) -> TypeCodec:
+        return TypeCodec(schemas.compact(shape.schema, self._definitions), shape.read)
+
+    def fields(
+        self, fields: Iterable[Field], doc: Docstring, kind: str
+    ) -> list[tuple[Field, TypeCodec]]:
+        shaped = []
+        for field in fields:
+            try:
+                shape = self.shape(field.annotation)
+            except Unsupported as error:
+                raise Unsupported(f"{kind} {field.name!r}: {error}") from error.__cause__
+            if "description" not in shape.schema:
+                field = attrs.evolve(field, description=doc.parameters.get(field.keyword, ""))
+            shaped.append((field, shape))
+        return shaped
+
+    def shape(self, annotation: Any) -> TypeCodec:
+        origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+        if origin is Annotated:
+            return self._annotated(arguments[0], arguments[1:])
+        if origin is Literal:
+            return scalars.choice_shape(arguments)
+        if origin in UNIONS:
+            members = [self.shape(a) for a in arguments if a is not msgspec.UnsetType]
+            return containers.union_shape(members)
+        if origin is None or isinstance(origin, type):
+            return self._of_class(annotation, origin, arguments)
+        return self._of_stand_in(annotation, origin, arguments)
+
+    def _of_stand_in(self, annotation: Any, origin: Any, arguments: tuple[Any, ...]) -> TypeCodec:
+        """What stands for another type: an alias, a variable, a name in quotes."""
+        if getattr(origin, "_name", None) in _QUALIFIERS and arguments:
+            return self.shape(arguments[0])
+        if isinstance(origin, typing.NewType):
+            return self.shape(origin.__supertype__)
+        if isinstance(origin, TypeVar):
+            limits = [self.shape(limit) for limit in origin.__constraints__]
+            return containers.union_shape(limits or [self.shape(origin.__bound__ or Any)])
+        if type(origin).__name__ == "TypeAliasType":
+            variables = dict(zip(origin.__type_params__, arguments, strict=False))
+            value = classes.substitute(origin.__value__, variables)
+            return self._named(annotation, origin.__name__, lambda: self.shape(value))
+        if isinstance(origin, ForwardRef | str):
+            text = origin if isinstance(origin, str) else origin.__forward_arg__
+            name = text if text.isidentifier() else "Alias"
+            return self._named(text, name, lambda: self.shape(resolve(text, self._owner)))
+        raise _unsupported(annotation)
+
+    def _of_class(self, annotation: Any, cls: Any, arguments: tuple[Any, ...]) -> TypeCodec:
+        if cls in scalars.SCALARS:
+            return scalars.SCALARS[cls]
+        if cls is tuple and arguments and arguments[-1] is not ...:
+            return containers.tuple_shape([self.shape(item) for item in arguments])
+        if cls in _ARRAYS:
+            return containers.array_shape(_ARRAYS[cls], self.shape((*arguments, Any)[0]))
+        if cls in _MAPPINGS:
+            return containers.mapping_shape(*map(self.shape, arguments or (str, Any)))
+        if issubclass(cls, enum.Enum):
+            return scalars.choice_shape(cls.__members__.values())
+        if issubclass(cls, PurePath):
+            return scalars.path_shape(cls)
+        if pydantic_types.is_pydantic_type(cls):
+            if annotation not in self._known:
+                self._known[annotation] = self._by_pydantic(annotation)
+            return self._known[annotation]
+        if classes.has_fields(cls) and cls.__module__.partition(".")[0] != "wakeline_actors":
+            return self._named(annotation, cls.__name__, lambda: self._object(cls, arguments))
+        raise _unsupported(annotation)
+
+    def _object(self, cls: type, arguments: tuple[Any, ...]) -> TypeCodec:
+        doc = class_docstring(cls)
+        fields = self.fields(classes.fields_of(cls, arguments), doc, f"{cls.__name__}'s field")
+        shape = object_shape(fields, classes.constructor_of(cls))
+        return shape.noting(description=doc.text) if doc.text else shape
+
+    def _annotated(self, inner: Any, given: Sequence[Any]) -> TypeCodec:
+        found = list(marks.flatten(given))
+        if any(map(pydantic_types.needs_pydantic, found)):
+            checks = [mark for mark in found if not pydantic_types.is_field(mark)]
+            shape = self._by_pydantic(Annotated[inner, *checks])
+        elif get_origin(inner) in UNIONS:
+            members = [self.shape(a) for a in get_args(inner) if a is not msgspec.UnsetType]
+            limited = [m if m is scalars.NULL else marks.constrain(m, found) for m in members]
+            shape = containers.union_shape(limited)
+        else:
+            shape = marks.constrain(self.shape(inner), found)
+        return shape.noting(**marks.notes_in(found))
+
+    def _by_pydantic(self, annotation: Any) -> TypeCodec:
+        shape = pydantic_types.pydantic_shape(annotation)
+        schema = dict(shape.schema)
+        own = schema.pop("$defs", {})
+        names = {name: self._reserve(name) for name in own}
+        self._definitions |= {names[name]: schemas.renamed(own[name], names) for name in own}
+        return TypeCodec(schemas.renamed(schema, names), shape.read)
+
+    def _named(self, key: object, name: str, make: Callable[[], TypeCodec]) -> TypeCodec:
+        """A reference, which exists before the shape does, so that a type can contain itself."""
+        if key not in self._known:
+            name = self._reserve(name)
+            reference = {"$ref": schemas.DEFS + name}
+            self._known[key] = TypeCodec(reference, lambda value, lenient: made.read(value, lenient))
+            made = make()
+            self._definitions[name] = made.schema
+            if made.schema.get("type") != "object" and schemas.DEFS not in repr(made.schema):
+                self._known[key] = made  # so that an alias of `int` can be constrained as one
+        return self._known[key]
+
+    def _reserve(self, name: str) -> str:
+        candidates = itertools.chain([name], (f"{name}{n}" for n in itertools.count(2)))
+        free = next(candidate for candidate in candidates if candidate not in self._definitions)
+        self._definitions[free] = {}
+        return free
+
+
+def _unsupported(annotation: Any) -> Unsupported:
+    name = annotation.__name__ if isinstance(annotation, type) else repr(annotation)
+    return Unsupported(
+        f"a model cannot supply the type {name}; use JSON's own types, an enum, "
+        "or a class with typed fields such as a dataclass"
+    )

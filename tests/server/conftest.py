@@ -1,9 +1,0 @@
-import pytest
-
-from tests.server.hosting import open_hosted
-
-
-@pytest.fixture
-async def hosted(tmp_path):
-    async with open_hosted(tmp_path) as hosted:
-        yield hosted
