@@ -8,7 +8,6 @@ and says nothing about how well the task would have gone.
 """
 
 import copy
-import datetime
 import functools
 import json
 import sys
@@ -21,6 +20,9 @@ import trio
 from trio.testing import MockClock
 
 import wakeline
+from wakeline import AssistantMessage
+from wakeline.importers.pi import read_pi_session
+from wakeline.importers.turns import ReplyTurn, ResultTurn, UserTurn
 from wakeline.testing import Prompt, Reply, ScriptedCall, ScriptedModel
 from wakeline_journal.sqlite.database import SqliteDatabase
 from wakeline_journal.storage.journal import open_sql_journal
@@ -61,31 +63,26 @@ class Bill:
 
 def read_session(rows: list[dict]) -> Recording:
     """Replies that were aborted before they had any content are left out, as they cost nothing."""
+    _, conversation = read_pi_session(enumerate(rows, 1))
     steps, said, chars, ratio, before = [], [], 0, 4.0, 0.0
-    for row in (row for row in rows if row["type"] == "message"):
-        message, time = (
-            row["message"],
-            datetime.datetime.fromisoformat(row["timestamp"]).timestamp(),
-        )
-        text = "".join(part.get("text", "") for part in message["content"])
-        if message["role"] == "user":
-            said.append(text)
-        elif message["role"] == "toolResult":
-            steps[-1].results.append(text)
-        elif message["content"]:
-            usage = message["usage"]
-            if counted := usage["input"] + usage["cacheRead"] + usage["cacheWrite"]:
-                ratio = chars / counted
-            calls = _calls(message) if message["stopReason"] == "toolUse" else []
-            steps.append(Step(before, time, Reply(text, calls), said))
-            chars, said = chars + sum(len(each.name + each.arguments) for each in calls), []
-        chars, before = chars + len(text), time
+    for turn in conversation.turns:
+        match turn:
+            case UserTurn():
+                said.append(text := turn.text)
+            case ResultTurn():
+                steps[-1].results.append(text := turn.output.text)
+            case ReplyTurn() if turn.parts:
+                reply = AssistantMessage(0, turn.parts)
+                if turn.spent.usage and turn.spent.usage.input:
+                    ratio = chars / turn.spent.usage.input
+                made = [] if turn.broke_off else reply.calls
+                calls = [ScriptedCall(each.name, each.arguments) for each in made]
+                steps.append(Step(before, turn.time, Reply(reply.text, calls), said))
+                text, said = reply.text + "".join(each.name + each.arguments for each in calls), []
+            case _:
+                text = ""
+        chars, before = chars + len(text), turn.time or before
     return Recording(steps, ratio)
-
-
-def _calls(message: dict) -> list[ScriptedCall]:
-    parts = [part for part in message["content"] if part["type"] == "toolCall"]
-    return [ScriptedCall(part["name"], json.dumps(part["arguments"])) for part in parts]
 
 
 class Player:

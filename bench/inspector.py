@@ -15,9 +15,9 @@ from pathlib import Path
 import trio
 
 import wakeline
-from tests.runtime.inspector.browser import open_chromium
-from tests.runtime.inspector.browser import open_ui
+from tests.runtime.inspector.browser import open_chromium, open_ui
 from wakeline.testing import ScriptedModel, call
+from wakeline_journal import reader
 
 ROUNDS = 5
 RECORDS_PER_STEP = 7
@@ -74,7 +74,7 @@ def seconds_until(browser, link: str, selector: str) -> float:
 async def length_and_last_reply(db: Path) -> tuple[int, int]:
     async with wakeline.open_journal(db, readonly=True) as journal:
         info = await journal.info("long")
-        [(ended, _, _)] = await journal.read("long", info.overview.settled - 1, 1)
+        ended = await reader.record_at(journal, "long", info.overview.settled)
         return info.seq, ended.reply
 
 

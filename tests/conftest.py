@@ -94,9 +94,8 @@ def no_crashes(caplog):
 @pytest.fixture(scope="module")
 def browser():
     """Not for the whole run: while Playwright is open, this thread cannot start an asyncio loop."""
-    from tests.runtime.inspector.browser import CHROMIUM
-    from tests.runtime.inspector.browser import open_chromium
     from tests.journal.postgres.rig import absent
+    from tests.runtime.inspector.browser import CHROMIUM, open_chromium
 
     if not CHROMIUM:
         absent("chromium")

@@ -8,7 +8,7 @@ import trio
 import wakeline
 from wakeline.testing import ScriptedModel
 from wakeline_actors.session.offline_writer import open_new_session
-from wakeline_journal.protocol import read_all
+from wakeline_journal.reader import pages
 from wakeline_journal.sqlite.database import SqliteDatabase
 from wakeline_journal.storage.journal import open_sql_journal
 from wakeline_journal.write_types import Draft
@@ -61,12 +61,11 @@ async def copy_prefix(journal, source, length, target):
     info = await journal.info(source)
     draft = Draft(info.agent, info.context, info.created)
     async with open_new_session(journal, target, draft, due=0.0) as writer:
-        async for page in read_all(journal, source):
+        async for page in pages(journal, source):
             for entry in page:
                 if entry.record.seq <= length:
                     writer.copy(entry)
-                    writer.remember(entry.record)
-                    writer.keep({d: await journal.blob(d) for d in entry.record.blobs()})
+                    await writer.keep_from(info.incarnation, entry.record)
 
 
 class Gate:

@@ -11,8 +11,7 @@ import signal
 import pytest
 
 import wakeline
-from tests.runtime.cli.driver import Cli
-from tests.runtime.cli.driver import until
+from tests.runtime.cli.driver import Cli, until
 from tests.runtime.cli.samples import records
 
 URL = os.environ.get("WAKELINE_LIVE_URL")

@@ -60,9 +60,12 @@ class Secrets:
     def found_in(self, text: str) -> bool:
         return any(value in text for value in self._values)
 
-    def found_in_value(self, value: object) -> bool:
-        """In any of the strings of JSON data, or of what a record holds."""
-        return bool(self._values) and self.found_in(msgspec.json.encode(value).decode())
+    def mask(self, value: Json) -> Json:
+        """Cleans a string, or JSON data. Data that holds no secret is given back as it is."""
+        if isinstance(value, str):
+            return self.clean(value)
+        has_secret = value and self._values and self.found_in(msgspec.json.encode(value).decode())
+        return self.clean_json(value) if has_secret else value
 
     def clean(self, text: str) -> str:
         text = clean_text(text)

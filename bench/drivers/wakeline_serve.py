@@ -69,8 +69,7 @@ class Session:
 
 @contextlib.asynccontextmanager
 async def open_sessions(job: Job) -> AsyncIterator[Sessions]:
-    from wakeline.server import create_app
-    from wakeline.server import listener
+    from wakeline.server import create_app, listener
 
     model = wakeline.model(f"openai-chat:{conversation.MODEL}", base_url=job.url)
     agent = wakeline.Agent[str](

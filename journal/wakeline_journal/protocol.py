@@ -1,26 +1,24 @@
 """The Journal protocol."""
 
 import math
-import sys
-from collections.abc import AsyncIterator, Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Protocol
 
-from wakeline_journal.records.codec import Entry
 from wakeline_journal.records import Digest, Json
+from wakeline_journal.records.codec import Entry
 from wakeline_journal.relay import Relay
-from wakeline_journal.session_info import Head
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import SessionRef
-from wakeline_journal.session_info import Status
-from wakeline_journal.write_types import Appended
-from wakeline_journal.write_types import Batch
-from wakeline_journal.write_types import Claim
-from wakeline_journal.write_types import Delivery
-from wakeline_journal.write_types import Draft
-from wakeline_journal.write_types import Mail
-from wakeline_journal.write_types import Receipt
-from wakeline_journal.write_types import Snapshot
+from wakeline_journal.session_info import Head, SessionInfo, SessionRef, Status
+from wakeline_journal.write_types import (
+    Appended,
+    Batch,
+    Claim,
+    Delivery,
+    Draft,
+    Mail,
+    Receipt,
+    Snapshot,
+)
 
 MAX_QUEUED = 1000
 """Messages that may wait for one session."""
@@ -163,16 +161,3 @@ class Journal(Protocol):
 
     async def changed(self) -> None:
         """Wait until someone else may have committed since this last returned."""
-
-
-async def read_all(
-    journal: Journal,
-    session: SessionRef,
-    after: int = 0,
-    until: int = sys.maxsize,
-    skip: Collection[str] = (),
-) -> AsyncIterator[list[Entry]]:
-    """The rest of a stream, or that up to the seq `until`, a page at a time."""
-    while after < until and (page := await journal.read(session, after, until - after, skip)):
-        yield page
-        after = page[-1].record.seq

@@ -7,9 +7,7 @@ from typing import NamedTuple, TypeAlias
 import attrs
 
 from wakeline_journal.errors import InvalidInput, SessionMismatch
-from wakeline_journal.records import DecisionRequested
-from wakeline_journal.records import Json, Tally, Value
-from wakeline_journal.records import InputHeld
+from wakeline_journal.records import DecisionRequested, Extent, InputHeld, Json, Tally, Value
 
 
 class Status(StrEnum):
@@ -28,21 +26,7 @@ UNFINISHED = (Status.RUNNING, Status.WAITING)
 STOPPED = (Status.FAILED, Status.LIMIT, Status.CANCELLED)
 
 
-class Extent(Value, frozen=True, array_like=True):
-    """What some attempts have in common, so that a report can often do without their records."""
-
-    model: str | None
-    """None if there are several."""
-    first: float
-    last: float
-    """With `first`, the earliest and the latest time at which one began."""
-
-    def with_attempt(self, model: str, time: float) -> "Extent":
-        shared = model if model == self.model else None
-        return Extent(shared, min(self.first, time), max(self.last, time))
-
-
-class Overview(Value, frozen=True):
+class Overview(Value, frozen=True, forbid_unknown_fields=False):
     """What an owner last said about its session, so that others need not fold it."""
 
     status: Status = Status.NEW

@@ -5,13 +5,9 @@ from typing import Any
 
 import attrs
 
-from wakeline_journal.records import mail
+from wakeline_journal.records import Digest, Json, Record, SessionOpened, mail
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records import Digest, Json
-from wakeline_journal.records import Record
-from wakeline_journal.records import SessionOpened
-from wakeline_journal.session_info import Incarnation
-from wakeline_journal.session_info import Overview
+from wakeline_journal.session_info import Incarnation, Overview
 
 
 @attrs.frozen

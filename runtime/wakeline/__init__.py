@@ -2,35 +2,36 @@
 
 from wakeline import records
 from wakeline.api.agent import Agent
+from wakeline.api.blocking import BlockingRuntime, BlockingSession, open_blocking_runtime
 from wakeline.api.decisions import NotPending
-from wakeline.api.startup import open_journal
-from wakeline.api.startup import open_runtime
+from wakeline.api.journals import open_journal
 from wakeline.api.prompt import Extension, PromptFile
 from wakeline.api.result import MessageRefused, NoOutput, Pending, Result, RunFailed
 from wakeline.api.runtime import Runtime
 from wakeline.api.session import Session
+from wakeline.api.startup import open_runtime
 from wakeline.api.streams import Follower, RunStream
-from wakeline.api.blocking import BlockingRuntime
-from wakeline.api.blocking import BlockingSession
-from wakeline.api.blocking import open_blocking_runtime
+from wakeline.bridge.journals import BlockingJournal
 from wakeline.providers import model
 from wakeline.tools import Tool, tool, workspace_tools
-from wakeline_actors.subscribers.compactor.strategies import Compaction
-from wakeline_actors.subscribers.compactor.strategies import SlidingWindow
-from wakeline_actors.subscribers.compactor.strategies import Span
-from wakeline_actors.subscribers.compactor.strategies import Strategy
-from wakeline_actors.subscribers.compactor.strategies import Summarize
-from wakeline_actors.subscribers.compactor.strategies import TokenBudget
+from wakeline_actors.core.messages import AssistantMessage, ToolMessage, UserMessage
 from wakeline_actors.live.events import DraftVoided, Event, Progress, TextDelta
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import ToolMessage
-from wakeline_actors.core.messages import UserMessage
+from wakeline_actors.model.protocol import Completion, Model, ModelError, ModelRequest
+from wakeline_actors.model.route import Retry
+from wakeline_actors.sanitize import Secrets
+from wakeline_actors.subscribers.compactor.strategies import (
+    Compaction,
+    SlidingWindow,
+    Span,
+    Strategy,
+    Summarize,
+    TokenBudget,
+)
 from wakeline_actors.subscribers.protocol import SessionView, Subscriber
 from wakeline_actors.supervisor.health import Health
-from wakeline_actors.model.route import Retry
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.guards import Hook, Input, Refuse, Ruling
-from wakeline_actors.tools.protocol import Call, Defer, ToolContext, ToolError, ToolOutput
+from wakeline_actors.tools.protocol import Call, Defer, ToolContext, ToolError, ToolOutput, Toolset
 from wakeline_journal.errors import (
     DeliveryConflict,
     InputTooLarge,
@@ -48,26 +49,40 @@ from wakeline_journal.errors import (
     WakelineError,
 )
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import Usage
-from wakeline_journal.records import Limits
-from wakeline_journal.records import Record
-from wakeline_journal.records import Lane, Note, Outcome
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import Status
+from wakeline_journal.records import (
+    Fault,
+    Lane,
+    Limits,
+    Money,
+    Note,
+    Opaque,
+    Outcome,
+    Part,
+    Record,
+    Stop,
+    Target,
+    Text,
+    ToolCall,
+    Usage,
+)
+from wakeline_journal.session_info import SessionInfo, Status
 
 __all__ = [
     "Agent",
     "AssistantMessage",
     "Attachment",
+    "BlockingJournal",
     "BlockingRuntime",
     "BlockingSession",
     "Call",
     "Compaction",
+    "Completion",
     "Defer",
     "DeliveryConflict",
     "DraftVoided",
     "Event",
     "Extension",
+    "Fault",
     "Follower",
     "Health",
     "Hook",
@@ -80,10 +95,16 @@ __all__ = [
     "Limits",
     "MessageHeld",
     "MessageRefused",
+    "Model",
+    "ModelError",
+    "ModelRequest",
+    "Money",
     "NoOutput",
     "NotPending",
     "Note",
+    "Opaque",
     "Outcome",
+    "Part",
     "Pending",
     "Progress",
     "PromptFile",
@@ -97,6 +118,7 @@ __all__ = [
     "RunStream",
     "Runtime",
     "RuntimeClosed",
+    "Secrets",
     "Session",
     "SessionCrashed",
     "SessionExists",
@@ -106,17 +128,22 @@ __all__ = [
     "SlidingWindow",
     "Span",
     "Status",
+    "Stop",
     "StorageFailed",
     "Strategy",
     "Subscriber",
     "Summarize",
+    "Target",
+    "Text",
     "TextDelta",
     "TokenBudget",
     "Tool",
+    "ToolCall",
     "ToolContext",
     "ToolError",
     "ToolMessage",
     "ToolOutput",
+    "Toolset",
     "UnknownSession",
     "UnsupportedFormat",
     "Usage",

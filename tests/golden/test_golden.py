@@ -11,7 +11,8 @@ from tests.golden.make import FOLDER, Stage, main
 from tests.rig import of_kind
 from wakeline.debugging import request_body
 from wakeline.keeping import verify
-from wakeline_journal.records.codec import FORMAT, KINDS
+from wakeline_journal.records import KINDS
+from wakeline_journal.records.codec import FORMAT
 
 RELEASED = [1]
 

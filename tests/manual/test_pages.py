@@ -10,7 +10,7 @@ import pytest
 
 import wakeline
 from wakeline.testing import call, serve_provider
-from wakeline_journal.records.codec import KINDS
+from wakeline_journal.records import KINDS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

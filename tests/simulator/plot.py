@@ -3,8 +3,7 @@
 import dataclasses
 from decimal import Decimal
 
-from wakeline_actors.subscribers.meter.prices import Price
-from wakeline_actors.subscribers.meter.prices import Rates
+from wakeline_actors.subscribers.meter.prices import Price, Rates
 
 SECRET = "sk-a-key-that-the-runtime-knows"
 PRIVATE = "a-word-that-the-hooks-take-out"

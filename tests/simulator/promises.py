@@ -12,10 +12,10 @@ from tests.simulator.model import OUTPUTS
 from tests.simulator.plot import PRIVATE, SECRET
 from wakeline.debugging import replay
 from wakeline.keeping import verify
-from wakeline_actors.sanitize import MASK
-from wakeline_actors.session.fold import apply
-from wakeline_actors.session.replay import load
+from wakeline_actors.core.fold import apply
 from wakeline_actors.core.state import SessionState
+from wakeline_actors.sanitize import MASK
+from wakeline_actors.session.replay import load
 from wakeline_journal.records import codec
 
 UNFORESEEABLE = re.compile(

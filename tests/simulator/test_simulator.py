@@ -10,11 +10,7 @@ from tests.simulator.stories import tell
 from wakeline_actors.core.compaction import inputs
 from wakeline_actors.session.appender import Appender
 from wakeline_actors.tools.recall import Recall
-from wakeline_journal.records import Decision, Need
-from wakeline_journal.records.codec import KINDS
-from wakeline_journal.records import Trigger
-from wakeline_journal.records import Fault, Stop
-from wakeline_journal.records import Outcome
+from wakeline_journal.records import KINDS, Decision, Fault, Need, Outcome, Stop, Trigger
 from wakeline_journal.storage.writes import Transaction
 
 USUAL_SEEDS = 200
@@ -111,7 +107,9 @@ def without_the_epoch_check():
 
 def without_the_pairing_rule():
     """A cut may then fall between a call and its result."""
-    return mock.patch("wakeline_actors.core.compaction.planner._may_begin_tail", lambda message: True)
+    return mock.patch(
+        "wakeline_actors.core.compaction.planner._may_begin_tail", lambda message: True
+    )
 
 
 def without_the_users_words():

@@ -6,15 +6,17 @@ from typing import TypeVar, assert_never
 import attrs
 import msgspec
 
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Message
-from wakeline_actors.core.messages import Results
-from wakeline_actors.core.messages import ToolMessage
-from wakeline_actors.core.messages import UserMessage
-from wakeline_actors.core.messages import media_of
+from wakeline_actors.core.messages import (
+    AssistantMessage,
+    Message,
+    Results,
+    ToolMessage,
+    UserMessage,
+    media_of,
+)
 from wakeline_journal.records import Media, Opaque, Part, Text, ToolCall
 
-WithText = TypeVar("Said", UserMessage, ToolMessage)
+WithText = TypeVar("WithText", UserMessage, ToolMessage)
 CHARS_PER_TOKEN = 4.0
 _FRAME = 20
 """Characters' worth of the tokens that a provider puts around each message and call."""
@@ -69,7 +71,9 @@ class Conversation:
         """The size of the next request: the last count plus what came since, or an estimate."""
         if self.token_count is None:
             return self.estimate(self.fixed + self.chars)
-        return self.token_count.tokens + self.estimate(self.fixed + self.chars - self.token_count.chars)
+        return self.token_count.tokens + self.estimate(
+            self.fixed + self.chars - self.token_count.chars
+        )
 
     @property
     def size(self) -> int:

@@ -4,41 +4,30 @@ from typing import TypeAlias, assert_never
 
 import attrs
 
+from wakeline_actors.core.builders import GO_ON, interrupted, unfinished
 from wakeline_actors.core.compaction.budget import budget_of
-from wakeline_actors.core.compaction.landing import land
-from wakeline_actors.core.compaction.triggers import COMPACTOR
-from wakeline_actors.core.compaction.triggers import does_not_fit
-from wakeline_actors.core.compaction.triggers import due_trigger
-from wakeline_actors.core.compaction.triggers import is_full
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import media_of
+from wakeline_actors.core.compaction.planner import land
+from wakeline_actors.core.compaction.triggers import COMPACTOR, does_not_fit, due_trigger, is_full
 from wakeline_actors.core.limits import limit_reached
-from wakeline_actors.core.state import CallState
-from wakeline_actors.core.state import Run
-from wakeline_actors.core.state import SessionState
-from wakeline_actors.core.state import Stage
+from wakeline_actors.core.messages import AssistantMessage, media_of
+from wakeline_actors.core.state import CallState, Run, SessionState, Stage
 from wakeline_journal.records import (
-    MediaDropped,
-    ModelCalled,
-    ModelFailed,
-    ReasoningDropped,
-)
-from wakeline_journal.records import Decided, Decision, Need, ToolReturned
-from wakeline_journal.records import CompactionRequested
-from wakeline_journal.records import Fault, Stop
-from wakeline_journal.records import Record
-from wakeline_journal.records import (
+    CompactionRequested,
+    Decided,
+    Decision,
+    Fault,
     InputReceived,
     Lane,
+    MediaDropped,
+    ModelFailed,
     Outcome,
-    Prompted,
+    ReasoningDropped,
+    Record,
     RunStarted,
     RunWaiting,
     Steered,
+    Stop,
 )
-
-GO_ON = Prompted("Go on from where you stopped.")
-MAY_HAVE_RUN = " Its outcome is unknown: it may have taken effect. Check before you repeat it."
 
 
 @attrs.define
@@ -148,12 +137,7 @@ def decide(state: SessionState, now: float) -> Action:
         return _room_for_the_next_run(state, run, now) or EndRun(Outcome.LIMIT, limit)
     if _ends_on_a_reply(state, run):
         return Write(GO_ON)
-    return _make_room(state, run, now) or CallModel()
-
-
-def interrupted(called: ModelCalled) -> ModelFailed:
-    cause = "a cancel, a shutdown or a crash cut it off"
-    return ModelFailed(called.seq, Fault.INTERRUPTED, cause, purpose=called.purpose)
+    return make_room(state, run, now) or CallModel()
 
 
 def remedy_for(state: SessionState, failure: ModelFailed) -> Record | None:
@@ -210,7 +194,7 @@ def _advance_calls(state: SessionState, run: Run, now: float) -> Action:
     return Rest(expiries[0][0] if expiries else None)
 
 
-def _make_room(state: SessionState, run: Run, now: float) -> Action | None:
+def make_room(state: SessionState, run: Run, now: float) -> Action | None:
     """What must happen about the window before the next call, if anything."""
     policy = state.definition and state.definition.compaction
     if not policy:
@@ -236,7 +220,7 @@ def _make_room(state: SessionState, run: Run, now: float) -> Action | None:
 def _room_for_the_next_run(state: SessionState, run: Run, now: float) -> Action | None:
     """If failing summaries took all that a run may spend, they would take the next one's too."""
     is_failing = COMPACTOR in state.breakers and state.breakers[COMPACTOR].until is not None
-    return _make_room(state, run, now) if is_failing and not run.steps else None
+    return make_room(state, run, now) if is_failing and not run.steps else None
 
 
 def _conclude(run: Run, answer: AssistantMessage) -> Action:
@@ -265,15 +249,3 @@ def _wind_up(state: SessionState) -> Action:
         if call.stage is not Stage.DONE:
             return Write(unfinished(call, "The run was cancelled"))
     return EndRun(Outcome.CANCELLED)
-
-
-def unfinished(call: CallState, cause: str) -> ToolReturned:
-    """The result of a call that will get no other. It says whether the tool may have run."""
-    waits_for = call.request.need if call.request and call.stage is Stage.WAITING else None
-    if waits_for is Need.ANSWER:
-        text = f"{cause} before this call was answered."
-    elif call.stage is Stage.STARTED or waits_for is Need.VERDICT:
-        text = f"{cause} after this call had started." + MAY_HAVE_RUN * (not call.readonly)
-    else:
-        text = f"{cause} before this call started. It was not run."
-    return ToolReturned(call.call.id, text, error=True)

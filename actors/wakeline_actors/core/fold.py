@@ -1,43 +1,158 @@
-"""What a session's agent, mail and runs do to its state."""
+"""The fold: what each kind of record does to a session's state.
+
+`apply` has one case for every kind, so a new kind fails the type check until it has one.
+"""
 
 import copy
+from typing import assert_never, cast
 
 from wakeline_actors.core.messages import UserMessage
-from wakeline_actors.session.fold.rules import open_run, rule
-from wakeline_actors.core.state import Run
-from wakeline_actors.core.state import SessionState
-from wakeline_actors.core.state import Stage
-from wakeline_actors.subscribers.tracer.misses import changes
-from wakeline_journal.records import Moved
-from wakeline_journal.records import (
-    BreakerChanged,
-)
-from wakeline_journal.records import (
-    Decided,
-    Decision,
-)
+from wakeline_actors.core.state import Run, SessionState, Stage
+from wakeline_actors.core.surfaces import changes
+from wakeline_actors.core.transitions import attempts, branches, compactions, steps
 from wakeline_journal.records import (
     AgentDefined,
+    AnyRecord,
+    BreakerChanged,
+    CallChecked,
     CancelRequested,
+    ChildEnded,
+    ChildStarted,
+    CompactionDeclined,
+    CompactionReady,
+    CompactionRequested,
+    Decided,
+    Decision,
+    DecisionRequested,
+    Dropped,
+    Forked,
+    Hidden,
     InputHeld,
     InputReceived,
     InputRefused,
+    MediaDropped,
+    ModelCalled,
+    ModelFailed,
+    ModelReturned,
+    ModelSwitched,
+    Moved,
+    Note,
     Prompted,
+    ReasoningDropped,
+    Record,
+    Rent,
     RetryRequested,
     RunEnded,
+    RunOpener,
     RunStarted,
     RunWaiting,
     SessionOpened,
+    Shape,
     Steered,
+    Summarized,
+    SummaryRejected,
+    ToolReturned,
+    ToolStarted,
 )
 
 _TITLE_CHARS = 80
 
 
+def apply(state: SessionState, stored: Record) -> None:
+    """The kinds of an ordinary step come first, since the cases are tried in order."""
+    record = cast(AnyRecord, stored)
+    state.seq = record.seq
+    match record:
+        case ModelCalled():
+            attempts.on_model_called(state, record)
+        case ModelReturned():
+            attempts.on_model_returned(state, record)
+        case Rent():
+            attempts.on_rent(state, record)
+        case Shape():
+            attempts.on_shape(state, record)
+        case CallChecked():
+            steps.on_call_checked(state, record)
+        case ToolStarted():
+            steps.on_tool_started(state, record)
+        case ToolReturned():
+            steps.on_tool_returned(state, record)
+        # Mail
+        case InputReceived():
+            _input_received(state, record)
+        case InputRefused():
+            _release(state, record.id)
+            state.owe_announcement()
+        case InputHeld():
+            state.held = record
+            state.owe_announcement()
+        case RetryRequested():
+            state.queued.append(record)
+            state.owe_announcement()
+        case CancelRequested():
+            _cancel_requested(state, record)
+        case Decided():
+            _decided(state, record)
+        # Runs
+        case RunStarted():
+            _run_started(state, record)
+        case Steered():
+            _steered(state, record)
+        case Prompted():
+            _prompted(state, record)
+        case RunWaiting():
+            state.open_run.announced, state.settled = True, record.seq
+        case RunEnded():
+            state.cancels.pop(state.open_run.opener, None)
+            state.run, state.outcome, state.settled = None, record.outcome, record.seq
+        # The session and its agent
+        case SessionOpened():
+            _opened(state, record)
+        case AgentDefined():
+            _defined(state, record)
+        case Forked():
+            branches.on_forked(state, record)
+        case Hidden():
+            branches.on_hidden(state, record)
+        case BreakerChanged():
+            state.breakers[record.actor] = record.breaker
+        case Note():
+            pass
+        # Calls that wait, and subagents
+        case DecisionRequested():
+            steps.on_decision_requested(state, record)
+        case ChildStarted():
+            steps.on_child_started(state, record)
+        case ChildEnded():
+            steps.on_child_ended(state, record)
+        # Attempts that go wrong
+        case ModelFailed():
+            attempts.on_model_failed(state, record)
+        case ModelSwitched():
+            attempts.on_model_switched(state, record)
+        case ReasoningDropped():
+            attempts.on_reasoning_dropped(state, record)
+        case MediaDropped():
+            attempts.on_media_dropped(state, record)
+        # Compactions
+        case CompactionRequested():
+            state.compacting.request = state.compacting.request or record  # a second one joins it
+            state.owe_announcement()
+        case CompactionReady():
+            state.compacting.ready = record
+        case SummaryRejected():
+            state.compacting.request = None
+        case CompactionDeclined():
+            compactions.on_declined(state, record)
+        case Summarized() | Dropped():
+            compactions.on_compacted(state, record)
+        case _:
+            assert_never(record)
+
+
 # The session and its agent
 
 
-@rule
 def _opened(state: SessionState, record: SessionOpened) -> None:
     state.agent, state.nonce = record.agent, record.nonce
     state.context = copy.deepcopy(record.context) if record.context else {}
@@ -45,7 +160,6 @@ def _opened(state: SessionState, record: SessionOpened) -> None:
     state.compacting.since = record.time
 
 
-@rule
 def _defined(state: SessionState, record: AgentDefined) -> None:
     old, new = state.definition, record.definition
     if old and (old.blobs, old.targets) != (new.blobs, new.targets):
@@ -63,31 +177,14 @@ def _defined(state: SessionState, record: AgentDefined) -> None:
         state.run.defined = True
 
 
-@rule
-def _breaker_changed(state: SessionState, record: BreakerChanged) -> None:
-    state.breakers[record.actor] = record.breaker
+# Mail
 
 
-# Mail. Whoever sent it waits to hear how the session stands, even if that has not changed.
-
-
-def owe_announcement(state: SessionState) -> None:
-    if state.run:
-        state.run.announced = False
-
-
-@rule
 def _input_received(state: SessionState, record: InputReceived) -> None:
     _release(state, record.id)
     state.queued.append(record)
     state.title = state.title or record.text[:_TITLE_CHARS]
-    owe_announcement(state)
-
-
-@rule
-def _input_held(state: SessionState, record: InputHeld) -> None:
-    state.held = record
-    owe_announcement(state)
+    state.owe_announcement()
 
 
 def _release(state: SessionState, id: str) -> None:
@@ -95,27 +192,13 @@ def _release(state: SessionState, id: str) -> None:
         state.held = None
 
 
-@rule
-def _input_refused(state: SessionState, record: InputRefused) -> None:
-    _release(state, record.id)
-    owe_announcement(state)
-
-
-@rule
-def _retry_requested(state: SessionState, record: RetryRequested) -> None:
-    state.queued.append(record)
-    owe_announcement(state)
-
-
-@rule
 def _cancel_requested(state: SessionState, record: CancelRequested) -> None:
     is_open = state.run and state.run.opener == record.run
     if is_open or any(waiting.id == record.run for waiting in state.queued):
         state.cancels[record.run] = record.seq
-    owe_announcement(state)
+    state.owe_announcement()
 
 
-@rule
 def _decided(state: SessionState, record: Decided) -> None:
     for call in state.calls:  # none matches if a cancel or an expiry came first
         if call.stage is Stage.WAITING and call.request and call.request.seq == record.request:
@@ -125,13 +208,12 @@ def _decided(state: SessionState, record: Decided) -> None:
             )
             call.stage = Stage.READY if goes_on else Stage.DECIDED
             call.decided = record
-    owe_announcement(state)
+    state.owe_announcement()
 
 
 # Runs
 
 
-@rule
 def _run_started(state: SessionState, record: RunStarted) -> None:
     opener = _dequeue(state, record.input)
     state.run = Run(
@@ -146,39 +228,25 @@ def _run_started(state: SessionState, record: RunStarted) -> None:
         _admit(state, opener)
 
 
-@rule
 def _steered(state: SessionState, record: Steered) -> None:
     steer = _dequeue(state, record.input)
     assert isinstance(steer, InputReceived)
     state.cancels.pop(steer.id, None)
     _admit(state, steer)
-    open_run(state).repeats = 0
+    state.open_run.repeats = 0
 
 
-def _dequeue(state: SessionState, seq: int) -> InputReceived | RetryRequested:
+def _dequeue(state: SessionState, seq: int) -> RunOpener:
     return state.queued.pop(next(i for i, item in enumerate(state.queued) if item.seq == seq))
 
 
 def _admit(state: SessionState, said: InputReceived) -> None:
     state.conversation.add(UserMessage.of(said))
-    open_run(state).answer = None
+    state.open_run.answer = None
 
 
-@rule
 def _prompted(state: SessionState, record: Prompted) -> None:
-    run = open_run(state)
+    run = state.open_run
     state.conversation.add(UserMessage.of(record))
     run.answer = None
     run.rejections += record.rejects_output
-
-
-@rule
-def _run_waiting(state: SessionState, record: RunWaiting) -> None:
-    open_run(state).announced = True
-    state.settled = record.seq
-
-
-@rule
-def _run_ended(state: SessionState, record: RunEnded) -> None:
-    state.cancels.pop(open_run(state).opener, None)
-    state.run, state.outcome, state.settled = None, record.outcome, record.seq

@@ -2,10 +2,10 @@
 
 from decimal import Decimal
 
-from wakeline_actors.model.protocol import ModelError
-from wakeline_actors.core.state import Run
-from wakeline_actors.core.state import SessionState
-from wakeline_journal.records import Fault
+import msgspec
+
+from wakeline_actors.core.state import Run, SessionState
+from wakeline_journal.records import Limits
 
 
 def limit_reached(state: SessionState, run: Run) -> str | None:
@@ -35,17 +35,54 @@ def spending_limit(state: SessionState, run: Run) -> str | None:
     return None
 
 
-def blame_reply_limit(state: SessionState, index: int, overflow: ModelError) -> None:
-    """Name a reply limit that crowds out the prompt. It is fatal if no compaction could help."""
-    assert state.definition
-    target, conversation = state.definition.targets[index], state.conversation
-    window, reply = overflow.window or target.window, target.settings.max_tokens
-    if not (window and reply and reply > window // 3):  # compaction leaves that much free
-        return
-    room = max(0, window - reply)
-    overflow.args = (
-        f"the reply limit of {reply:,} tokens leaves {room:,} of the window's {window:,} for the"
-        f" prompt; lower max_tokens ({overflow})",
+class OverBudget(Exception):
+    """The run can afford no subagent. The message is for the model."""
+
+
+def subagent_limits(state: SessionState, ways: int) -> Limits:
+    """An equal share of what the run has left, for one of `ways` subagents that are yet to start."""
+    assert state.definition and state.run
+    limits, run = state.definition.limits, state.run
+    if limits.depth == 0:
+        raise OverBudget("Agents are nested as deep as the limit allows. Do this yourself.")
+    if spent := spending_limit(state, run):
+        raise OverBudget(f"No agent was started, since the run is at a limit: {spent}.")
+    lent = [call.child.limits for call in state.calls if call.child and not call.child_ended]
+    children = limits.children
+    if children is not None:
+        children -= run.children + sum(each.children or 0 for each in lent)
+        if children < 1:
+            whose = "share of its parent's limit" if state.parent else "limit"
+            raise OverBudget(f"The run has used its {whose} of {limits.children} agents.")
+    return Limits(
+        steps=None,
+        repeats=None,
+        tokens=limits.tokens and _token_share(limits.tokens, run, lent, ways),
+        cost=limits.cost and _cost_share(Decimal(str(limits.cost)), run, lent, ways),
+        seconds=limits.seconds and limits.seconds - run.seconds,
+        depth=limits.depth and limits.depth - 1,
+        children=children and max(0, children // ways - 1),
     )
-    if room <= conversation.estimate(conversation.fixed):
-        overflow.fault = Fault.FATAL
+
+
+def _token_share(limit: int, run: Run, lent: list[Limits], ways: int) -> int:
+    share = (limit - run.tokens - sum(each.tokens or 0 for each in lent)) // ways
+    if share < 1:
+        raise OverBudget("No agent was started, since the run has no tokens left to share.")
+    return share
+
+
+def _cost_share(limit: Decimal, run: Run, lent: list[Limits], ways: int) -> Decimal:
+    share = round((limit - run.spent - sum(Decimal(each.cost or 0) for each in lent)) / ways, 12)
+    if share <= 0:
+        raise OverBudget("No agent was started, since the run has no money left to share.")
+    return share
+
+
+def within_allowance(own: Limits, allowance: Limits) -> Limits:
+    """A subagent keeps to its own limits, and to its slice of its parent's."""
+    tighter = {}
+    for name in "tokens", "seconds", "cost", "depth", "children":
+        given = [value for each in (own, allowance) if (value := getattr(each, name)) is not None]
+        tighter[name] = min(given, default=None)
+    return msgspec.structs.replace(own, **tighter)

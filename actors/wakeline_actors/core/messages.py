@@ -3,10 +3,18 @@
 from collections.abc import Sequence
 from typing import ClassVar, Self, TypeAlias
 
-from wakeline_journal.records import ModelReturned
-from wakeline_journal.records import ToolReturned
-from wakeline_journal.records import Media, Part, Stop, Text, ToolCall, Value
-from wakeline_journal.records import InputReceived, Prompted
+from wakeline_journal.records import (
+    InputReceived,
+    Media,
+    ModelReturned,
+    Part,
+    Prompted,
+    Stop,
+    Text,
+    ToolCall,
+    ToolReturned,
+    Value,
+)
 
 PERSON = "user"
 """The one source whose input is presented as the user's own words."""

@@ -16,21 +16,30 @@ from decimal import Decimal
 
 import attrs
 
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import ToolMessage
 from wakeline_actors.core.conversation import Conversation
-from wakeline_journal.records import Moved
-from wakeline_journal.records import Breaker, ModelCalled
-from wakeline_journal.records import ChildStarted, Decided, DecisionRequested
+from wakeline_actors.core.messages import AssistantMessage, ToolMessage
 from wakeline_journal.records import (
+    Breaker,
+    ChildStarted,
     CompactionDeclined,
     CompactionReady,
     CompactionRequested,
+    Decided,
+    DecisionRequested,
+    Definition,
+    Extent,
+    InputHeld,
+    Json,
+    Limits,
+    ModelCalled,
+    Moved,
+    Outcome,
+    RunOpener,
+    Stop,
+    Tally,
+    Target,
+    ToolCall,
 )
-from wakeline_journal.records import Json, Stop, Tally, ToolCall
-from wakeline_journal.records import Definition, Limits, Target
-from wakeline_journal.records import InputHeld, InputReceived, Outcome, RetryRequested
-from wakeline_journal.session_info import Extent
 
 
 class Stage(enum.Enum):
@@ -202,7 +211,7 @@ class SessionState:
     title: str = ""
     definition: Definition | None = None
     conversation: Conversation = attrs.field(factory=Conversation)
-    queued: list[InputReceived | RetryRequested] = attrs.field(factory=list)
+    queued: list[RunOpener] = attrs.field(factory=list)
     held: InputHeld | None = None
     """While a failing hook keeps messages in the inbox."""
     cancels: dict[str, int] = attrs.field(factory=dict)
@@ -236,6 +245,16 @@ class SessionState:
     @property
     def calls(self) -> list[CallState]:
         return self.run.step.calls if self.run and self.run.step else []
+
+    @property
+    def open_run(self) -> Run:
+        assert self.run, f"record {self.seq} needs an open run"
+        return self.run
+
+    def owe_announcement(self) -> None:
+        """Whoever sent mail waits to hear how the session stands, even if that has not changed."""
+        if self.run:
+            self.run.announced = False
 
     @property
     def can_recall(self) -> bool:

@@ -10,43 +10,36 @@ import attrs
 import trio
 
 from wakeline_actors.live.events import Progress
-from wakeline_journal.records import Decided
-from wakeline_journal.records.codec import Entry
-from wakeline_journal.records import (
-    CompactionDeclined,
-    Dropped,
-    Summarized,
-    SummaryRejected,
-)
-from wakeline_journal.records import Record
 from wakeline_journal.records import (
     CancelRequested,
+    CompactionEnded,
+    Decided,
     Hidden,
     InputHeld,
     InputRefused,
+    Record,
     RunEnded,
     RunWaiting,
+    classes_of,
 )
-from wakeline_journal.session_info import Incarnation
-from wakeline_journal.session_info import SessionRef
+from wakeline_journal.records.codec import Entry
+from wakeline_journal.session_info import Incarnation, SessionRef
 
 _RECENT = 128
 _PROGRESS = 256
 _SETTLING = frozenset(
-    {
-        RunEnded,
-        RunWaiting,
-        InputRefused,
-        InputHeld,
-        CancelRequested,
-        Decided,
-        Hidden,
-        Summarized,
-        Dropped,
-        SummaryRejected,
-        CompactionDeclined,
-    }
+    classes_of(
+        RunEnded
+        | RunWaiting
+        | InputRefused
+        | InputHeld
+        | CancelRequested
+        | Decided
+        | Hidden
+        | CompactionEnded
+    )
 )
+"""The records that may end somebody's wait for a result."""
 
 
 @attrs.define

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 
 from wakeline_actors.live.channel import Channel, Draft
 from wakeline_actors.live.events import DraftVoided, Event, TextDelta
+from wakeline_journal import reader
 from wakeline_journal.errors import StorageFailed, UnknownSession
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import ModelFailed, ModelReturned
-from wakeline_journal.records import Text
-from wakeline_journal.records import Record
+from wakeline_journal.records import ModelFailed, ModelReturned, Record, Text
 
 
 class Listener:
@@ -61,15 +60,15 @@ class Listener:
 
     async def _read(self) -> list[Record]:
         try:
-            page = await self._journal.read(self.channel.ref, self.seq)
+            page = await reader.page(self._journal, self.channel.ref, self.seq)
         except UnknownSession:
             if self.seq or self.channel.number:
                 raise
             page = []  # it may yet be opened
         self._has_looked = not page
         if page:
-            self.channel.advance(page[-1].record.seq)
-        return [entry.record for entry in page]
+            self.channel.advance(page[-1].seq)
+        return page
 
 
 class LiveListener(Listener):

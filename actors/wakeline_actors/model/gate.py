@@ -2,15 +2,16 @@
 
 import logging
 from collections.abc import Sequence
+from typing import Literal
 
 import trio
 
-from wakeline_actors.model.protocol import Model
 from wakeline_actors.core import breaker
-from wakeline_actors.supervisor.health import BreakerState
+from wakeline_actors.model.protocol import Model
 
 log = logging.getLogger("wakeline")
 
+BreakerState = Literal["closed", "open", "half_open"]
 _CAUTION = 0.05
 
 

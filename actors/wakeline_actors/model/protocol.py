@@ -14,10 +14,12 @@ from wakeline_journal.records import (
     Money,
     Part,
     ServerWork,
+    Slot,
     Stop,
+    Target,
+    ToolSpec,
     Usage,
 )
-from wakeline_journal.records import Slot, Target, ToolSpec
 
 
 @attrs.frozen
@@ -73,6 +75,8 @@ class Dialect(Protocol):
 
 @attrs.define
 class ModelRequest:
+    """What one attempt sends to a model."""
+
     body: bytes
     preamble: Preamble
     messages: Sequence[Message]
@@ -130,6 +134,8 @@ class ModelError(WakelineError):
 
 
 class Model(Protocol):
+    """What an agent calls. `wakeline.model` makes one for a provider's HTTP API."""
+
     @property
     def target(self) -> Target: ...
 

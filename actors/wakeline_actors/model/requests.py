@@ -5,14 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Message
-from wakeline_actors.core.messages import UserMessage
-from wakeline_actors.core.messages import media_of
-from wakeline_actors.model.protocol import Dialect, Place, Preamble
-from wakeline_journal.records import Measure
-from wakeline_journal.records import Digest
-from wakeline_journal.records import Target
+from wakeline_actors.core.conversation import Conversation
+from wakeline_actors.core.messages import RUNTIME, AssistantMessage, Message, UserMessage, media_of
+from wakeline_actors.model.protocol import Dialect, ModelRequest, Place, Preamble
+from wakeline_journal.records import Digest, Measure, Target
 
 Breakpoints = tuple[str | int, ...]
 
@@ -104,3 +100,31 @@ class Transcript:
     def _settle(self, data: bytes) -> None:
         self._prefix += data
         self._hash.update(data)
+
+
+@attrs.frozen
+class Ask:
+    """Makes an attempt one at a summary."""
+
+    text: str
+    alone: bool = False
+    """Whether the text is the whole request, or follows the session's own."""
+    most: int | None = None
+    """Characters after which the reply is broken off, so that a rambler holds up no server."""
+
+
+def encode_request(
+    conversation: Conversation,
+    transcript: Transcript,
+    blobs: Mapping[Digest, bytes],
+    ask: Ask | None,
+    breakpoints: Breakpoints | None = None,
+) -> tuple[Body, ModelRequest, Breakpoints]:
+    """From state to bytes. A replay gives the breakpoints that were recorded."""
+    messages, preamble = [] if ask and ask.alone else conversation.messages, transcript.preamble
+    if breakpoints is None:
+        breakpoints = plan_breakpoints(transcript.target, preamble, messages)
+    asking = UserMessage(0, ask.text, RUNTIME) if ask else None
+    body = transcript.encode(messages, breakpoints, blobs, asking)
+    request = ModelRequest(body.data, preamble, [*messages, asking] if asking else messages)
+    return body, request, breakpoints

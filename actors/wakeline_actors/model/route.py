@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import attrs
 import trio
 
-from wakeline_actors.model.protocol import ModelError
 from wakeline_actors.model.gate import Gate
+from wakeline_actors.model.protocol import ModelError
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records import Fault
 

@@ -11,40 +11,35 @@ from typing import assert_never
 import trio
 
 from wakeline_actors.callbacks import adopt
-from wakeline_actors.core.compaction.triggers import COMPACTOR
-from wakeline_actors.live.channel import Channel
-from wakeline_actors.subscribers.meter.meter import METER
-from wakeline_actors.core.messages import AssistantMessage
 from wakeline_actors.core import decide as actions
-from wakeline_actors.session.owned_session import OwnedSession
-from wakeline_actors.session.owned_session import CachedState
-from wakeline_actors.session.owned_session import Services
-from wakeline_actors.session.blueprint import Blueprint
-from wakeline_actors.core.decide import Work
-from wakeline_actors.core.decide import decide
-from wakeline_actors.core.decide import interrupted
-from wakeline_actors.core.decide import remedy_for
-from wakeline_actors.core.decide import waiting_steers
-from wakeline_actors.session.effects.attempts import attempt, open_route
-from wakeline_actors.session.effects.checks import check_call
+from wakeline_actors.core.builders import interrupted
+from wakeline_actors.core.compaction.triggers import COMPACTOR
+from wakeline_actors.core.decide import Work, decide, remedy_for, waiting_steers
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.live.channel import Channel
+from wakeline_actors.model.route import NoRoute, Route
+from wakeline_actors.session.appender import Appender
+from wakeline_actors.session.bound_agent import BoundAgent, CachedState
 from wakeline_actors.session.effects.definitions import DefinitionFailed
-from wakeline_actors.session.effects.definitions import cannot_afford
-from wakeline_actors.session.effects.definitions import settle_definition
-from wakeline_actors.session.effects.subagents import cancel_children
-from wakeline_actors.session.effects.results import settle_call
-from wakeline_actors.session.effects.calls import recover_calls
-from wakeline_actors.session.effects.calls import run_calls
 from wakeline_actors.session.mailbox import Mailbox
-from wakeline_actors.session.subscriptions import Subscription
+from wakeline_actors.session.owned_session import OwnedSession
+from wakeline_actors.session.services import Services, Supervision
 from wakeline_actors.session.subscriptions import Subscriptions
-from wakeline_actors.model.route import NoRoute
-from wakeline_actors.model.route import Route
-from wakeline_journal.records import ModelFailed, ModelReturned
+from wakeline_actors.subscribers.meter.meter import METER
+from wakeline_actors.subscribers.protocol import SessionView
+from wakeline_actors.subscribers.subscription import Subscription
+from wakeline_journal.records import (
+    CompactionDeclined,
+    Fault,
+    ModelFailed,
+    ModelReturned,
+    Outcome,
+    Prompted,
+    Record,
+    RunEnded,
+    Used,
+)
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records import CompactionDeclined
-from wakeline_journal.records import Fault, Used
-from wakeline_journal.records import Record
-from wakeline_journal.records import Outcome, Prompted, RunEnded
 from wakeline_journal.scopes import open_service_nursery
 from wakeline_journal.write_types import Claim
 
@@ -55,29 +50,55 @@ METER_SECONDS = 5
 
 
 class SessionActor:
+    """Runs one session for as long as this runtime owns it."""
+
     _scope: trio.CancelScope
+    _mailbox: Mailbox
+    _subscriptions: Subscriptions
 
     def __init__(
         self,
+        *,
         services: Services,
-        blueprint: Blueprint,
-        subscriptions: Sequence[Subscription],
+        supervisor: Supervision,
         claim: Claim,
-        memory: CachedState,
+        cached: CachedState,
         channel: Channel,
     ) -> None:
-        self.session = OwnedSession(services, blueprint, claim, memory, channel, self)
-        self._subscriptions = Subscriptions(self.session, subscriptions)
-        self._mailbox = Mailbox(self.session)
+        self.log = Appender(services.journal, claim, cached.state, services.clock, self)
+        self._agent = BoundAgent(
+            blueprint=supervisor.blueprints[claim.agent],
+            session=claim.incarnation,
+            view=SessionView(claim.session, cached.state),
+            deps=services.deps,
+            log=self.log,
+            cached=cached,
+            journal=services.journal,
+        )
+        self._session = OwnedSession(
+            agent=self._agent,
+            log=self.log,
+            cached=cached,
+            channel=channel,
+            services=services,
+            supervisor=supervisor,
+        )
+        self._state = cached.state
+        self._signals = self._session.signals
+        self._services = services
+        self._supervisor = supervisor
+        self._claim = claim
+        self._channel = channel
         self._route: Route | None = None
         self._defined_run = 0
         self._has_place = True
         self._listening = True
 
-    async def run(self) -> None:
+    async def run(self, subscriptions: Sequence[Subscription]) -> None:
         """Work until there is nothing to do, or until told to stop."""
-        with contextlib.closing(self.session.log):
-            async with open_service_nursery() as self.session.nursery:
+        with contextlib.closing(self.log):
+            async with open_service_nursery() as nursery:
+                self._start(subscriptions, nursery)
                 try:
                     self._subscriptions.resume()
                     await self._mailbox.take_first()
@@ -95,11 +116,36 @@ class SessionActor:
 
     def stop(self) -> None:
         """Start nothing more. A running tool may finish; a model call is cut off."""
-        self.session.stop()
+        self._signals.stop()
 
     def has_backlog(self) -> bool:
         """Whether a user's subscriber has records left to read."""
         return self._subscriptions.has_backlog()
+
+    def _start(self, subscriptions: Sequence[Subscription], nursery: trio.Nursery) -> None:
+        """The mailbox and the subscribers run their tasks in `nursery`."""
+        self._mailbox = Mailbox(
+            log=self.log,
+            claim=self._claim,
+            admission=self._session.admission,
+            signals=self._signals,
+            nursery=nursery,
+            channel=self._channel,
+            services=self._services,
+            taken=self._claim.mailed,
+            has_hooks=bool(self._agent.blueprint.hooks),
+        )
+        self._subscriptions = Subscriptions(
+            all=subscriptions,
+            port=self._session,
+            view=self._agent.view,
+            log=self.log,
+            claim=self._claim,
+            signals=self._signals,
+            nursery=nursery,
+            channel=self._channel,
+            services=self._services,
+        )
 
     async def _work_until_interrupted(self) -> None:
         """One scope serves many turns, since making one costs as much as most turns do."""
@@ -108,16 +154,16 @@ class SessionActor:
                 await self._turn()
 
     async def _turn(self) -> None:
-        session, state = self.session, self.session.state
+        state = self._state
         if self._mailbox.reading:
-            await session.wait_until(lambda: not self._mailbox.reading)
-        action = decide(state, session.clock())
+            await self._signals.wait_until(lambda: not self._mailbox.reading)
+        action = decide(state, self.log.now())
         if isinstance(action, actions.Rest):
             await self._rest(action.until)
-        elif session.stopping:
+        elif self._signals.stopping:
             await self._rest(0.0)
         elif not self._has_place:
-            await session.services.supervisor.limiter.wait_for(session.id)
+            await self._supervisor.wait_for_place(self._claim.session)
             self._has_place = True
         elif state.run and state.run.seq != self._defined_run:
             await self._interruptibly(self._define)
@@ -125,28 +171,27 @@ class SessionActor:
             await self._do(action)
 
     async def _do(self, action: Work) -> None:
-        session = self.session
         match action:
             case actions.Write(record):
-                session.log.append(record)
+                self.log.append(record)
             case actions.CallModel():
                 await self._interruptibly(self._call_model)
             case actions.AwaitMeter():
                 await self._await_meter()
-                if session.state.unmetered:
+                if self._state.unmetered:
                     await self._end_run(Outcome.LIMIT, "the meter is down, so its cost is unknown")
             case actions.AwaitCompactor():
                 await self._interruptibly(self._await_compactor)
             case actions.CheckCall(call):
-                await self._interruptibly(lambda: check_call(session, call))
+                await self._interruptibly(lambda: self._session.checker.check(call))
             case actions.RunCalls():
-                await self._interruptibly(lambda: run_calls(session))
+                await self._interruptibly(self._session.calls.run_due)
             case actions.RecoverCalls(calls):
-                await self._interruptibly(lambda: recover_calls(session, calls))
+                await self._interruptibly(lambda: self._session.calls.recover(calls))
             case actions.CancelChildren(calls):
-                await cancel_children(session, calls)
+                await self._session.subagents.cancel(calls)
             case actions.SettleCall(call, decided):
-                await settle_call(session, call, decided)
+                await self._session.results.settle(call, decided)
             case actions.CheckAnswer(answer):
                 await self._check_answer(answer)
             case actions.EndRun(outcome, reason):
@@ -163,117 +208,112 @@ class SessionActor:
             self._mailbox.work = None
 
     async def _define(self) -> None:
-        run = self.session.state.run
+        run = self._state.run
         assert run
         self._defined_run, self._route = run.seq, None
-        await adopt(self.session.variables_of(run.opener))
-        self.session.channel.contexts.pop(run.opener, None)
+        await adopt(self._channel.contexts.pop(run.opener, self._services.context))
         try:
-            await settle_definition(self.session, run)
+            await self._session.definer.settle(run)
         except DefinitionFailed as failure:
             return await self._end_run(Outcome.FAILED, str(failure))
-        state = self.session.state
+        state = self._state
         is_first = state.parent and not (run.tally.attempts or state.attempt)
-        if is_first and (reason := cannot_afford(self.session)):
+        if is_first and (reason := self._session.definer.cannot_afford()):
             await self._end_run(Outcome.LIMIT, reason)
 
     async def _call_model(self) -> None:
-        session = self.session
-        route = self._route or open_route(session, session.definition.chain)
+        route = self._route or self._session.models.open_route(self._agent.definition.chain)
         self._route = None
         try:
-            with session.cut_off_by_stop(self._scope):
-                ended = await attempt(session, route)
+            with self._signals.cut_off_by_stop(self._scope):
+                ended = await self._session.models.attempt(route)
         except NoRoute as cause:
             return await self._end_run(Outcome.FAILED, str(cause))
         if not isinstance(ended, ModelReturned):
             self._route = route
         if isinstance(ended, ModelFailed) and ended.fault not in _PASSING:
-            if remedy := remedy_for(session.state, ended):
-                session.log.append(remedy)
+            if remedy := remedy_for(self._state, ended):
+                self.log.append(remedy)
             else:
                 await self._end_run(
-                    Outcome.FAILED, route.explain(session.state.target, ended.message)
+                    Outcome.FAILED, route.explain(self._state.target, ended.message)
                 )
 
     async def _check_answer(self, answer: AssistantMessage) -> None:
-        session = self.session
-        output, run = session.blueprint.output, session.state.run
+        output, run = self._agent.blueprint.output, self._state.run
         assert run
         try:
-            if output and session.definition.output:
+            if output and self._agent.definition.output:
                 output.parse(answer.text)
         except Exception as error:
-            problem = session.secrets.clean(str(error))[:2000]
-            retries = session.definition.limits.output_retries
+            problem = self._services.secrets.clean(str(error))[:2000]
+            retries = self._agent.definition.limits.output_retries
             if retries is not None and run.rejections >= retries:
                 tries = run.rejections + 1
                 reason = f"the answer did not fit the output type in {tries} tries: {problem}"
                 return await self._end_run(Outcome.FAILED, reason)
             advice = f"Your answer was not accepted. {problem}\nAnswer again, with the JSON alone."
-            session.log.append(Prompted(advice, rejects_output=True))
+            self.log.append(Prompted(advice, rejects_output=True))
         else:
             await self._end_run(Outcome.COMPLETED)
 
     async def _end_run(self, outcome: Outcome, reason: str = "") -> None:
-        session, run = self.session, self.session.state.run
+        run = self._state.run
         assert run
-        if session.state.unmetered:
+        if self._state.unmetered:
             await self._await_meter()
-        for steer in waiting_steers(session.state):
-            session.log.append(steer)
+        for steer in waiting_steers(self._state):
+            self.log.append(steer)
         if outcome is Outcome.COMPLETED and run.answer is None:
             return  # a steer came while it waited for the meter
-        reason = session.secrets.clean(reason)
-        used = Used(run.tokens, run.spent, run.children) if session.state.parent else Used()
-        session.log.append(RunEnded(run.seq, outcome, reason, run.reply, run.tally, used))
+        reason = self._services.secrets.clean(reason)
+        used = Used(run.tokens, run.spent, run.children) if self._state.parent else Used()
+        self.log.append(RunEnded(run.seq, outcome, reason, run.reply, run.tally, used))
 
     async def _await_meter(self) -> None:
-        session = self.session
         with trio.move_on_after(METER_SECONDS):
-            await session.wait_until(lambda: not self._subscriptions.is_catching_up(METER))
+            await self._signals.wait_until(lambda: not self._subscriptions.is_catching_up(METER))
 
     async def _await_compactor(self) -> None:
-        session, compacting = self.session, self.session.state.compacting
+        compacting = self._state.compacting
 
         def is_awaited() -> bool:
-            return bool(compacting.request and not compacting.ready and not session.stopping)
+            return bool(compacting.request and not compacting.ready and not self._signals.stopping)
 
-        await session.log.commit()
+        await self.log.commit()
         is_working = functools.partial(self._subscriptions.is_catching_up, COMPACTOR)
-        await session.wait_until(lambda: not (is_awaited() and is_working()))
+        await self._signals.wait_until(lambda: not (is_awaited() and is_working()))
         if is_awaited():
-            session.log.append(CompactionDeclined("down", "the compactor keeps crashing"))
+            self.log.append(CompactionDeclined("down", "the compactor keeps crashing"))
 
     def _give_up_place(self) -> None:
         """A slow subscriber must not keep another session from running."""
         self._has_place = False
-        self.session.services.supervisor.limiter.leave(self.session.id)
+        self._supervisor.leave_place(self._claim.session)
 
     def _is_busy(self) -> bool:
         return self._mailbox.reading or self._subscriptions.is_catching_up()
 
     async def _rest(self, due: float | None) -> None:
         """Let go once the subscribers have caught up, unless there is mail first."""
-        session = self.session
-        if session.state.attempt:  # a shutdown cut it off
-            session.log.append(interrupted(session.state.attempt.called))
+        if self._state.attempt:  # a shutdown cut it off
+            self.log.append(interrupted(self._state.attempt.called))
         if self._is_busy():
             self._give_up_place()
-            before = self._mailbox.taken, session.state.compacting.ready
-            await session.log.commit()
-            await session.wait_until(
+            before = self._mailbox.taken, self._state.compacting.ready
+            await self.log.commit()
+            await self._signals.wait_until(
                 lambda: (
-                    before != (self._mailbox.taken, session.state.compacting.ready)
+                    before != (self._mailbox.taken, self._state.compacting.ready)
                     or not self._is_busy()
                 )
             )
             return
-        retry = session.state.held.retry_at if session.state.held else None
+        retry = self._state.held.retry_at if self._state.held else None
         times = [t for t in (due, retry, self._subscriptions.next_probe()) if t is not None]
         self._listening = False
-        released = await session.log.release(min(times, default=None))
-        self._listening = not (released or session.stopping)
+        released = await self.log.release(min(times, default=None))
+        self._listening = not (released or self._signals.stopping)
 
     # The appender's watcher
 
@@ -281,9 +321,9 @@ class SessionActor:
         self._subscriptions.appended(record)
 
     def committed(self, entries: list[Entry], mailed: int | None) -> None:
-        self.session.channel.publish(entries)
-        self.session.services.counters.count(entries)
-        if mailed is not None and not self.session.stopping:
+        self._channel.publish(entries)
+        self._supervisor.count(entries)
+        if mailed is not None and not self._signals.stopping:
             self._mailbox.notify_mail(mailed)
 
     def cursors(self) -> dict[str, int]:

@@ -6,26 +6,41 @@ from typing import Protocol, TypeVar
 
 import trio
 
-from wakeline_actors.session.fold import apply
-from wakeline_actors.session.replay import overview
-from wakeline_actors.session.replay import take_snapshot
+from wakeline_actors.core.fold import apply
 from wakeline_actors.core.state import SessionState
+from wakeline_actors.session.replay import overview, take_snapshot
 from wakeline_journal.errors import OwnershipLost, RuntimeClosed, UnknownSession
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import codec
+from wakeline_journal.records import Digest, Record, codec
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records import Digest
-from wakeline_journal.records import Record
-from wakeline_journal.write_types import Appended
-from wakeline_journal.write_types import Batch
-from wakeline_journal.write_types import Claim
+from wakeline_journal.write_types import Appended, Batch, Claim
 
 R = TypeVar("R", bound=Record)
 _SNAPSHOT_AFTER = 500
 """Records since the last snapshot, before a new generation is worth another."""
 
 
+class Log(Protocol):
+    """What an effect may do to its session's stream."""
+
+    @property
+    def state(self) -> SessionState:
+        """After the last record that was appended."""
+
+    def now(self) -> float: ...
+
+    def append(self, record: R, blobs: Mapping[Digest, bytes] | None = None) -> R: ...
+
+    async def commit(self) -> None: ...
+
+    async def confirm(self) -> None: ...
+
+    async def blob(self, digest: Digest) -> bytes: ...
+
+
 class Watcher(Protocol):
+    """The actor, as its appender sees it."""
+
     def appended(self, record: Record) -> None:
         """Sees each record in order, before it is durable. It may append."""
 
@@ -36,6 +51,8 @@ class Watcher(Protocol):
 
 
 class Appender:
+    """The `Log` of a session that this runtime owns."""
+
     def __init__(
         self,
         journal: Journal,
@@ -61,6 +78,9 @@ class Appender:
         self._closed: Exception | None = None
         self._is_patient = True
         self._commit_scope: trio.CancelScope | None = None
+
+    def now(self) -> float:
+        return self._clock()
 
     def append(
         self, record: R, blobs: Mapping[Digest, bytes] | None = None, *, mail: str | None = None

@@ -1,5 +1,6 @@
 """An agent as the actors run it: live models, tools and hooks, and the definition they make."""
 
+import secrets as random
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TypeAlias
@@ -8,31 +9,34 @@ import attrs
 import msgspec
 import trio
 
-from wakeline_actors.sanitize import Secrets
-from wakeline_actors.subscribers.compactor.strategies import Compaction
-from wakeline_actors.subscribers.compactor.strategies import SlidingWindow
-from wakeline_actors.subscribers.compactor.strategies import Strategy
-from wakeline_actors.subscribers.compactor.strategies import Summarize
-from wakeline_actors.subscribers.compactor.strategies import TokenBudget
-from wakeline_actors.subscribers.meter.prices import Pricing
 from wakeline_actors.model.protocol import Model, Preamble
-from wakeline_actors.model.slots import Prompt
 from wakeline_actors.model.route import Retry
+from wakeline_actors.model.slots import Prompt
+from wakeline_actors.sanitize import Secrets
+from wakeline_actors.subscribers.compactor.strategies import (
+    Compaction,
+    SlidingWindow,
+    Strategy,
+    Summarize,
+    TokenBudget,
+)
+from wakeline_actors.subscribers.meter.prices import Pricing
 from wakeline_actors.tools.guards import Hook, Policy
 from wakeline_actors.tools.protocol import OutputType, Tool, ToolError, ToolLister
 from wakeline_actors.tools.recall import RECALL
-from wakeline_journal.records import codec
-from wakeline_journal.records import Digest, Json
 from wakeline_journal.records import (
+    AgentDefined,
     CompactionPolicy,
     Definition,
+    Digest,
+    Json,
     Limits,
     Slot,
     Surface,
     Target,
     ToolSpec,
+    codec,
 )
-from wakeline_journal.records import AgentDefined
 
 
 @attrs.frozen
@@ -99,9 +103,7 @@ class Blueprint:
 
     def masked(self, spec: ToolSpec) -> ToolSpec:
         """What may be journalled of a tool, and told to the model."""
-        if not self.secrets.found_in_value(spec):
-            return spec
-        description, schema = self.secrets.clean_json([spec.description, spec.schema])
+        description, schema = self.secrets.mask(spec.description), self.secrets.mask(spec.schema)
         return msgspec.structs.replace(spec, description=description, schema=schema)
 
     async def list_toolset(self, name: str) -> list[ToolSpec]:
@@ -191,6 +193,10 @@ class Blueprint:
         )
         codec.encode_checked(AgentDefined(definition))  # the run fails, rather than its actor
         return Defined(definition, preamble, blobs)
+
+
+def new_nonce() -> str:
+    return random.token_hex(NONCE_CHARS // 2)
 
 
 def surfaces(preamble: Preamble) -> tuple[Surface, ...]:

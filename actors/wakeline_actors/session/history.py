@@ -4,18 +4,27 @@ import bisect
 import sys
 from operator import attrgetter
 
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import ToolMessage
-from wakeline_actors.core.messages import UserMessage
+from wakeline_actors.core.messages import AssistantMessage, ToolMessage, UserMessage
+from wakeline_journal import reader
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import ModelReturned
-from wakeline_journal.records import ToolReturned
-from wakeline_journal.records import Record
-from wakeline_journal.records import InputReceived, Prompted, RunStarted, Steered
+from wakeline_journal.records import (
+    AccountRecord,
+    CallChecked,
+    InputReceived,
+    ModelCalled,
+    ModelReturned,
+    Prompted,
+    Record,
+    RunEnded,
+    RunStarted,
+    Steered,
+    ToolReturned,
+    ToolStarted,
+)
 from wakeline_journal.session_info import Incarnation
 
 ChatMessage = UserMessage | AssistantMessage | ToolMessage
-_BOOKKEEPING = "rent", "shape", "model_called", "call_checked", "tool_started", "run_ended"
+_BOOKKEEPING = AccountRecord | ModelCalled | CallChecked | ToolStarted | RunEnded
 """Two thirds of all records."""
 
 
@@ -35,11 +44,11 @@ class MessageReader:
     async def read(self, wanted: int = sys.maxsize) -> int | None:
         """Fill `said`, in whole steps. If more is left than was wanted, give the next `after`."""
         seq = self._after
-        while page := await self._journal.read(self._session, seq, 2 * wanted, _BOOKKEEPING):
+        journal, session = self._journal, self._session
+        async for page in reader.pages(journal, session, seq, skip=_BOOKKEEPING, size=2 * wanted):
             for record, _, _ in page:
                 if isinstance(record, RunStarted | Steered) and record.input <= self._after:
-                    [entry] = await self._journal.read(self._session, record.input - 1, 1)
-                    self._take(entry.record)
+                    self._take(await reader.referenced(journal, session, record.input, Record))
                 if message := self._take(record):
                     if len(self.said) >= wanted:
                         return seq
@@ -65,3 +74,14 @@ class MessageReader:
             case Prompted():
                 return UserMessage.of(record)
         return None
+
+
+async def reply_text(
+    journal: Journal, session: Incarnation, seq: int, known: Record | None = None
+) -> str:
+    """The text of the reply at `seq`, which may be the `known` record. Blank for seq 0."""
+    if not seq:
+        return ""
+    if not (isinstance(known, ModelReturned) and known.seq == seq):
+        known = await reader.referenced(journal, session, seq, ModelReturned)
+    return AssistantMessage.of(known).text

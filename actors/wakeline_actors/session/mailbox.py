@@ -6,42 +6,53 @@ later. Decisions and cancels pass them.
 
 import logging
 
-import msgspec
+import attrs
 import trio
 
 from wakeline_actors.callbacks import adopt
-from wakeline_actors.session.owned_session import OwnedSession
-from wakeline_actors.session.effects.results import hook_decision
-from wakeline_actors.tools.guards import GuardFailed, Input, Refuse, hook_input
-from wakeline_journal.records import Decided
-from wakeline_journal.records import Record
+from wakeline_actors.live.channel import Channel
+from wakeline_actors.session.admission import Admission
+from wakeline_actors.session.appender import Appender
+from wakeline_actors.session.services import Services
+from wakeline_actors.session.signals import Signals
+from wakeline_actors.tools.guards import GuardFailed
 from wakeline_journal.records import (
     CancelRequested,
+    Decided,
     InputHeld,
     InputReceived,
     InputRefused,
-    RetryRequested,
+    Record,
+    RunOpener,
 )
-from wakeline_journal.write_types import Mail
+from wakeline_journal.write_types import Claim, Mail
 
 log = logging.getLogger("wakeline")
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1, 900
 
 
+@attrs.define(kw_only=True)
 class Mailbox:
     """Reads the inbox of one owned session, beside the session's other work."""
 
-    def __init__(self, session: OwnedSession) -> None:
-        self.reading = True
-        self._session = session
-        self.work: trio.CancelScope | None = None
-        """While the actor does something that a cancel of its run cuts off."""
-        self.taken = session.claim.mailed
-        self.retry_now = True
-        """Whether held messages are to be tried without waiting for their time."""
-        self._held: list[Mail] = []
-        self._may_have_mail = False
+    _log: Appender
+    _claim: Claim
+    _admission: Admission
+    _signals: Signals
+    _nursery: trio.Nursery
+    _channel: Channel
+    _services: Services
+    taken: int
+    """The position of the last delivery that has been looked at."""
+    reading: bool = True
+    work: trio.CancelScope | None = None
+    """While the actor does something that a cancel of its run cuts off."""
+    retry_now: bool = True
+    """Whether held messages are to be tried without waiting for their time."""
+    _has_hooks: bool
+    _held: list[Mail] = attrs.field(factory=list)
+    _may_have_mail: bool = False
 
     def notify_mail(self, position: int | None = None) -> None:
         """There may be mail, up to `position` if that is known. It is read beside other work."""
@@ -49,28 +60,27 @@ class Mailbox:
             self._may_have_mail = True
             if not self.reading:
                 self.reading = True
-                self._session.nursery.start_soon(self._read)
+                self._nursery.start_soon(self._read)
 
     async def take_first(self) -> None:
         """The mail that came with the claim."""
-        await self._take(self._session.claim.mail)
+        await self._take(self._claim.mail)
         self.reading = False
         if self._may_have_mail:
             self.notify_mail()
 
     async def _read(self) -> None:
-        session = self._session
         while self._may_have_mail:
             self._may_have_mail = False
-            inbox = await session.journal.inbox(session.claim.incarnation)
+            inbox = await self._services.journal.inbox(self._claim.incarnation)
             await self._take([item for item in inbox if item.position > self.taken])
         self.reading = False
-        session.notify()
-        await session.log.commit()
+        self._signals.notify()
+        await self._log.commit()
 
     async def _take(self, new: list[Mail]) -> None:
-        session, held = self._session, self._session.state.held
-        if not (new or self.retry_now or (held and held.retry_at <= session.clock())):
+        held = self._log.state.held
+        if not (new or self.retry_now or (held and held.retry_at <= self._log.now())):
             return
         mail, self._held, self.retry_now = self._held + new, [], False
         cancelled = {each.record.run for each in mail if isinstance(each.record, CancelRequested)}
@@ -78,11 +88,11 @@ class Mailbox:
         for item in mail:
             record = item.record
             try:
-                if failure and isinstance(record, InputReceived | RetryRequested):
+                if failure and isinstance(record, RunOpener):
                     raise failure
                 self._append(await self._admit(record), item)
             except GuardFailed as error:
-                assert isinstance(record, InputReceived | RetryRequested)
+                assert isinstance(record, RunOpener)
                 if record.id in cancelled:
                     self._append(InputRefused(record.id, "it was cancelled while held"), item)
                 else:
@@ -93,40 +103,28 @@ class Mailbox:
             self._hold(failure)
 
     def _append(self, record: Record, item: Mail) -> None:
-        state = self._session.state
-        self._session.log.append(record, mail=item.key)
+        state = self._log.state
+        self._log.append(record, mail=item.key)
         if self.work and state.run and state.run.opener in state.cancels:
             self.work.cancel()
 
     def _hold(self, failure: GuardFailed) -> None:
-        session, first = self._session, self._held[0].record
+        first, secrets = self._held[0].record, self._services.secrets
         assert isinstance(first, InputReceived)
-        failures = session.state.held.failures + 1 if session.state.held else 1
+        failures = self._log.state.held.failures + 1 if self._log.state.held else 1
         pause = min(_FIRST_PAUSE * 2 ** min(failures - 1, 20), _LONGEST_PAUSE)
-        reason, retry_at = session.secrets.clean(str(failure)), round(session.clock() + pause, 3)
-        session.log.append(InputHeld(first.id, reason, failures, retry_at, len(self._held)))
+        reason, retry_at = secrets.clean(str(failure)), round(self._log.now() + pause, 3)
+        self._log.append(InputHeld(first.id, reason, failures, retry_at, len(self._held)))
         log.error(
             "session %r holds message %r for %d s, since %s\n%s",
-            *(session.id, first.id, pause, reason, session.secrets.clean(failure.traceback)),
+            *(self._claim.session, first.id, pause, reason, secrets.clean(failure.traceback)),
         )
 
     async def _admit(self, record: Record) -> Record:
-        """The sender masked the secrets that it knows. The owner may know more."""
-        session, clean = self._session, self._session.secrets.clean
         if isinstance(record, Decided):
-            text = record.text and clean(record.text)
-            masked = msgspec.structs.replace(record, text=text, by=clean(record.by))
-            return await hook_decision(session, masked)
+            return await self._admission.decision(record, self._log.state.pending)
         if not isinstance(record, InputReceived):
             return record
-        text, source = clean(record.text), clean(record.source)
-        if hooks := session.blueprint.hooks:
-            await adopt(session.variables_of(record.id))
-            said = Input(text, source, session.id, session.context, session.services.deps)
-            try:
-                text = clean(await hook_input(hooks, said))
-            except Refuse as refusal:
-                return InputRefused(record.id, clean(str(refusal)))
-            if not (text.strip() or record.media):
-                return InputRefused(record.id, "a hook left it blank")
-        return msgspec.structs.replace(record, text=text, source=source)
+        if self._has_hooks:
+            await adopt(self._channel.contexts.get(record.id, self._services.context))
+        return await self._admission.message(record)

@@ -2,40 +2,44 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Iterator, Mapping
+from typing import TypeVar, cast
 
 import msgspec
 import trio
 
+from wakeline_actors.core.builders import ending_of_fork
 from wakeline_actors.core.compaction.triggers import COMPACTOR
-from wakeline_actors.subscribers.meter.meter import Meter
-from wakeline_actors.session.replay import EVERYONE
-from wakeline_actors.session.replay import apply_stored
-from wakeline_actors.session.replay import overview
-from wakeline_actors.session.replay import take_snapshot
 from wakeline_actors.core.state import SessionState
+from wakeline_actors.session.blueprint import new_nonce
+from wakeline_actors.session.replay import EVERYONE, apply_stored, overview, take_snapshot
+from wakeline_actors.subscribers.meter.meter import Meter
 from wakeline_actors.subscribers.tracer.tracer import Tracer
 from wakeline_journal.errors import OwnershipLost, StorageFailed, WakelineError
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import codec, mail
-from wakeline_journal.records import Decided
-from wakeline_journal.records.codec import Entry
-from wakeline_journal.records import Digest
-from wakeline_journal.records import Record
 from wakeline_journal.records import (
     CancelRequested,
+    Decided,
+    Digest,
     Forked,
     InputReceived,
     InputRefused,
+    Record,
     RetryRequested,
+    RunOpener,
     RunStarted,
     Steered,
+    codec,
+    mail,
 )
-from wakeline_journal.write_types import Batch
-from wakeline_journal.write_types import Claim
-from wakeline_journal.write_types import Draft
+from wakeline_journal.records.codec import Entry
+from wakeline_journal.session_info import Incarnation
+from wakeline_journal.write_types import Batch, Claim, Draft
+
+R = TypeVar("R", bound=Record)
 
 _BATCH_BYTES = 4_000_000
 _CLEAN_UP_SECONDS = 2
+NOT_RUN = "This call was not run in this branch; the parent may have run it."
 
 
 class DeliveredIds:
@@ -43,7 +47,7 @@ class DeliveredIds:
 
     def __init__(self) -> None:
         self._records: dict[str | None, Record] = {}
-        self._queued: dict[int, InputReceived | RetryRequested] = {}
+        self._queued: dict[int, RunOpener] = {}
 
     def __iter__(self) -> Iterator[Record]:
         return iter(self._records.values())
@@ -51,7 +55,7 @@ class DeliveredIds:
     def take(self, record: Record) -> None:
         match record:
             case Forked():
-                self.forget_queued()
+                self._forget_queued()
             case RunStarted() | Steered():
                 self._queued.pop(record.input, None)
             case InputReceived():  # only its id is remembered
@@ -61,7 +65,11 @@ class DeliveredIds:
         if key := mail.key_of(record):
             self._records[key] = record
 
-    def forget_queued(self) -> None:
+    def keep_queued(self) -> None:
+        """For a fork that replaces its parent, which may have run the messages that are queued."""
+        self._queued.clear()
+
+    def _forget_queued(self) -> None:
         """A fork drops the messages that had not run, so their senders may send them again."""
         while self._queued:
             _, said = self._queued.popitem()
@@ -70,39 +78,56 @@ class DeliveredIds:
 
 
 class OfflineWriter:
+    """Appends to a session that no actor runs. It is also the meter's and the tracer's view."""
+
     def __init__(self, journal: Journal, claim: Claim, state: SessionState, name: str) -> None:
         self.id = name
         self.state = state
         self.hash = claim.hash
+        self.time = 0.0
+        """The time of the next record."""
+        self._kept: set[Digest] = set()
         self._journal = journal
         self._claim = claim
         self._batch = self._new_batch()
         self._size = 0
+        self.delivered = DeliveredIds()
+        """A new session counts these as delivered, so that their ids stay used."""
 
-    def write(self, record: Record, time: float) -> Record:
-        entry = codec.seal(record, self.state.seq + 1, time, self.hash)
+    def advance(self, time: float | None) -> None:
+        """Move the clock on. It never goes back, whatever an imported conversation's times do."""
+        self.time = max(self.time, round(time or 0.0, 3))
+
+    def write(self, record: R, blobs: Mapping[Digest, bytes] | None = None) -> R:
+        entry = codec.seal(record, self.state.seq + 1, self.time, self.hash)
+        self.keep(blobs or {})
         self.copy(entry)
-        return entry.record
+        return cast(R, entry.record)
 
     def copy(self, entry: Entry) -> None:
         """Take the next entry as it is. Raises JournalDamaged if it cannot follow the others."""
         apply_stored(self.state, entry.record, self.id)
         self.hash = entry.hash
+        self.delivered.take(entry.record)
         self._batch.entries.append(entry)
         self._size += len(entry.body)
 
     def keep(self, blobs: Mapping[Digest, bytes]) -> None:
+        self._kept.update(blobs)
         self._batch.blobs.update(blobs)
         self._size += sum(map(len, blobs.values()))
 
-    def remember(self, record: Record) -> None:
-        """Have a record that came as mail count as delivered, so that its id stays used."""
-        if key := mail.key_of(record):
-            hooked = isinstance(record, InputReceived | InputRefused) or (
-                isinstance(record, Decided) and record.hooked
-            )
-            fingerprint = mail.ANY_CONTENT if hooked else mail.fingerprint_of(record)
-            self._batch.delivered.append((key, fingerprint, record.seq))
+    async def keep_from(self, source: Incarnation, record: Record) -> None:
+        """Keep the blobs of a record that is copied from another session."""
+        for digest in set(record.blobs()) - self._kept:
+            self.keep({digest: await self._journal.blob(digest, source)})
+            await self.pace()
+
+    def branch_off(self, parent: str, agent: str, why: str = NOT_RUN) -> None:
+        """Make a copy of another session's records a session of its own, with nothing to run."""
+        self.write(Forked(parent, agent, new_nonce()))
+        for record in ending_of_fork(self.state, why):
+            self.write(record)
 
     def post(self, record: Record) -> None:
         """Leave a record in the inbox, unread."""
@@ -121,6 +146,7 @@ class OfflineWriter:
         batch.release, batch.due = True, due
         if new:
             batch.publish, batch.parent = self.id, state.parent
+            batch.delivered = [_as_delivered(record) for record in self.delivered]
             state.snapshot_at = state.seq
             batch.snapshot = take_snapshot(state) if state.conversation.generation else None
         return (await self._journal.append(batch)).released
@@ -164,3 +190,11 @@ def _cursors(state: SessionState) -> dict[str, int]:
     if request := state.compacting.request:
         cursors[COMPACTOR] = request.seq - 1
     return cursors
+
+
+def _as_delivered(record: Record) -> tuple[str, bytes, int]:
+    """Its key, fingerprint and seq. What a hook may have changed has no known fingerprint."""
+    is_hooked = isinstance(record, Decided) and record.hooked
+    is_message = isinstance(record, InputReceived | InputRefused)
+    fingerprint = mail.ANY_CONTENT if is_hooked or is_message else mail.fingerprint_of(record)
+    return mail.key_of(record) or "", fingerprint, record.seq

@@ -1,18 +1,20 @@
 """From a journal to a session's state, and from the state to the caches kept beside it."""
 
 import functools
+import hashlib
+from pathlib import Path
+from typing import Self
 
 import msgspec
 
-from wakeline_actors.session.fold import apply
+import wakeline_actors.core
+from wakeline_actors.core.fold import apply
 from wakeline_actors.core.state import SessionState
-from wakeline_journal.protocol import Journal, read_all
-from wakeline_journal.records import codec
-from wakeline_journal.records import Tally
-from wakeline_journal.records import Record
-from wakeline_journal.session_info import Incarnation
-from wakeline_journal.session_info import Overview
-from wakeline_journal.session_info import Status
+from wakeline_journal import RELEASE, reader
+from wakeline_journal.protocol import Journal
+from wakeline_journal.reader import Progress, pages
+from wakeline_journal.records import Record, Tally, codec
+from wakeline_journal.session_info import Incarnation, Overview, SessionInfo, Status
 from wakeline_journal.write_types import Snapshot
 
 EVERYONE = ""
@@ -23,7 +25,7 @@ _NOTHING = Tally()
 async def load(journal: Journal, session: Incarnation) -> SessionState:
     """The state after the last record. It reads from the last snapshot on."""
     state = _restore(await journal.snapshot(session))
-    async for page in read_all(journal, session, state.seq):
+    async for page in pages(journal, session, state.seq):
         for entry in page:
             apply_stored(state, entry.record, session.id)
     return state
@@ -39,22 +41,26 @@ def apply_stored(state: SessionState, record: Record, session: str) -> None:
 
 
 def take_snapshot(state: SessionState) -> Snapshot:
-    return Snapshot(state.seq, _layout() + codec.encode(state))
+    return Snapshot(state.seq, _release() + codec.encode(state))
 
 
 def _restore(snapshot: Snapshot | None) -> SessionState:
-    if snapshot is None or not snapshot.data.startswith(_layout()):
+    if snapshot is None or not snapshot.data.startswith(_release()):
         return SessionState()
     try:
-        return msgspec.json.decode(snapshot.data[len(_layout()) :], type=SessionState)
+        return msgspec.json.decode(snapshot.data[len(_release()) :], type=SessionState)
     except msgspec.ValidationError:
         return SessionState()
 
 
 @functools.cache
-def _layout() -> bytes:
-    """Changes with the state's classes, so that another release's snapshot is passed over."""
-    return codec.digest(repr(msgspec.inspect.type_info(SessionState)).encode())[:16].encode()
+def _release() -> bytes:
+    """Changes with the version and with the core's code, so no fold loads another fold's state."""
+    digest = hashlib.sha256(RELEASE.encode())
+    core = Path(wakeline_actors.core.__file__).parent
+    for source in sorted(core.rglob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16].encode()
 
 
 def overview(state: SessionState) -> Overview:
@@ -79,3 +85,44 @@ def overview(state: SessionState) -> Overview:
         state.forked_at,
         state.held,
     )
+
+
+class Walk:
+    """Gives the records up to `until`. Each is folded into `state` when the next is asked for."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        info: SessionInfo,
+        until: int | None,
+        progress: Progress = reader.no_progress,
+    ) -> None:
+        self.state = SessionState()
+        self._journal = journal
+        self._session = info.incarnation
+        self._until = info.checked_seq(until)
+        self._progress = progress
+        self._ahead: list[Record] = []
+        """The last is the one that was given."""
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Record:
+        state = self.state
+        if self._ahead:
+            apply_stored(state, self._ahead.pop(), self._session.id)
+        if not self._ahead:
+            self._progress(state.seq, self._until)
+            if state.seq >= self._until:
+                raise StopAsyncIteration
+            left = self._until - state.seq
+            self._ahead = (await reader.page(self._journal, self._session, state.seq, left))[::-1]
+        return self._ahead[-1]
+
+
+async def state_at(journal: Journal, info: SessionInfo, seq: int) -> SessionState:
+    walk = Walk(journal, info, seq)
+    async for _ in walk:
+        pass
+    return walk.state

@@ -1,43 +1,109 @@
-"""The Subscriber protocol, which the built-in subscribers and users' own share."""
+"""The one protocol of subscribers, and the views of a session that they are given.
 
+A user's subscriber gets a `SessionView`, which can change nothing. The meter and the tracer get a
+`StateView`, and the compactor its own port.
+"""
+
+import copy
 from collections.abc import Awaitable, Iterable, Mapping
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, TypeVar
 
+from wakeline_actors.core.messages import Message
 from wakeline_actors.core.state import SessionState
-from wakeline_journal.records import Json
-from wakeline_journal.records import Record
+from wakeline_journal.records import ChildStarted, Definition, Json, Record, Target, ToolCall
 
 Emitted: TypeAlias = Record | Iterable[Record] | None
+View = TypeVar("View", contravariant=True)
 
 
-class SessionView(Protocol):
-    """What a subscriber may know of the session whose record it is given."""
-
-    @property
-    def id(self) -> str: ...
-
-    @property
-    def context(self) -> Mapping[str, Json]: ...
+class StateView(Protocol):
+    """What the meter and the tracer know of a session."""
 
     @property
     def state(self) -> SessionState:
-        """As it is now, which may be past the record at hand. It must not be changed."""
+        """As it is now, which may be past the record at hand."""
 
 
-class Subscriber(Protocol):
-    """Sees every record of every session, in order, and may write records back.
+class SessionView:
+    """A read-only view of a session as it is now, which may be past the record at hand."""
 
-    What it returns is committed together with its cursor, so it is journalled exactly once,
-    whatever crashes. Its effects on the world happen at least once.
+    __slots__ = "__weakref__", "_id", "_state"
 
-    Two attributes are optional. `kinds` names the kinds of record that it wants; without it, it
-    gets all but notes. `pure = True` promises that `react` is a plain function that is quick and
-    has no effects. It then sees each record before that is durable, and shares its commit. If it
-    has an `aclose` method, that is called when the runtime closes.
-    """
+    def __init__(self, id: str, state: SessionState) -> None:
+        self._id = id
+        self._state = state
+
+    @property
+    def id(self) -> str:
+        return self._id
+
+    @property
+    def agent(self) -> str:
+        return self._state.agent
+
+    @property
+    def nonce(self) -> str:
+        """No other session has it, not even one that reuses this id."""
+        return self._state.nonce
+
+    @property
+    def context(self) -> Mapping[str, Json]:
+        return copy.deepcopy(self._state.context) if self._state.context else {}
+
+    @property
+    def run(self) -> int | None:
+        """The seq of the `run_started` of the run that is open."""
+        return self._state.run.seq if self._state.run else None
+
+    @property
+    def asked(self) -> int:
+        """The seq of the last message that opened a run."""
+        return self._state.asked
+
+    @property
+    def settled(self) -> int:
+        """The seq of the last `run_ended` or `run_waiting`."""
+        return self._state.settled
+
+    @property
+    def definition(self) -> Definition | None:
+        """The agent's models, limits and surfaces, once it has been journalled."""
+        return self._state.definition
+
+    @property
+    def target(self) -> Target | None:
+        """The model that is in use."""
+        return self.definition.targets[self._state.target] if self.definition else None
+
+    @property
+    def messages(self) -> tuple[Message, ...]:
+        """The model's context, in whole steps."""
+        return tuple(self._state.conversation.messages)
+
+    @property
+    def calls(self) -> tuple[tuple[ToolCall, ChildStarted | None], ...]:
+        """Those of the step that is open, each with its subagent if it has one."""
+        return tuple((each.call, each.child) for each in self._state.calls)
+
+
+class SubscriberOf(Protocol[View]):
+    """A subscriber that is given one kind of view."""
 
     @property
     def name(self) -> str:
         """Its cursor is kept under this name."""
 
-    def react(self, session: SessionView, record: Record) -> Emitted | Awaitable[Emitted]: ...
+    def react(self, session: View, record: Record, /) -> Emitted | Awaitable[Emitted]: ...
+
+
+class Subscriber(SubscriberOf[SessionView], Protocol):
+    """Sees every record of every session, in order, and may write notes back.
+
+    What it returns is committed together with its cursor, so it is journalled exactly once,
+    whatever crashes. Its effects on the world happen at least once.
+
+    Two attributes are optional. `kinds` lists the records that it wants, by name, class or union;
+    without it, it gets all but notes. `pure = True` promises that `react` is a plain function that
+    is quick and has no effects. It then sees each record before that is durable, and shares its
+    commit. If it has an `aclose` method, that is called when the runtime closes.
+    """

@@ -7,25 +7,23 @@ import trio
 
 from wakeline_actors.session.replay import EVERYONE
 from wakeline_actors.supervisor.supervisor import Supervisor
+from wakeline_journal import reader
 from wakeline_journal.errors import UnknownSession
 from wakeline_journal.protocol import Journal
-from wakeline_journal.session_info import UNFINISHED
-from wakeline_journal.session_info import SessionInfo
+from wakeline_journal.session_info import UNFINISHED, SessionInfo
 
 CATCH_UP_SECONDS = 10
 _LOOK_SECONDS = 0.05
-_ALL = 2**31 - 1
 
 
 async def let_subscribers_finish(supervisor: Supervisor, sessions: Iterable[SessionInfo]) -> None:
     """Sessions that run here start nothing more meanwhile."""
     with trio.move_on_after(CATCH_UP_SECONDS):
         async with trio.open_nursery() as nursery:
-            families = list(sessions)
-            for info in families:
-                if info.owned or info.due is not None:
-                    nursery.start_soon(_finish, supervisor, info)
-                families += await supervisor.journal.sessions(parent=info.id, limit=_ALL)
+            for root in sessions:
+                async for info in reader.family(supervisor.journal, root):
+                    if info.owned or info.due is not None:
+                        nursery.start_soon(_finish, supervisor, info)
 
 
 async def _finish(supervisor: Supervisor, info: SessionInfo) -> None:

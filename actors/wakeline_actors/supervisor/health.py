@@ -2,16 +2,12 @@
 
 import collections
 from collections.abc import Mapping
-from typing import Literal
 
 import attrs
 
-from wakeline_journal.records import Rent
+from wakeline_actors.model.gate import BreakerState
+from wakeline_journal.records import Record, Rent, Tally
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records import Tally
-from wakeline_journal.records import Record
-
-BreakerState = Literal["closed", "open", "half_open"]
 
 
 @attrs.frozen

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import trio
 
-from wakeline_actors.live import relay
+from wakeline_actors.live import remote
 from wakeline_actors.live.channel import Channel
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_journal.errors import WakelineError
@@ -39,7 +39,7 @@ class JournalWatcher:
             nursery.start_soon(self._seek)
             if relay := self._journal.relay:
                 secrets = supervisor.services.secrets
-                nursery.start_soon(relay.tell, relay, supervisor.channels, secrets)
+                nursery.start_soon(remote.tell, relay, supervisor.channels, secrets)
                 nursery.start_soon(self._hear, relay)
 
     async def work(self) -> NoReturn:
@@ -127,7 +127,7 @@ class JournalWatcher:
                 if isinstance(news, Advanced):
                     moved.add(channel)
                 else:
-                    relay.hear(relay, channel, news)
+                    remote.hear(relay, channel, news)
         await self._follow(list(moved))
 
     async def _follow(self, channels: list[Channel]) -> None:

@@ -1,39 +1,44 @@
 """Waits for a session to come to rest, whoever runs it."""
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import Protocol
 
 import trio
 
+from wakeline_actors.live.channel import Channel
 from wakeline_actors.live.listener import Listener
-from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.session.blueprint import Blueprint
+from wakeline_actors.session.services import Services
 from wakeline_journal.errors import MessageHeld, UnknownSession
-from wakeline_journal.protocol import Journal
-from wakeline_journal.records import ModelReturned
-from wakeline_journal.records import Record
-from wakeline_journal.session_info import UNFINISHED
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import SessionRef
-from wakeline_journal.session_info import Status
-
-if TYPE_CHECKING:
-    from wakeline_actors.supervisor.supervisor import Supervisor
-
+from wakeline_journal.session_info import UNFINISHED, SessionInfo, SessionRef, Status
 
 _HELD_SECONDS = 0.1
 
 
+class Waker(Protocol):
+    """What this needs of the supervisor."""
+
+    services: Services
+    blueprints: Mapping[str, Blueprint]
+
+    def channel(self, session: str, number: int = 0) -> Channel: ...
+
+    def wake(self, session: str) -> None: ...
+
+
 async def wait_for_rest(
-    supervisor: "Supervisor", session: SessionRef, *, through_pending: bool = False
+    supervisor: Waker, session: SessionRef, *, through_pending: bool = False
 ) -> SessionInfo:
     """Resume it here if nobody runs it, and wait until it has ended or waits for a decision.
 
     Raises MessageHeld if all that is left to do is held by a failing hook.
     """
     id, number = (session, 0) if isinstance(session, str) else session
-    listener, woken = Listener(supervisor.journal, supervisor.channel(id, number), 0), False
+    journal = supervisor.services.journal
+    listener, woken = Listener(journal, supervisor.channel(id, number), 0), False
     with listener.wanting():
-        while (info := await supervisor.journal.info(id)) and number in (0, info.number):
+        while (info := await journal.info(id)) and number in (0, info.number):
             listener.skip_to(info.seq)
             now, held = supervisor.services.clock(), info.overview.held
             waiting = is_waiting(info, now)
@@ -55,15 +60,3 @@ async def wait_for_rest(
 def is_waiting(info: SessionInfo, now: float) -> bool:
     expired = any(asked.expires and asked.expires <= now for asked in info.overview.pending)
     return info.overview.status is Status.WAITING and not (info.has_new_mail or expired)
-
-
-async def reply_text(
-    journal: Journal, session: SessionRef, seq: int, known: Record | None = None
-) -> str:
-    """The text of the reply at `seq`, which may be the `known` record. Blank for seq 0."""
-    if not seq:
-        return ""
-    if known is None or known.seq != seq:
-        [(known, _, _)] = await journal.read(session, seq - 1, 1)
-    assert isinstance(known, ModelReturned)
-    return AssistantMessage.of(known).text

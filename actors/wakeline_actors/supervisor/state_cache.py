@@ -5,10 +5,10 @@ import math
 
 import trio
 
-from wakeline_actors.session.owned_session import CachedState
-from wakeline_actors.session.fold import apply
-from wakeline_actors.session.replay import load
+from wakeline_actors.core.fold import apply
 from wakeline_actors.core.state import SessionState
+from wakeline_actors.session.bound_agent import CachedState
+from wakeline_actors.session.replay import load
 from wakeline_journal.errors import OwnershipLost
 from wakeline_journal.protocol import Journal
 from wakeline_journal.write_types import Claim

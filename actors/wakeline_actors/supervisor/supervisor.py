@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import logging
+import math
 import traceback
 import weakref
 from collections.abc import Mapping, Sequence
@@ -11,12 +12,14 @@ import attrs
 import trio
 
 from wakeline_actors.callbacks import IN_TOOL
+from wakeline_actors.core import breaker
 from wakeline_actors.live.channel import Channel
-from wakeline_actors.session.owned_session import Services
 from wakeline_actors.session.actor import SessionActor
 from wakeline_actors.session.blueprint import Blueprint
-from wakeline_actors.session.subscriptions import Subscription
-from wakeline_actors.core import breaker
+from wakeline_actors.session.services import Services
+from wakeline_actors.subscribers.subscription import Subscription
+from wakeline_actors.supervisor.health import Counters
+from wakeline_actors.supervisor.rest import wait_for_rest
 from wakeline_actors.supervisor.session_limiter import SessionLimiter
 from wakeline_actors.supervisor.state_cache import StateCache
 from wakeline_journal.errors import (
@@ -25,14 +28,13 @@ from wakeline_journal.errors import (
     SessionCrashed,
     StorageFailed,
     UnknownSession,
+    UnsupportedFormat,
     WakelineError,
 )
 from wakeline_journal.records import Breaker
 from wakeline_journal.scopes import first_of
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.write_types import Claim
-from wakeline_journal.write_types import Delivery
-from wakeline_journal.write_types import Receipt
+from wakeline_journal.session_info import SessionInfo, SessionRef
+from wakeline_journal.write_types import Claim, Delivery, Receipt
 
 log = logging.getLogger("wakeline")
 
@@ -58,6 +60,8 @@ class _Host:
 
 
 class Supervisor:
+    """Starts, restarts and stops the actors of one runtime."""
+
     def __init__(
         self,
         services: Services,
@@ -66,9 +70,11 @@ class Supervisor:
         nursery: trio.Nursery,
         max_active: int | None,
     ) -> None:
-        services.supervisor = self
+        self.counters = Counters()
+        self.count = self.counters.count
         self.limiter = SessionLimiter(max_active)
         self.as_child = self.limiter.as_child
+        self.wait_for_place, self.leave_place = self.limiter.wait_for, self.limiter.leave
         self.services = services
         self.journal = services.journal
         self.blueprints = blueprints
@@ -111,7 +117,8 @@ class Supervisor:
         if self.stopping:
             raise RuntimeClosed
         has_room = self.limiter.has_room(delivery.session)
-        delivery.claim_for = self.blueprints if has_room else ()  # another runtime may have room
+        may_claim = has_room and self._not_before(delivery.session) < math.inf
+        delivery.claim_for = self.blueprints if may_claim else ()  # another runtime may do it
         try:
             receipt = await self.journal.deliver(delivery)
         except StorageFailed:
@@ -135,10 +142,17 @@ class Supervisor:
         if claim or not (host.actor and host.actor.notify_mail(resent=resent)):
             host.wanted = True
 
+    async def wait_for_rest(
+        self, session: SessionRef, *, through_pending: bool = False
+    ) -> SessionInfo:
+        return await wait_for_rest(self, session, through_pending=through_pending)
+
     def wake_if_due(self, session: str) -> None:
         """`wake`, when no caller asked for it: a session that has just failed is left alone."""
         host = self._hosts.get(session)
         if host and host.draining:
+            return
+        if self._not_before(session) == math.inf:
             return
         if (host and not host.doubtful) or trio.current_time() >= self._not_before(session):
             self.wake(session)
@@ -180,7 +194,7 @@ class Supervisor:
         finally:
             for host in self._hosts.values():
                 if host.actor:
-                    host.actor.session.log.allow_cancel()
+                    host.actor.log.allow_cancel()
 
     def close(self) -> None:
         self.stopping = True
@@ -231,19 +245,18 @@ class Supervisor:
             host.claim, host.wanted = host.claim or claim, True
             return
         try:
-            memory = await self.state_cache.take(claim)
-            blueprint = self.blueprints[claim.agent]
+            cached = await self.state_cache.take(claim)
             actor = host.actor = SessionActor(
-                self.services, blueprint, self._subscriptions, claim, memory, channel
+                services=self.services, supervisor=self, claim=claim, cached=cached, channel=channel
             )
             if self.stopping or host.draining:
                 actor.stop()
             if self.stopping:
-                actor.session.log.allow_cancel()
+                actor.log.allow_cancel()
             with trio.CancelScope() as host.scope:
-                await actor.run()
-                memory.hash = actor.session.log.hash
-                self.state_cache.put(claim.session, memory)
+                await actor.run(self._subscriptions)
+                cached.hash = actor.log.hash
+                self.state_cache.put(claim.session, cached)
             self.failing.pop(claim.session, None)
         finally:
             host.actor, channel.owned = None, host.claim is not None
@@ -272,6 +285,10 @@ class Supervisor:
         before = self.failing[session][0] if session in self.failing else breaker.CLOSED
         state = breaker.after_failure(before, now, cause)
         self.failing[session] = state, now + breaker.pause(state, now)
+        if isinstance(error, UnsupportedFormat):  # a worker of a later release will take it
+            self.failing[session] = state, math.inf
+            log.warning("leaving session %r to a worker of a later release: %s", session, error)
+            return channel.fail(error)
         if isinstance(error, WakelineError):  # the journal's: starting again now would not help
             log.log(
                 logging.INFO if channel.waiters else logging.ERROR, "%r stops: %s", session, error

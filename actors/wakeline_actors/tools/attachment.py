@@ -2,13 +2,16 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
 import attrs
 
+from wakeline_actors.sanitize import Secrets
 from wakeline_actors.validators import must_be
 from wakeline_journal.errors import InputTooLarge, InvalidInput
+from wakeline_journal.records import Digest, Media, codec
 
 MAX_ATTACHMENT_BYTES = 20_000_000
 PDF = "application/pdf"
@@ -54,3 +57,22 @@ class Attachment:
         file = Path(path)
         _check_size(file.stat().st_size, file.name)
         return cls(file.read_bytes(), file.name)
+
+
+_PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
+
+
+def keep_media(
+    attachments: Iterable[Attachment], blobs: dict[Digest, bytes], secrets: Secrets
+) -> tuple[Media, ...]:
+    media = []
+    for item in attachments:
+        blobs[address := codec.digest(item.data)] = item.data
+        name = secrets.clean(item.name)
+        media.append(Media(item.media_type, address, len(item.data), name, _pages(item)))
+    return tuple(media)
+
+
+def _pages(item: Attachment) -> int:
+    """A rough count, for estimates. A compressed PDF hides its pages, and counts as one."""
+    return max(1, len(_PDF_PAGE.findall(item.data))) if item.media_type == PDF else 1

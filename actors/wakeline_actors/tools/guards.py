@@ -4,6 +4,7 @@ They fail closed. Nothing passes one that raises, hangs or returns nonsense: a m
 tried again, and a call or a result is refused.
 """
 
+import logging
 import traceback
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from enum import StrEnum
@@ -13,9 +14,12 @@ import attrs
 import trio
 
 from wakeline_actors.callbacks import call_user
+from wakeline_actors.sanitize import Secrets
 from wakeline_actors.tools.protocol import Approval, Call
 from wakeline_journal.errors import InvalidInput, WakelineError
 from wakeline_journal.records import Json
+
+log = logging.getLogger("wakeline")
 
 GUARD_SECONDS = 60
 
@@ -133,3 +137,9 @@ async def _consult(who: str, expected: type, function: Callable[..., Any], *args
             return answer
         raise GuardFailed(f"{who} returned a {type(answer).__name__}, not a {expected.__name__}")
     raise GuardFailed(f"{who} took more than {GUARD_SECONDS} seconds")
+
+
+def log_failure(session: str, refusal: Refuse | GuardFailed, secrets: Secrets) -> None:
+    """The model learns only the type of a guard's error, so the operator gets the rest."""
+    if isinstance(refusal, GuardFailed):
+        log.warning("in session %r, %s", session, secrets.clean(f"{refusal}\n{refusal.traceback}"))

@@ -12,8 +12,7 @@ from wakeline_actors.sanitize import Secrets
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.validators import each_must_be, must_be
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.records import Json
-from wakeline_journal.records import ToolSpec
+from wakeline_journal.records import Json, ToolSpec
 
 T = TypeVar("T")
 

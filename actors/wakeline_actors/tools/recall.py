@@ -9,13 +9,19 @@ import msgspec
 import trio
 
 from wakeline_actors.tools.protocol import Invocation, ToolContext, ToolError, ToolOutput
-from wakeline_journal.protocol import Journal, read_all
-from wakeline_journal.records import ModelReturned
-from wakeline_journal.records import ToolReturned
-from wakeline_journal.records import Json, Text, ToolCall
-from wakeline_journal.records import ToolSpec
-from wakeline_journal.records import Record
-from wakeline_journal.records import InputReceived
+from wakeline_journal import reader
+from wakeline_journal.protocol import Journal
+from wakeline_journal.reader import pages
+from wakeline_journal.records import (
+    InputReceived,
+    Json,
+    ModelReturned,
+    Record,
+    Text,
+    ToolCall,
+    ToolReturned,
+    ToolSpec,
+)
 from wakeline_journal.session_info import Incarnation
 
 RECALL = ToolSpec(
@@ -70,8 +76,8 @@ class Recall:
         raise ToolError("Give a query to search for, or a record to read.")
 
     async def _read(self, seq: int, offset: int, context: ToolContext) -> ToolOutput:
-        found = await self._journal.read(self._session, seq - 1, 1)
-        who, text = await self._said(found[0].record) if found else ("", "")
+        found = await reader.record_at(self._journal, self._session, seq)
+        who, text = await self._said(found) if found else ("", "")
         if not text:
             raise ToolError(f"Record {seq} holds no message or result. Search with a query.")
         if offset >= len(text):
@@ -85,7 +91,7 @@ class Recall:
         hits: list[str] = []
         own_calls: set[int] = set()
         budget, room = _MAX_CHARS, self._page
-        async for page in read_all(self._journal, self._session, first - 1):
+        async for page in pages(self._journal, self._session, first - 1):
             for record, _, _ in page:
                 if isinstance(record, ModelReturned):
                     own_calls |= {p.id for p in record.parts if _is_call(p, RECALL.name)}

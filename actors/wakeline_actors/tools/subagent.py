@@ -6,8 +6,7 @@ from typing import NoReturn
 import attrs
 
 from wakeline_actors.tools.protocol import Approval, Invocation, ToolContext, ToolError
-from wakeline_journal.records import Json
-from wakeline_journal.records import ToolSpec
+from wakeline_journal.records import Json, ToolSpec
 
 SCHEMA: dict[str, Json] = {
     "type": "object",

@@ -19,8 +19,7 @@ from wakeline_journal.errors import InvalidInput, JournalDamaged, StorageFailed,
 from wakeline_journal.postgres import lease, schema
 from wakeline_journal.postgres.address import Address
 from wakeline_journal.postgres.connection import READ_WRITE
-from wakeline_journal.postgres.pool import Connector
-from wakeline_journal.postgres.pool import Pool
+from wakeline_journal.postgres.pool import Connector, Pool
 from wakeline_journal.postgres.retry import RetryWindow
 from wakeline_journal.postgres.statements import Pipeline
 from wakeline_journal.storage import rows

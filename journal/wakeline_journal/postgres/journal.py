@@ -15,10 +15,7 @@ from wakeline_journal.postgres.relay import PostgresRelay
 from wakeline_journal.relay import Advanced
 from wakeline_journal.storage.journal import POLL_SECONDS, SqlJournal
 from wakeline_journal.storage.writer import Offload
-from wakeline_journal.write_types import Appended
-from wakeline_journal.write_types import Batch
-from wakeline_journal.write_types import Delivery
-from wakeline_journal.write_types import Receipt
+from wakeline_journal.write_types import Appended, Batch, Delivery, Receipt
 
 UNHINTED_SECONDS = 1.0
 

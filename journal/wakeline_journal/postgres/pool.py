@@ -16,8 +16,7 @@ from wakeline_journal.errors import InvalidInput, StorageFailed
 from wakeline_journal.postgres import forks, silence
 from wakeline_journal.postgres.address import MALFORMED, Address
 from wakeline_journal.postgres.connection import Connection
-from wakeline_journal.postgres.retry import NoAnswer
-from wakeline_journal.postgres.retry import RetryWindow
+from wakeline_journal.postgres.retry import NoAnswer, RetryWindow
 
 _DEFAULTS = {
     # Without these, a server that vanishes from the network is waited for for hours.

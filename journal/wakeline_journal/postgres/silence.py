@@ -15,8 +15,7 @@ from typing import TypeVar
 
 import trio
 
-from wakeline_journal.postgres.retry import NoAnswer
-from wakeline_journal.postgres.retry import RetryWindow
+from wakeline_journal.postgres.retry import NoAnswer, RetryWindow
 
 T = TypeVar("T")
 

@@ -1,7 +1,7 @@
 """What the meter and the tracer write: one `rent` and one `shape` for each attempt."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from wakeline_journal.records.attempts import Measure, Purpose
 from wakeline_journal.records.content import Money, Usage, Value
@@ -83,3 +83,6 @@ class Shape(Record, frozen=True):
     seconds: float = 0.0
     unjudged: bool = False
     """Whether, though its reply was counted, there is no telling if the request missed."""
+
+
+AccountRecord: TypeAlias = Rent | Shape

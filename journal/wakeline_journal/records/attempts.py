@@ -120,3 +120,9 @@ class Breaker(Value, frozen=True):
 class BreakerChanged(Record, frozen=True):
     actor: str
     breaker: Breaker
+
+
+AttemptEnded: TypeAlias = ModelReturned | ModelFailed
+AttemptRecord: TypeAlias = (
+    ModelCalled | AttemptEnded | ModelSwitched | ReasoningDropped | MediaDropped | BreakerChanged
+)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import TypeAlias
 
 from wakeline_journal.records.content import Digest, Json, Media, Tally, Used
 from wakeline_journal.records.definition import Limits
@@ -100,3 +101,14 @@ class Decided(Record, frozen=True):
     """Whether `text` is what the result hooks made of it."""
     withheld: bool = False
     """Whether they refused it. `text` is then their reason."""
+
+
+CallRecord: TypeAlias = (
+    CallChecked
+    | ToolStarted
+    | ToolReturned
+    | DecisionRequested
+    | Decided
+    | ChildStarted
+    | ChildEnded
+)

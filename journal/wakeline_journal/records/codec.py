@@ -1,12 +1,12 @@
 """Records to bytes and back, and the hash chain that joins them."""
 
 import hashlib
-from typing import NamedTuple, TypeAlias, cast, get_args
+from typing import NamedTuple, cast
 
 import msgspec
 
 from wakeline_journal.errors import InvalidInput, JournalDamaged, UnsupportedFormat
-from wakeline_journal.records import accounts, attempts, calls, compaction, session
+from wakeline_journal.records import AnyRecord
 from wakeline_journal.records.content import Digest
 from wakeline_journal.records.mistyped import decode_mistyped
 from wakeline_journal.records.record import Record
@@ -14,47 +14,6 @@ from wakeline_journal.records.record import Record
 FORMAT = 2
 GENESIS = b""
 """What the first record is chained to."""
-
-AnyRecord: TypeAlias = (
-    session.SessionOpened
-    | session.Forked
-    | session.Hidden
-    | session.AgentDefined
-    | session.InputReceived
-    | session.InputRefused
-    | session.InputHeld
-    | session.RetryRequested
-    | session.CancelRequested
-    | session.RunStarted
-    | session.Steered
-    | session.Prompted
-    | session.RunWaiting
-    | session.RunEnded
-    | session.Note
-    | attempts.ModelCalled
-    | attempts.ModelReturned
-    | attempts.ModelFailed
-    | attempts.ModelSwitched
-    | attempts.ReasoningDropped
-    | attempts.MediaDropped
-    | attempts.BreakerChanged
-    | calls.CallChecked
-    | calls.ToolStarted
-    | calls.ToolReturned
-    | calls.DecisionRequested
-    | calls.Decided
-    | calls.ChildStarted
-    | calls.ChildEnded
-    | accounts.Rent
-    | accounts.Shape
-    | compaction.CompactionRequested
-    | compaction.CompactionReady
-    | compaction.Summarized
-    | compaction.Dropped
-    | compaction.SummaryRejected
-    | compaction.CompactionDeclined
-)
-KINDS: dict[str, type[Record]] = {kind.__struct_config__.tag: kind for kind in get_args(AnyRecord)}
 
 encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(AnyRecord).decode

@@ -2,6 +2,7 @@
 `dropped`, `summary_rejected` and `compaction_declined`."""
 
 from enum import StrEnum
+from typing import TypeAlias
 
 import msgspec
 
@@ -86,3 +87,8 @@ class CompactionDeclined(Record, frozen=True):
 
     reason: str
     detail: str = ""
+
+
+Compacted: TypeAlias = Summarized | Dropped
+CompactionEnded: TypeAlias = Compacted | SummaryRejected | CompactionDeclined
+CompactionRecord: TypeAlias = CompactionRequested | CompactionReady | CompactionEnded

@@ -3,22 +3,24 @@
 import functools
 from decimal import Decimal
 from enum import StrEnum
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 
 Json: TypeAlias = Any
 """None, a bool, a finite number, a string, or lists and string-keyed dicts of these."""
 
-Digest: TypeAlias = str
+Digest: TypeAlias = Annotated[str, msgspec.Meta(description="The address of a blob")]
 """The address of a blob: the SHA-256 of its bytes, in hex."""
 
 
-class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False, forbid_unknown_fields=True):
     """Stored data. A field that has its default takes no space."""
 
 
 class Text(Value, frozen=True, tag="text"):
+    """Text that the model wrote, as one part of a reply."""
+
     text: str
 
 
@@ -113,6 +115,8 @@ class ServerWork(Value, frozen=True):
 
 
 class Money(Value, frozen=True):
+    """An exact amount in one currency."""
+
     amount: Decimal
     currency: str = "USD"
 
@@ -193,3 +197,17 @@ class Used(Value, frozen=True):
     tokens: int = 0
     cost: Decimal = Decimal(0)
     children: int = 0
+
+
+class Extent(Value, frozen=True, array_like=True):
+    """What some attempts have in common, so that a report can often do without their records."""
+
+    model: str | None
+    """None if there are several."""
+    first: float
+    last: float
+    """With `first`, the earliest and the latest time at which one began."""
+
+    def with_attempt(self, model: str, time: float) -> "Extent":
+        shared = model if model == self.model else None
+        return Extent(shared, min(self.first, time), max(self.last, time))

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable
-from typing import cast
+from types import UnionType
+from typing import TypeAlias, cast, get_args
 
 import msgspec
 
@@ -21,6 +22,7 @@ class Record(
     gc=False,
     tag_field="kind",
     tag=snake_case,
+    forbid_unknown_fields=True,  # a later release wrote it, and it may change the meaning
 ):
     """One fact about a session. The session's appender fills in `seq` and `time`."""
 
@@ -35,3 +37,15 @@ class Record(
     def blobs(self) -> Iterable[Digest]:
         """The blobs that this record refers to."""
         return ()
+
+
+Kinds: TypeAlias = type[Record] | UnionType
+"""One class of record, or a union of several."""
+
+
+def classes_of(kinds: Kinds) -> tuple[type[Record], ...]:
+    return get_args(kinds) if isinstance(kinds, UnionType) else (kinds,)
+
+
+def name_of(kind: type[Record]) -> str:
+    return cast(str, kind.__struct_config__.tag)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import TypeAlias
 
 from wakeline_journal.records.content import Digest, Json, Media, Tally, Used
 from wakeline_journal.records.definition import Definition, Limits
@@ -150,3 +151,25 @@ class Note(Record, frozen=True):
     data: Json
     about: int = 0
     by: str = ""
+
+
+RunOpener: TypeAlias = InputReceived | RetryRequested
+InputRead: TypeAlias = RunOpener | InputRefused
+"""What a delivery that has an id becomes, once it has left the inbox."""
+SessionRecord: TypeAlias = (
+    SessionOpened
+    | Forked
+    | Hidden
+    | AgentDefined
+    | InputReceived
+    | InputRefused
+    | InputHeld
+    | RetryRequested
+    | CancelRequested
+    | RunStarted
+    | Steered
+    | Prompted
+    | RunWaiting
+    | RunEnded
+    | Note
+)

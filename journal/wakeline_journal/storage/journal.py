@@ -12,26 +12,25 @@ import trio
 
 from wakeline_journal.errors import RuntimeClosed, check_not_forked
 from wakeline_journal.protocol import PAGE, Journal
-from wakeline_journal.records.codec import Entry
 from wakeline_journal.records import Digest, Json
+from wakeline_journal.records.codec import Entry
 from wakeline_journal.relay import Relay
 from wakeline_journal.scopes import open_service_nursery
-from wakeline_journal.session_info import Head
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import SessionRef
-from wakeline_journal.session_info import Status
+from wakeline_journal.session_info import Head, SessionInfo, SessionRef, Status
 from wakeline_journal.storage import reads, removal
 from wakeline_journal.storage.database import Database
 from wakeline_journal.storage.writer import Offload, Writer
 from wakeline_journal.storage.writes import Bid, Transaction
-from wakeline_journal.write_types import Appended
-from wakeline_journal.write_types import Batch
-from wakeline_journal.write_types import Claim
-from wakeline_journal.write_types import Delivery
-from wakeline_journal.write_types import Draft
-from wakeline_journal.write_types import Mail
-from wakeline_journal.write_types import Receipt
-from wakeline_journal.write_types import Snapshot
+from wakeline_journal.write_types import (
+    Appended,
+    Batch,
+    Claim,
+    Delivery,
+    Draft,
+    Mail,
+    Receipt,
+    Snapshot,
+)
 
 T = TypeVar("T")
 Engine = TypeVar("Engine", bound=Database)

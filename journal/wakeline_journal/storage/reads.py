@@ -8,18 +8,13 @@ from typing import Any
 import attrs
 
 from wakeline_journal.errors import JournalDamaged, UnknownSession, UnsupportedFormat
-from wakeline_journal.records import codec
+from wakeline_journal.records import Digest, Json, codec
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records import Digest, Json
-from wakeline_journal.session_info import Head
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import SessionRef
-from wakeline_journal.session_info import Status
+from wakeline_journal.session_info import Head, SessionInfo, SessionRef, Status
 from wakeline_journal.storage import migrations, rows
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.rows import Row
-from wakeline_journal.write_types import Mail
-from wakeline_journal.write_types import Snapshot
+from wakeline_journal.write_types import Mail, Snapshot
 
 _PAGE_BYTES = 16_000_000
 _FETCH = 256

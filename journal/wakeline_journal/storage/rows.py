@@ -7,11 +7,8 @@ from typing import Any
 import msgspec
 
 from wakeline_journal.errors import JournalDamaged
-from wakeline_journal.records import codec
-from wakeline_journal.records import Json
-from wakeline_journal.session_info import Overview
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import Status
+from wakeline_journal.records import Json, codec
+from wakeline_journal.session_info import Overview, SessionInfo, Status
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.write_types import Mail
 
@@ -64,7 +61,10 @@ class Row(msgspec.Struct, gc=False):
         try:
             return _decode_overview(self.overview)
         except (ValueError, TypeError):
-            return Overview(Status(self.status))  # a cache, which the next owner writes afresh
+            # It is a cache. Whoever waits for a session that seems to be running takes it up, and
+            # so writes it afresh.
+            status = Status(self.status)
+            return Overview(Status.RUNNING if status is Status.WAITING else status)
 
     def read_context(self) -> dict[str, Json]:
         """A copy of what the first record says. `verify` compares the two."""

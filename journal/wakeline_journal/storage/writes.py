@@ -13,25 +13,17 @@ from wakeline_journal.errors import (
     SessionExists,
     SessionMismatch,
     UnknownSession,
+    UnsupportedFormat,
 )
 from wakeline_journal.protocol import MAX_QUEUED
-from wakeline_journal.records import codec
-from wakeline_journal.records import Digest, Json
+from wakeline_journal.records import Digest, InputReceived, Json, Record, codec
 from wakeline_journal.records.mail import ANY_CONTENT
-from wakeline_journal.records import Record
-from wakeline_journal.records import InputReceived
 from wakeline_journal.session_info import Incarnation
 from wakeline_journal.storage import removal, rows
 from wakeline_journal.storage.database import Database, Sql
 from wakeline_journal.storage.lookups import Lookups
 from wakeline_journal.storage.rows import Row
-from wakeline_journal.write_types import Appended
-from wakeline_journal.write_types import Batch
-from wakeline_journal.write_types import Claim
-from wakeline_journal.write_types import Delivery
-from wakeline_journal.write_types import Draft
-from wakeline_journal.write_types import Mail
-from wakeline_journal.write_types import Receipt
+from wakeline_journal.write_types import Appended, Batch, Claim, Delivery, Draft, Mail, Receipt
 
 
 class Bid(NamedTuple):
@@ -88,7 +80,12 @@ class Transaction:
         else:
             row, opened = self._open(delivery)
         claiming = row.agent in delivery.claim_for and not self._is_held(row)
-        mail = self._lookups.inbox(row) if claiming else []
+        try:
+            mail = self._lookups.inbox(row) if claiming else []
+        except (
+            UnsupportedFormat
+        ):  # it is for a worker of a later release, and takes mail all the same
+            mail, claiming = [], False
         if claiming:
             rows.decode_cursors(row.id, row.cursors)  # damage must refuse before anything changes
         after = None if opened else self._delivered_after(row, delivery)

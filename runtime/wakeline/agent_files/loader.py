@@ -13,8 +13,7 @@ from wakeline.api.agent import Agent
 from wakeline.tools.workspace.boundary import CONTEXT_KEY
 from wakeline_actors.sanitize import clean_text
 from wakeline_journal.errors import InvalidInput, SessionMismatch
-from wakeline_journal.records import Json
-from wakeline_journal.records import Limits
+from wakeline_journal.records import Json, Limits
 from wakeline_journal.session_info import SessionInfo
 
 _NONE = Overrides()
@@ -64,8 +63,7 @@ def load_agent(reference: str | None = None, overrides: Overrides = _NONE) -> Lo
 
 
 def _from_toml(reference: str, overrides: Overrides) -> LoadedAgent:
-    from wakeline.agent_files.builder import Builder
-    from wakeline.agent_files.builder import naming
+    from wakeline.agent_files.builder import Builder, naming
     from wakeline.agent_files.toml_reader import read_agent_file
 
     path = Path(reference).expanduser().absolute()

@@ -1,23 +1,20 @@
 """Which session a caller means, and whose it takes it to be: checked on each read and delivery."""
 
-import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 
-from wakeline.api.mail import Letter
 from wakeline.api.run_watch import opened
 from wakeline_actors.live.channel import Channel
 from wakeline_actors.live.listener import Listener
-from wakeline_actors.session.blueprint import NONCE_CHARS
+from wakeline_actors.session.blueprint import new_nonce
 from wakeline_actors.supervisor.supervisor import Supervisor
+from wakeline_journal import reader
 from wakeline_journal.errors import StorageFailed, UnknownSession
-from wakeline_journal.records import Json
+from wakeline_journal.records import Digest, InputReceived, Json, Record, SessionOpened
 from wakeline_journal.records.mail import key_of
-from wakeline_journal.records import InputReceived, SessionOpened
 from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.write_types import Delivery
-from wakeline_journal.write_types import Receipt
+from wakeline_journal.write_types import Delivery, Receipt
 
 
 @attrs.define
@@ -30,9 +27,7 @@ class Address:
     """The runtime's agents. A first message begins the session for the only one."""
 
     async def info(self, *, runnable: bool = False) -> SessionInfo:
-        info = await self._supervisor.journal.info(self.session)
-        if info is None:
-            raise UnknownSession(self.session)
+        info = await reader.find(self._supervisor.journal, self.session)
         info.expect(self._agents(runnable), self.context)
         return info
 
@@ -42,18 +37,22 @@ class Address:
         except UnknownSession:
             return None
 
-    async def has_had(self, letter: Letter) -> bool:
-        return await self._supervisor.journal.delivered(self.session, key_of(letter.record) or "")
+    async def has_had(self, record: Record) -> bool:
+        return await self._supervisor.journal.delivered(self.session, key_of(record) or "")
 
     async def deliver(
-        self, letter: Letter, id: str | None = None, *, runnable: bool = False
+        self,
+        record: Record,
+        id: str | None = None,
+        *,
+        blobs: Mapping[Digest, bytes] = {},
+        runnable: bool = False,
     ) -> Receipt:
         now = round(self._supervisor.services.clock(), 3)
-        delivery = Delivery.of(self.session, letter.record, now, blobs=letter.blobs)
+        delivery = Delivery.of(self.session, record, now, blobs=blobs)
         delivery.agents, delivery.context = self._agents(runnable), self.context
-        if len(agents := self._agents(True)) == 1 and isinstance(letter.record, InputReceived):
-            nonce = secrets.token_hex(NONCE_CHARS // 2)
-            delivery.opening = SessionOpened(agents[0], nonce, self.context or None)
+        if len(agents := self._agents(True)) == 1 and isinstance(record, InputReceived):
+            delivery.opening = SessionOpened(agents[0], new_nonce(), self.context or None)
         try:
             return await self._supervisor.deliver(delivery, id)
         except StorageFailed as error:

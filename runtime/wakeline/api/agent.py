@@ -6,27 +6,24 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias
 import attrs
 
 from wakeline import providers
-from wakeline.names import checked_name
 from wakeline.api.prompt import OUTPUT, Extension, Instructions, prompt_writer
 from wakeline.pricing import Catalog
 from wakeline.tools import output_type, tool
 from wakeline.tools.definition import TOOL_NAME
-from wakeline_actors.sanitize import Secrets
-from wakeline_actors.sanitize import clean_text
-from wakeline_actors.subscribers.compactor.strategies import Compaction
-from wakeline_actors.subscribers.compactor.strategies import Summarize
-from wakeline_actors.subscribers.meter.meter import ledger
+from wakeline_actors.core.results import RESULT_CAP
 from wakeline_actors.model.protocol import Model
-from wakeline_actors.session.blueprint import Blueprint
 from wakeline_actors.model.route import Retry
+from wakeline_actors.sanitize import Secrets, clean_text
+from wakeline_actors.session.blueprint import Blueprint
+from wakeline_actors.subscribers.compactor.strategies import Compaction, Summarize
+from wakeline_actors.subscribers.meter.meter import ledger
 from wakeline_actors.tools.guards import Hook, Policy
 from wakeline_actors.tools.protocol import Approval, Tool, ToolLister, Toolset
 from wakeline_actors.tools.recall import RECALL
 from wakeline_actors.tools.subagent import SCHEMA, Subagent
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records import LedgerLine
-from wakeline_journal.records import Json
-from wakeline_journal.records import Limits, Target, ToolSpec
+from wakeline_journal.names import checked_name
+from wakeline_journal.records import Json, LedgerLine, Limits, Target, ToolSpec
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -38,7 +35,6 @@ else:
     Output = TypeVar("Output")
 
 AnyTool: TypeAlias = "Tool | Toolset | Agent[Any] | Callable[..., Any]"
-RESULT_CAP = 30_000
 _MIN_RESULT_CAP = 200
 _COMPACTION = Compaction()
 

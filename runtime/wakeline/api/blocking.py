@@ -7,14 +7,14 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 
-from wakeline.api.startup import open_on_trio
 from wakeline.api.result import Result
 from wakeline.api.runtime import Runtime
 from wakeline.api.session import Session
+from wakeline.api.startup import open_on_trio, unwrap_journal
 from wakeline.api.streams import Events, RunStream
-from wakeline.bridge.portal import Portal
+from wakeline.bridge.journals import BlockingJournal
+from wakeline.bridge.portal import Portal, open_blocking_portal
 from wakeline_actors.live.events import Event
-from wakeline_journal.errors import InvalidInput, check_not_forked
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,25 +29,13 @@ class _Blocking(Generic[Inner]):
     def __repr__(self) -> str:
         return repr(self._inner)
 
-    def _wait(self, call: Callable[[], Awaitable[T]]) -> T:
-        check_not_forked(self._portal.process)
-        if self._portal.would_deadlock:
-            raise InvalidInput(
-                "an async function cannot use a blocking runtime; make it a plain def"
-            )
-        future = self._portal.submit(call)
-        try:
-            return future.result()
-        finally:
-            future.cancel()  # after a Ctrl-C; the run itself goes on
-
 
 def _waits(
     method: Callable[Concatenate[Any, P], Awaitable[T]],
 ) -> Callable[Concatenate[_Blocking[Any], P], T]:
     @functools.wraps(method)
     def blocking(self: _Blocking[Any], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._wait(functools.partial(method, self._inner, *args, **kwargs))
+        return self._portal.wait(functools.partial(method, self._inner, *args, **kwargs))
 
     return blocking
 
@@ -60,7 +48,9 @@ def _gives(
     @functools.wraps(method)
     def blocking(self: _Blocking[Any], /, *args: P.args, **kwargs: P.kwargs) -> T:
         made = method(self._inner, *args, **kwargs)
-        return wrap(self._portal, self._wait(lambda: made) if isinstance(made, Awaitable) else made)
+        return wrap(
+            self._portal, self._portal.wait(lambda: made) if isinstance(made, Awaitable) else made
+        )
 
     return blocking
 
@@ -77,7 +67,7 @@ class BlockingEvents(_Blocking[Events]):
         return self._inner.result
 
     def __enter__(self) -> Self:
-        self._wait(self._inner.__aenter__)
+        self._portal.wait(self._inner.__aenter__)
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -88,7 +78,7 @@ class BlockingEvents(_Blocking[Events]):
 
     def __next__(self) -> Event:
         if not self._ready:
-            self._ready += self._wait(self._inner.batch)
+            self._ready += self._portal.wait(self._inner.batch)
         if not self._ready:
             raise StopIteration
         return self._ready.popleft()
@@ -129,6 +119,10 @@ class BlockingSession(_Blocking[Session[Any]]):
 class BlockingRuntime(_Blocking[Runtime]):
     """A `Runtime` for code with no event loop. Any number of threads may share it."""
 
+    @property
+    def journal(self) -> BlockingJournal:
+        return BlockingJournal(self._inner.journal, self._portal)
+
     sessions = _waits(Runtime.sessions)
     pending = _waits(Runtime.pending)
     delete = _waits(Runtime.delete)
@@ -148,22 +142,9 @@ def _blocking(
 ) -> Callable[P, AbstractContextManager[BlockingRuntime]]:
     def open_blocking_runtime(*args: P.args, **kwargs: P.kwargs) -> Iterator[BlockingRuntime]:
         """`open_runtime`, for a `with` block. Async tools run on an asyncio loop of its own."""
-        from wakeline.bridge.host import SpareLoop  # Trio programs need not import asyncio
-
-        loop, interrupted = SpareLoop(), False
-        portal = Portal(functools.partial(opening, *args, **kwargs), loop)
-        try:
-            yield BlockingRuntime(portal, portal.opened.result())
-        except KeyboardInterrupt:
-            interrupted = True
-            raise
-        finally:
-            portal.leave(interrupted=interrupted)
-            with contextlib.closing(loop):
-                try:
-                    portal.wait_until_closed()
-                finally:
-                    portal.abort()
+        parent = unwrap_journal(kwargs, BlockingJournal)
+        with open_blocking_portal(lambda: opening(*args, **kwargs), parent) as (portal, runtime):
+            yield BlockingRuntime(portal, runtime)
 
     return contextlib.contextmanager(open_blocking_runtime)
 

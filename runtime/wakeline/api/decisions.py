@@ -1,7 +1,6 @@
 """Delivers a decision, once it is known to fit what the session waits for."""
 
 from wakeline.api.address import Address
-from wakeline.api.mail import Letter
 from wakeline.api.result import Pending
 from wakeline_journal.errors import (
     DeliveryConflict,
@@ -21,13 +20,13 @@ class NotPending(WakelineError, LookupError):
     """The session does not wait for that decision."""
 
 
-async def decide(address: Address, letter: Letter, request: int, need: Need, now: float) -> None:
+async def decide(address: Address, decided: Decided, need: Need, now: float) -> None:
     """The same decision again changes nothing."""
-    info = await address.info()
-    if not await address.has_had(letter):
+    info, request = await address.info(), decided.request
+    if not await address.has_had(decided):
         _check_pending(info, request, need, now)
     try:
-        await address.deliver(letter)
+        await address.deliver(decided)
     except DeliveryConflict:
         raise DeliveryConflict(
             f"item {request} of session {info.id!r} has already been decided otherwise"

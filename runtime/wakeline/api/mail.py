@@ -4,33 +4,27 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import TypeVar
 
-import attrs
-
-from wakeline.names import checked_name
 from wakeline.tools import to_text
-from wakeline_actors.sanitize import Secrets
-from wakeline_actors.sanitize import has_more_values
 from wakeline_actors.core.messages import RUNTIME
-from wakeline_actors.tools.attachment import MAX_ATTACHMENT_BYTES, Attachment
-from wakeline_actors.tools.results import keep_media
+from wakeline_actors.sanitize import Secrets, has_more_values
+from wakeline_actors.tools.attachment import MAX_ATTACHMENT_BYTES, Attachment, keep_media
 from wakeline_journal.errors import InputTooLarge, InvalidInput
-from wakeline_journal.records import codec
-from wakeline_journal.records import Decided, Decision
-from wakeline_journal.records import Digest, Json
-from wakeline_journal.records import Record
-from wakeline_journal.records import InputReceived, Lane
+from wakeline_journal.names import checked_name
+from wakeline_journal.records import (
+    Decided,
+    Decision,
+    Digest,
+    InputReceived,
+    Json,
+    Lane,
+    codec,
+)
 
 MAX_MESSAGE_CHARS = 10_000_000
 MAX_ATTACHMENTS = 100
 MAX_CONTEXT_BYTES = 64_000
 
 Choice = TypeVar("Choice", bound=StrEnum)
-
-
-@attrs.define
-class Letter:
-    record: Record
-    blobs: dict[Digest, bytes] = attrs.field(factory=dict)
 
 
 def message(
@@ -41,7 +35,8 @@ def message(
     source: str,
     attachments: Iterable[Attachment],
     pinned: bool,
-) -> Letter:
+) -> tuple[InputReceived, dict[Digest, bytes]]:
+    """The record, and the blobs of its attachments."""
     text, attached = _text(secrets, "a message", text), list(attachments)
     if not all(isinstance(item, Attachment) for item in attached):
         raise InvalidInput("attachments must be Attachment objects; see Attachment.from_path")
@@ -64,13 +59,13 @@ def message(
         keep_media(attached, blobs, secrets),
         bool(pinned),
     )
-    return Letter(record, blobs)
+    return record, blobs
 
 
-def decision(secrets: Secrets, request: int, decided: Decision, value: object, by: str) -> Letter:
+def decision(secrets: Secrets, request: int, decided: Decision, value: object, by: str) -> Decided:
     text = None if value is None else _text(secrets, "an answer", to_text(value, secrets))
     name = "" if by == "" else secrets.clean(checked_name("`by`", by))
-    return Letter(Decided(request, decided, text, name))
+    return Decided(request, decided, text=text, by=name)
 
 
 def context(secrets: Secrets, value: object) -> dict[str, Json]:

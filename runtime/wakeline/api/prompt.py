@@ -8,15 +8,14 @@ from typing import TypeAlias
 import attrs
 import trio
 
-from wakeline.names import checked_name
 from wakeline_actors.callbacks import call_user
-from wakeline_actors.sanitize import Secrets
 from wakeline_actors.model.slots import Offer, Prompt, assemble
+from wakeline_actors.sanitize import Secrets
 from wakeline_actors.session.blueprint import PromptWriter
 from wakeline_actors.tools.protocol import OutputType
 from wakeline_journal.errors import InputTooLarge, InvalidInput
-from wakeline_journal.records import codec
-from wakeline_journal.records import Json
+from wakeline_journal.names import checked_name
+from wakeline_journal.records import Json, codec
 
 Instructions: TypeAlias = str | Callable[[Mapping[str, Json]], str | Awaitable[str]]
 MAX_FILE_BYTES = 10_000_000

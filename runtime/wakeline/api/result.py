@@ -9,9 +9,7 @@ import attrs
 from wakeline.api.agent import Output
 from wakeline_actors.tools.protocol import OutputType
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.records import DecisionRequested, Need
-from wakeline_journal.records import Json, Tally, Usage
-from wakeline_journal.records import Outcome
+from wakeline_journal.records import DecisionRequested, Json, Need, Outcome, Tally, Usage
 
 
 @attrs.frozen

@@ -1,44 +1,39 @@
 """Follows a session's records to the result that a caller waits for."""
 
-from typing import Any, TypeGuard, get_args
+from typing import Any, TypeGuard
 
 from wakeline.api.result import MessageRefused, Pending, Result, RunFailed
 from wakeline_actors.live.listener import Listener
+from wakeline_actors.session.history import reply_text
 from wakeline_actors.supervisor.rest import is_waiting
-from wakeline_actors.supervisor.rest import reply_text
 from wakeline_actors.tools.protocol import OutputType
-from wakeline_journal.errors import MessageHeld, UnknownSession
+from wakeline_journal import reader
+from wakeline_journal.errors import MessageHeld
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import ModelReturned
 from wakeline_journal.records import (
-    CompactionDeclined,
+    CompactionEnded,
     CompactionRequested,
-    Dropped,
-    Summarized,
-    SummaryRejected,
-)
-from wakeline_journal.records import Tally
-from wakeline_journal.records import Record
-from wakeline_journal.records import (
     InputHeld,
+    InputRead,
     InputReceived,
     InputRefused,
+    ModelReturned,
     Outcome,
+    Record,
     RetryRequested,
     RunEnded,
     RunStarted,
     RunWaiting,
     Steered,
+    Tally,
+    classes_of,
 )
-from wakeline_journal.session_info import Incarnation
-from wakeline_journal.session_info import SessionInfo
+from wakeline_journal.session_info import Incarnation, SessionInfo
 
-Compacted = Summarized | Dropped | SummaryRejected | CompactionDeclined
-_Delivered = InputReceived | InputRefused | RetryRequested
-_DELIVERED = ("input_received", "input_refused", "retry_requested")
 _TELLING = frozenset(
-    {ModelReturned, *get_args(_Delivered), RunStarted, Steered, RunEnded, RunWaiting, InputHeld}
+    classes_of(ModelReturned | InputRead | InputHeld | RunStarted | Steered | RunEnded | RunWaiting)
 )
+"""The kinds that `RunWatch.see` has a case for."""
 
 
 class Results:
@@ -66,10 +61,6 @@ class Results:
         text = await self._text(overview.reply)
         tally = await self._tally_so_far(info)
         return Result(self.session.id, Outcome.WAITING, text, tally, pending=pending)
-
-    async def record(self, seq: int) -> Record:
-        [entry] = await self.journal.read(self.session, seq - 1, 1)
-        return entry.record
 
     async def _tally_so_far(self, info: SessionInfo) -> Tally:
         """A subagent that waits has not been charged to its parent yet."""
@@ -132,10 +123,7 @@ class RunWatch:
 
     async def _still_waiting(self, record: RunWaiting) -> Result[Any] | None:
         """If the session has moved on, a later record will tell where to."""
-        session = self._results.session
-        info = await self._results.journal.info(session.id)
-        if info is None or info.incarnation != session:
-            raise UnknownSession(session.id)
+        info = await reader.find(self._results.journal, self._results.session)
         if info.overview.settled == record.seq and is_waiting(info, self._now):
             return await self._results.waiting(info)
         return None
@@ -150,22 +138,19 @@ async def opened(listener: Listener) -> None:
 
 async def before_delivery(journal: Journal, info: SessionInfo, id: str) -> int:
     """A seq below that of a delivery's record, which may still be in the inbox."""
-    after = 0
-    while page := await journal.select(info.incarnation, _DELIVERED, after):
-        for record, _, _ in page:
-            if isinstance(record, _Delivered) and record.id == id:
-                return record.seq - 1
-        after = page[-1].record.seq
+    async for record in reader.scan(journal, info.incarnation, InputRead):
+        if record.id == id:
+            return int(record.seq) - 1
     return info.seq
 
 
-async def compacted(listener: Listener, id: str) -> Compacted:
+async def compacted(listener: Listener, id: str) -> CompactionEnded:
     """The end of the compaction that a request by hand has begun or joined."""
     asked = False
     with listener.wanting():
         while True:
             for record in await listener.records():
                 asked |= isinstance(record, CompactionRequested) and record.id == id
-                if asked and isinstance(record, Compacted):
+                if asked and isinstance(record, CompactionEnded):
                     return record
             await listener.wait()

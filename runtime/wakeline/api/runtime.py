@@ -6,23 +6,18 @@ from typing import Any, NoReturn, overload
 
 from wakeline.api import decisions, mail
 from wakeline.api.agent import Agent, Output
-from wakeline.bridge.loop_dispatch import Dispatch
-from wakeline.bridge.loop_dispatch import on_runtime_loop
-from wakeline.names import MAX_NAME_CHARS
-from wakeline.names import checked_name
 from wakeline.api.result import Pending
 from wakeline.api.session import Session
+from wakeline.bridge.loop_dispatch import Dispatch, on_runtime_loop
 from wakeline_actors.sanitize import clean_text
 from wakeline_actors.supervisor.deletion import let_subscribers_finish
 from wakeline_actors.supervisor.health import Health
 from wakeline_actors.supervisor.journal_watcher import JournalWatcher
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_journal.errors import InvalidInput, SessionMismatch
-from wakeline_journal.records import IMPORTED
-from wakeline_journal.records.codec import KINDS
-from wakeline_journal.records import Json
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import Status
+from wakeline_journal.names import MAX_NAME_CHARS, checked_name
+from wakeline_journal.records import IMPORTED, KINDS, Json
+from wakeline_journal.session_info import SessionInfo, Status
 
 MAX_PAGE = 10_000
 
@@ -35,13 +30,14 @@ class Runtime:
     ) -> None:
         self.agents = agents
         self.only_agent = next(iter(agents)) if len(agents) == 1 else None
-        self.journal = supervisor.journal
+        self.journal = self._journal = supervisor.journal
+        """For `reports`, `debugging` and `keeping`, on the loop that opened the runtime."""
         self.supervisor = supervisor
         self._watcher = watcher
         self.dispatch: Dispatch | None = None
 
     def __repr__(self) -> str:
-        return f"<Runtime on {self.journal.location}>"
+        return f"<Runtime on {self._journal.location}>"
 
     @overload
     def session(
@@ -96,7 +92,7 @@ class Runtime:
         `parent` lists a session's subagents; `roots` leaves all subagents out.
         """
         wanted = None if status is None else mail.choice(Status, "status", status)
-        return await self.journal.sessions(
+        return await self._journal.sessions(
             where=self._where(where),
             status=wanted,
             parent=parent and checked_name("a session id", parent),
@@ -121,7 +117,7 @@ class Runtime:
         found: list[list[Pending]] = []
         below = (await self.session(before).info()).number if before else None
         while len(found) < _page(limit):
-            page = await self.journal.sessions(
+            page = await self._journal.sessions(
                 where=self._where(where),
                 pending=True,
                 roots=True,
@@ -131,7 +127,7 @@ class Runtime:
             if not page:
                 break
             now, below = self.supervisor.services.clock(), page[-1].number
-            found += filter(None, [await decisions.undecided(self.journal, i, now) for i in page])
+            found += filter(None, [await decisions.undecided(self._journal, i, now) for i in page])
         return [item for items in found for item in items]
 
     @on_runtime_loop
@@ -148,13 +144,13 @@ class Runtime:
         """
         infos = [await self.session(id).info() for id in ids]
         for info in infos:
-            if info.parent and info.parent not in ids and await self.journal.info(info.parent):
+            if info.parent and info.parent not in ids and await self._journal.info(info.parent):
                 raise SessionMismatch(
                     f"session {info.id!r} is a subagent's; delete {info.parent!r} instead"
                 )
         if idle_since is None:
             await let_subscribers_finish(self.supervisor, infos)
-        deleted = await self.journal.delete(ids, idle_since=idle_since)
+        deleted = await self._journal.delete(ids, idle_since=idle_since)
         for id in deleted:
             self.supervisor.retire(self.supervisor.channel(id))
         return deleted
@@ -169,13 +165,13 @@ class Runtime:
         context: Mapping[str, Json] | None = None,
     ) -> Session[Any]:
         """A new session whose history is a list of messages in OpenAI's Chat Completions form."""
-        from wakeline.importers.conversations import record_messages
+        from wakeline.importers.conversations import record_messages  # few programs need it
 
         name = agent.name if isinstance(agent, Agent) else agent or self.only_agent
         session = self.session(id, name, context)
         services = self.supervisor.services
         await record_messages(
-            self.journal,
+            self._journal,
             messages,
             session.id,
             name or IMPORTED,
@@ -190,7 +186,7 @@ class Runtime:
         return self.supervisor.limiter.has_room(session)
 
     def health(self) -> Health:
-        supervisor, counters = self.supervisor, self.supervisor.services.counters
+        supervisor, counters = self.supervisor, self.supervisor.counters
         gates = supervisor.services.gates
         labels = [gate.label for gate in gates.values()]
         return Health(

@@ -8,44 +8,37 @@ from typing import TYPE_CHECKING, Any, Generic, Literal
 from wakeline.api import decisions, mail
 from wakeline.api.address import Address
 from wakeline.api.agent import Agent, Output
-from wakeline.bridge.loop_dispatch import on_runtime_loop
-from wakeline.names import checked_name
 from wakeline.api.result import NoOutput, Pending, Result
+from wakeline.api.run_watch import Results, RunWatch, before_delivery, compacted
 from wakeline.api.streams import Follower, RunStream
-from wakeline.api.run_watch import Compacted
-from wakeline.api.run_watch import Results
-from wakeline.api.run_watch import RunWatch
-from wakeline.api.run_watch import before_delivery
-from wakeline.api.run_watch import compacted
+from wakeline.bridge.loop_dispatch import on_runtime_loop
 from wakeline_actors.callbacks import convert
-from wakeline_actors.live.listener import Listener, LiveListener
-from wakeline_actors.supervisor.rest import wait_for_rest
 from wakeline_actors.core.messages import PERSON
-from wakeline_actors.session.branches import check_hideable
-from wakeline_actors.session.branches import fork
-from wakeline_actors.session.branches import hide_now
-from wakeline_actors.session.history import MessageReader
-from wakeline_actors.session.history import ChatMessage
+from wakeline_actors.live.listener import Listener, LiveListener
+from wakeline_actors.session.branches import check_hideable, fork, hide_now
+from wakeline_actors.session.history import ChatMessage, MessageReader
+from wakeline_actors.supervisor.rest import wait_for_rest
 from wakeline_actors.tools.attachment import Attachment
+from wakeline_journal import reader
 from wakeline_journal.errors import InvalidInput, SessionMismatch
-from wakeline_journal.protocol import read_all
-from wakeline_journal.records import Decision, Need
-from wakeline_journal.records import CompactionRequested, Trigger
-from wakeline_journal.records import Json
-from wakeline_journal.records import Record
+from wakeline_journal.names import checked_name
 from wakeline_journal.records import (
     CancelRequested,
+    CompactionEnded,
+    CompactionRequested,
+    Decision,
+    Digest,
     Hidden,
-    InputReceived,
+    Json,
     Lane,
+    Need,
+    Record,
     RetryRequested,
     RunEnded,
+    RunOpener,
+    Trigger,
 )
-from wakeline_journal.session_info import STOPPED
-from wakeline_journal.session_info import UNFINISHED
-from wakeline_journal.session_info import Incarnation
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import Status
+from wakeline_journal.session_info import STOPPED, UNFINISHED, Incarnation, SessionInfo, Status
 
 if TYPE_CHECKING:
     from wakeline.api.runtime import Runtime
@@ -63,7 +56,7 @@ class Session(Generic[Output]):
         self.dispatch = runtime.dispatch
         self._runtime = runtime
         self._supervisor = runtime.supervisor
-        self._journal = runtime.journal
+        self._journal = runtime.supervisor.journal
         self._secrets = runtime.supervisor.services.secrets
         self._clock = runtime.supervisor.services.clock
         masked = None if context is None else mail.context(self._secrets, context)
@@ -91,8 +84,8 @@ class Session(Generic[Output]):
         `source` but "user" is named to the model. `pinned` keeps it through every compaction.
         """
         id = _new_id() if id is None else id
-        letter = mail.message(self._secrets, text, id, lane, source, attachments, pinned)
-        await self._address.deliver(letter, id)
+        record, blobs = mail.message(self._secrets, text, id, lane, source, attachments, pinned)
+        await self._address.deliver(record, id, blobs=blobs)
         return id
 
     @on_runtime_loop
@@ -108,8 +101,8 @@ class Session(Generic[Output]):
     ) -> Result[Output]:
         """`send`, then the result of the run that takes the message. Raises RunFailed."""
         id = _new_id() if id is None else id
-        letter = mail.message(self._secrets, text, id, lane, source, attachments, pinned)
-        watch, listener = await self._start(letter, id)
+        record, blobs = mail.message(self._secrets, text, id, lane, source, attachments, pinned)
+        watch, listener = await self._start(record, id, blobs)
         return await watch.result(listener)
 
     def stream(
@@ -124,18 +117,18 @@ class Session(Generic[Output]):
     ) -> RunStream[Output]:
         """`run`, as its events: `async with session.stream(text) as events`."""
         id = _new_id() if id is None else id
-        letter = mail.message(self._secrets, text, id, lane, source, attachments, pinned)
-        return RunStream(functools.partial(self._start, letter, id), self.dispatch)
+        record, blobs = mail.message(self._secrets, text, id, lane, source, attachments, pinned)
+        return RunStream(functools.partial(self._start, record, id, blobs), self.dispatch)
 
     @on_runtime_loop
     async def retry(self, id: str | None = None) -> Result[Output]:
         """Go on after a failure, a limit or a cancel: a new run, with no new input."""
         id = _new_id() if id is None else id
-        letter = mail.Letter(RetryRequested(checked_name("a delivery id", id)))
+        record = RetryRequested(checked_name("a delivery id", id))
         status = (await self.info()).status
-        if not (status in STOPPED or await self._address.has_had(letter)):
+        if not (status in STOPPED or await self._address.has_had(record)):
             raise InvalidInput(f"session {self.id!r} has nothing to retry: it is {status}")
-        watch, listener = await self._start(letter, id)
+        watch, listener = await self._start(record, id, {})
         return await watch.result(listener)
 
     @on_runtime_loop
@@ -147,11 +140,13 @@ class Session(Generic[Output]):
         info = await self._address.info(runnable=True)
         if info.parent and info.status in UNFINISHED:
             raise SessionMismatch(f"session {self.id!r} is resumed through {info.parent!r}")
-        info = await wait_for_rest(self._supervisor, info.incarnation, through_pending=through_pending)
+        info = await wait_for_rest(
+            self._supervisor, info.incarnation, through_pending=through_pending
+        )
         results = self._results(info.agent, info.number)
         if info.overview.status is Status.WAITING:
             return await results.waiting(info)
-        ended = await results.record(info.overview.settled) if info.overview.settled else None
+        ended = await reader.record_at(self._journal, info.incarnation, info.overview.settled)
         if not isinstance(ended, RunEnded):
             raise NoOutput(f"session {self.id!r} has had no run; send it a message")
         return await results.ended(ended)
@@ -180,24 +175,24 @@ class Session(Generic[Output]):
         if id is not None:
             # A cancel that came before its message would do nothing, and use up its key.
             if sent := await self._was_sent(checked_name("a delivery id", id)):
-                await self._address.deliver(mail.Letter(CancelRequested(id)))
+                await self._address.deliver(CancelRequested(id))
             return sent
         inbox = [item.record for item in await self._journal.inbox(info.incarnation)]
-        unread = [each.id for each in inbox if isinstance(each, InputReceived | RetryRequested)]
+        unread = [each.id for each in inbox if isinstance(each, RunOpener)]
         run = (await self.info()).overview.run or next(iter(unread), None)
         if run is not None:
-            await self._address.deliver(mail.Letter(CancelRequested(run)))
+            await self._address.deliver(CancelRequested(run))
         return run is not None
 
     @on_runtime_loop
-    async def compact(self) -> Compacted:
+    async def compact(self) -> CompactionEnded:
         """Compact now, and give the record that says what came of it."""
         if (await self.info()).overview.pending:
             raise InvalidInput(
                 f"session {self.id!r} waits in mid-step; decide what is pending first"
             )
         asked = CompactionRequested(Trigger.MANUAL, id=_new_id())
-        receipt = await self._address.deliver(mail.Letter(asked), runnable=True)
+        receipt = await self._address.deliver(asked, runnable=True)
         listener = Listener(self._journal, self._address.channel(receipt.number), receipt.after)
         return await compacted(listener, asked.id)
 
@@ -208,7 +203,7 @@ class Session(Generic[Output]):
         await check_hideable(self._journal, info, seq)
         runs_here = info.agent in self._supervisor.blueprints and not info.parent
         if runs_here or not await hide_now(self._journal, info, seq, round(self._clock(), 3)):
-            await self._address.deliver(mail.Letter(Hidden(seq, with_summary=True)))
+            await self._address.deliver(Hidden(seq, with_summary=True))
 
     @on_runtime_loop
     async def fork(
@@ -290,8 +285,7 @@ class Session(Generic[Output]):
         if (info := await self._address.find()) is None:
             return []
         until = info.seq if limit is None else min(after + limit, info.seq)
-        pages = read_all(self._journal, info.incarnation, after, until)
-        return [entry.record async for page in pages for entry in page]
+        return await reader.records(self._journal, info.incarnation, after, until)
 
     def follow(self, after: int = 0) -> Follower:
         """Every record after `after`, with live text and progress, for as long as it is read."""
@@ -310,11 +304,13 @@ class Session(Generic[Output]):
 
     async def _was_sent(self, id: str) -> bool:
         """Messages and retries have one space of ids."""
-        return await self._address.has_had(mail.Letter(RetryRequested(id)))
+        return await self._address.has_had(RetryRequested(id))
 
-    async def _start(self, letter: mail.Letter, id: str) -> tuple[RunWatch, LiveListener]:
+    async def _start(
+        self, record: Record, id: str, blobs: Mapping[Digest, bytes]
+    ) -> tuple[RunWatch, LiveListener]:
         now = self._clock()
-        receipt = await self._address.deliver(letter, id, runnable=True)
+        receipt = await self._address.deliver(record, id, blobs=blobs, runnable=True)
         channel = self._address.channel(receipt.number)
         listener = LiveListener(self._journal, channel, receipt.after, 0)
         return RunWatch(self._results(receipt.agent, receipt.number), id, now), listener
@@ -324,8 +320,8 @@ class Session(Generic[Output]):
     ) -> None:
         request = decisions.request_number(self.id, id)
         make = functools.partial(mail.decision, self._secrets, request, decision, by=by)
-        letter = await convert(make, value)
-        await decisions.decide(self._address, letter, request, need, self._clock())
+        record = await convert(make, value)
+        await decisions.decide(self._address, record, need, self._clock())
 
 
 def _name_of(agent: Agent[Any] | str) -> str:

@@ -3,49 +3,48 @@
 import contextlib
 import functools
 import os
-import re
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, ParamSpec, TypeAlias
+from typing import Any, ParamSpec, cast
 from urllib.parse import urlsplit
 
 import trio
 
 from wakeline import providers
 from wakeline.api.agent import Agent
+from wakeline.api.journals import Location, open_journal
 from wakeline.api.runtime import Runtime
+from wakeline.bridge.journals import AsyncioJournal, BlockingJournal, JournalProxy
+from wakeline.bridge.portal import Portal
 from wakeline.pricing import Catalog, read_price_file
 from wakeline.providers.client import SHORTEST_SECRET
 from wakeline_actors.callbacks import call_user
-from wakeline_actors.sanitize import Secrets
-from wakeline_actors.subscribers.compactor.compactor import Compactor
-from wakeline_actors.subscribers.meter.meter import Meter
-from wakeline_actors.model.protocol import Model
-from wakeline_actors.session.owned_session import Services
-from wakeline_actors.subscribers.protocol import Subscriber
-from wakeline_actors.session.subscriptions import Subscription
 from wakeline_actors.model.gate import gates_for
+from wakeline_actors.model.protocol import Model
+from wakeline_actors.sanitize import Secrets
+from wakeline_actors.session.services import Services
+from wakeline_actors.subscribers.compactor.compactor import Compactor
+from wakeline_actors.subscribers.compactor.port import CompactorPort
+from wakeline_actors.subscribers.meter.meter import Meter
+from wakeline_actors.subscribers.protocol import Subscriber, SubscriberOf
+from wakeline_actors.subscribers.subscription import Subscription
+from wakeline_actors.subscribers.tracer.tracer import Tracer
 from wakeline_actors.supervisor.journal_watcher import JournalWatcher
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_actors.tools.protocol import Toolset
-from wakeline_actors.subscribers.tracer.tracer import Tracer
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.postgres import SCHEMES, open_postgres_journal
 from wakeline_journal.protocol import Journal
 from wakeline_journal.scopes import open_service_nursery
-from wakeline_journal.sqlite import open_sqlite_journal
 
-Location: TypeAlias = str | os.PathLike[str]
 P = ParamSpec("P")
 _GRACE_AFTER_CTRL_C = 2.0
-_NOT_A_PATH = re.compile(r"://|^postgres(ql)?:/|(^| )(host|dbname|password)=")
 
 
 @contextlib.asynccontextmanager
 async def open_on_trio(
     *agents: Agent[Any],
-    journal: Location | Journal | None = None,
+    journal: Location | Journal | BlockingJournal | None = None,
     subscribers: Iterable[Subscriber] = (),
     deps: Any = None,
     prices: Location | None = None,
@@ -81,6 +80,10 @@ async def open_on_trio(
     async with contextlib.AsyncExitStack() as stack:
         if journal is None or isinstance(journal, str | os.PathLike):
             journal = await stack.enter_async_context(open_journal(journal, readonly=readonly))
+        if isinstance(journal, JournalProxy):
+            raise InvalidInput(
+                "that journal was opened on another kind of loop; open both in the same way"
+            )
         stack.push_async_callback(_close, closing)
         known = _secrets(models, [*toolsets.values(), journal], secrets)
         for model in models:
@@ -94,7 +97,9 @@ async def open_on_trio(
         }
         blueprints = {agent.name: agent.blueprint(known, catalog, listers) for agent in family}
         nursery = await stack.enter_async_context(open_service_nursery())
-        services = Services(journal, known, deps, clock, gates_for(models))
+        services = Services(
+            journal=journal, secrets=known, deps=deps, clock=clock, gates=gates_for(models)
+        )
         supervisor = Supervisor(services, blueprints, subscriptions, nursery, max_active)
         stack.callback(supervisor.close)
         watcher = JournalWatcher(supervisor)
@@ -115,12 +120,16 @@ def _on_any_loop(
     @functools.wraps(opening)
     async def open_runtime(*args: P.args, **kwargs: P.kwargs) -> AsyncIterator[Runtime]:
         if trio.lowlevel.in_trio_task():
-            manager = opening(*args, **kwargs)
-        else:
-            from wakeline.bridge.under_asyncio import AsyncioBridge
+            async with opening(*args, **kwargs) as runtime:
+                yield runtime
+            return
+        from wakeline.bridge.under_asyncio import AsyncioBridge
 
-            manager = AsyncioBridge(functools.partial(opening, *args, **kwargs))
-        async with manager as runtime:
+        parent = unwrap_journal(kwargs, AsyncioJournal)
+        async with (bridge := AsyncioBridge(lambda: opening(*args, **kwargs), parent)) as runtime:
+            runtime.dispatch = bridge.dispatch
+            proxy = AsyncioJournal(runtime.journal, bridge.portal, bridge.dispatch)
+            runtime.journal = cast(Journal, proxy)
             yield runtime
 
     open_runtime.__name__ = open_runtime.__qualname__ = "open_runtime"
@@ -130,33 +139,18 @@ def _on_any_loop(
 open_runtime = _on_any_loop(open_on_trio)
 
 
+def unwrap_journal(options: dict[str, Any], kind: type[JournalProxy]) -> Portal[Any] | None:
+    """A runtime on an open journal must share that journal's Trio thread, which this gives."""
+    if not isinstance(proxy := options.get("journal"), kind):
+        return None
+    options["journal"] = proxy.inner
+    return proxy.portal
+
+
 def _subscriptions(catalog: Catalog, subscribers: Iterable[Subscriber]) -> list[Subscription]:
-    built_in: list[Subscriber] = [Meter(catalog), Tracer(catalog), Compactor()]
+    built_in: list[SubscriberOf[CompactorPort]] = [Meter(catalog), Tracer(catalog), Compactor()]
     everyone = _by_name("subscribers", [*built_in, *subscribers]).values()
     return [Subscription.of(each, built_in=each in built_in) for each in everyone]
-
-
-def open_journal(
-    location: Location | None = None, *, readonly: bool = False
-) -> contextlib.AbstractAsyncContextManager[Journal]:
-    """Opens a SQLite or PostgreSQL journal with no runtime, for `async with` under Trio."""
-    location = os.fspath(default_journal() if location is None else location)
-    if location.startswith(SCHEMES):
-        usual = os.environ.get("WAKELINE_JOURNAL", "")
-        return open_postgres_journal(location, readonly=readonly, usual=usual)
-    if location in ("", ":memory:") or _NOT_A_PATH.search(location):
-        scheme = re.match(r"[\w+]*://", location)  # the rest may hold a password
-        got = f"; got {scheme[0]!r}" if scheme else ""
-        raise InvalidInput(f"a journal is the path of a file, or a postgresql:// URL{got}")
-    return open_sqlite_journal(location, readonly=readonly)
-
-
-def default_journal() -> str:
-    if location := os.environ.get("WAKELINE_JOURNAL"):
-        return location
-    import platformdirs
-
-    return str(platformdirs.user_data_path("wakeline", appauthor=False) / "journal.db")
 
 
 def _by_name(what: str, items: Iterable[Any]) -> dict[str, Any]:

@@ -9,10 +9,9 @@ import trio
 
 from wakeline.api.address import Address
 from wakeline.api.agent import Output
-from wakeline.bridge.loop_dispatch import Dispatch
-from wakeline.bridge.loop_dispatch import on_runtime_loop
 from wakeline.api.result import NoOutput, Result, RunFailed
 from wakeline.api.run_watch import RunWatch
+from wakeline.bridge.loop_dispatch import Dispatch, on_runtime_loop
 from wakeline_actors.live.channel import Channel
 from wakeline_actors.live.events import Event
 from wakeline_actors.live.listener import LiveListener
@@ -111,7 +110,9 @@ class RunStream(Events, Generic[Output]):
     """
 
     def __init__(
-        self, start: Callable[[], Awaitable[tuple[RunWatch, LiveListener]]], dispatch: Dispatch | None
+        self,
+        start: Callable[[], Awaitable[tuple[RunWatch, LiveListener]]],
+        dispatch: Dispatch | None,
     ) -> None:
         super().__init__(dispatch)
         self._start = start

@@ -10,9 +10,8 @@ from typing import Any
 
 import trio
 
-from wakeline.bridge.call_batcher import CallBatcher
-from wakeline.bridge.call_batcher import Callback
-from wakeline_actors.core.decide import MAY_HAVE_RUN
+from wakeline.bridge.call_batcher import Callback, CallBatcher
+from wakeline_actors.core.builders import MAY_HAVE_RUN
 from wakeline_actors.tools.protocol import ToolError
 
 _CLEAN_UP_SECONDS = 5

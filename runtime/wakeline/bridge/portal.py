@@ -7,7 +7,7 @@ import functools
 import operator
 import os
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, InvalidStateError
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Generic, Protocol, TypeVar
@@ -17,7 +17,7 @@ import trio
 
 from wakeline.bridge.call_batcher import Soon
 from wakeline_actors.callbacks import HOST, Host
-from wakeline_journal.errors import RuntimeClosed, check_not_forked
+from wakeline_journal.errors import InvalidInput, RuntimeClosed, check_not_forked
 from wakeline_journal.scopes import open_service_nursery
 
 T = TypeVar("T")
@@ -69,35 +69,51 @@ class PortalCall:
 
 
 class Portal(Generic[Held]):
+    """Holds a resource open on a Trio thread: a new one, or that of a `parent`."""
+
     def __init__(
-        self, opening: Callable[[], AbstractAsyncContextManager[Held]], host: Host
+        self,
+        opening: Callable[[], AbstractAsyncContextManager[Held]],
+        host: Host,
+        parent: "Portal[Any] | None" = None,
     ) -> None:
-        self._host = host
+        self._host: Host = parent._host if parent else host
         self.opened = Future[Held]()
         self.closed = Future[None]()
+        self.process = os.getpid()
         self._leave = trio.Event()
         self._interrupted = False
         self._scope = trio.CancelScope()
         self._nursery: trio.Nursery | None = None
-        self._token = Future[trio.lowlevel.TrioToken]()
+        self._token: Future[trio.lowlevel.TrioToken] = parent._token if parent else Future()
         for future in self.opened, self.closed:
             future.set_running_or_notify_cancel()  # so that a waiter's cancel cannot cancel them
-        context = contextvars.copy_context()
-        self._thread = threading.Thread(
-            target=context.run, args=(self._run, opening, host), name="wakeline", daemon=True
-        )
-        self.process = os.getpid()
         atexit.register(self._close_at_exit)
-        self._thread.start()
+        if parent:
+            self._thread: threading.Thread = parent._thread
+            holding = parent.submit(functools.partial(self._hold, opening))
+            holding.add_done_callback(lambda done: self._finish(done.exception()))
+        else:
+            run = functools.partial(contextvars.copy_context().run, self._run, opening)
+            self._thread = threading.Thread(target=run, name="wakeline", daemon=True)
+            self._thread.start()
 
     @property
     def is_inside(self) -> bool:
         return threading.get_ident() == self._thread.ident
 
-    @property
-    def would_deadlock(self) -> bool:
-        """Whether this thread is one that the runtime needs, and so must not wait for it."""
-        return self.is_inside or threading.current_thread() is getattr(self._host, "thread", None)
+    def wait(self, function: Callable[[], Awaitable[T]]) -> T:
+        """`submit`, and block until it is done."""
+        check_not_forked(self.process)
+        if self.is_inside or threading.current_thread() is getattr(self._host, "thread", None):
+            raise InvalidInput(
+                "an async function cannot use a blocking runtime; make it a plain def"
+            )
+        future = self.submit(function)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # after a Ctrl-C; the run itself goes on
 
     def submit(self, function: Callable[[], Awaitable[T]]) -> Future[T]:
         """`start`, from any thread. Cancelling the future cancels the function."""
@@ -143,20 +159,27 @@ class Portal(Generic[Held]):
             return False
         return True
 
-    def _run(self, opening: Callable[[], AbstractAsyncContextManager[Held]], host: Host) -> None:
+    def _run(self, opening: Callable[[], AbstractAsyncContextManager[Held]]) -> None:
+        async def main() -> None:
+            self._token.set_result(trio.lowlevel.current_trio_token())
+            HOST.set(self._host)
+            await self._hold(opening)
+
         try:
-            trio.run(self._main, opening, host)
+            trio.run(main)
         except BaseException as error:
-            (self.closed if self.opened.done() else self.opened).set_exception(error)
+            self._finish(error)
+        else:
+            self._finish(None)
+
+    def _finish(self, error: BaseException | None) -> None:
         atexit.unregister(self._close_at_exit)
+        if error:
+            (self.closed if self.opened.done() else self.opened).set_exception(error)
         if not self.closed.done():
             self.closed.set_result(None)
 
-    async def _main(
-        self, opening: Callable[[], AbstractAsyncContextManager[Held]], host: Host
-    ) -> None:
-        self._token.set_result(trio.lowlevel.current_trio_token())
-        HOST.set(host)
+    async def _hold(self, opening: Callable[[], AbstractAsyncContextManager[Held]]) -> None:
         with self._scope, contextlib.suppress(KeyboardInterrupt):
             async with open_service_nursery() as self._nursery:
                 try:
@@ -167,3 +190,26 @@ class Portal(Generic[Held]):
                             raise KeyboardInterrupt  # as the runtime would see it under Trio
                 finally:
                     self._nursery = None
+
+
+@contextlib.contextmanager
+def open_blocking_portal(
+    opening: Callable[[], AbstractAsyncContextManager[Held]], parent: Portal[Any] | None = None
+) -> Iterator[tuple[Portal[Held], Held]]:
+    """For code with no event loop. Users' async functions run on an asyncio loop of its own."""
+    from wakeline.bridge.host import SpareLoop  # Trio programs need not import asyncio
+
+    loop, interrupted = SpareLoop(), False
+    portal = Portal(opening, loop, parent)
+    try:
+        yield portal, portal.opened.result()
+    except KeyboardInterrupt:
+        interrupted = True
+        raise
+    finally:
+        portal.leave(interrupted=interrupted)
+        with contextlib.closing(loop):
+            try:
+                portal.wait_until_closed()
+            finally:
+                portal.abort()

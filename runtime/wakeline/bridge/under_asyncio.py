@@ -1,49 +1,45 @@
-"""Opens a runtime for an asyncio program."""
+"""Lets an asyncio program use what runs on a Trio thread."""
 
 import asyncio
 import functools
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, Generic
 
 import trio
 
 from wakeline.bridge.host import Link
-from wakeline.bridge.portal import PortalCall
-from wakeline.bridge.portal import Portal
+from wakeline.bridge.portal import Held, Portal, PortalCall
 from wakeline_journal.errors import InvalidInput, RuntimeClosed, check_not_forked
 
-if TYPE_CHECKING:
-    from wakeline.api.runtime import Runtime
 
-Opening: TypeAlias = Callable[[], AbstractAsyncContextManager["Runtime"]]
+class AsyncioBridge(Generic[Held]):
+    """Holds a runtime or a journal open on a Trio thread, for `async with` under asyncio."""
 
-
-class AsyncioBridge:
-    """Opens a runtime on a Trio thread, for `async with` under asyncio."""
-
-    def __init__(self, opening: Opening) -> None:
+    def __init__(
+        self,
+        opening: Callable[[], AbstractAsyncContextManager[Held]],
+        parent: Portal[Any] | None = None,
+    ) -> None:
         self._loop = loop = asyncio.get_running_loop()
         self._waiting = set[asyncio.Future[Any]]()
 
-        def open_linked() -> AbstractAsyncContextManager["Runtime"]:
+        def open_linked() -> AbstractAsyncContextManager[Held]:
             self._link = Link(loop)
             return opening()
 
-        self.portal = Portal(open_linked, lambda start: self._link.run(start))
+        self.portal = Portal(open_linked, lambda start: self._link.run(start), parent)
         self.closed = asyncio.wrap_future(self.portal.closed)
         self.closed.add_done_callback(self._turn_away)
 
-    async def __aenter__(self) -> "Runtime":
+    async def __aenter__(self) -> Held:
         try:
-            runtime = await asyncio.wrap_future(self.portal.opened)
+            return await asyncio.wrap_future(self.portal.opened)
         except BaseException:
             self.portal.abort()
             await asyncio.shield(self.closed)
             raise
-        runtime.dispatch = self.dispatch
-        return runtime
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         # asyncio delivers a Ctrl-C as a cancel. A second one cuts the tools off at once.

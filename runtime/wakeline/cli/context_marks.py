@@ -8,10 +8,9 @@ import attrs
 
 from wakeline import records as kinds
 from wakeline.cli.transcript import Line, local_time
-from wakeline_journal.reader import REPLY_PAGE
-from wakeline_journal.reader import select
 from wakeline_journal.errors import JournalDamaged, UnsupportedFormat
 from wakeline_journal.protocol import Journal
+from wakeline_journal.reader import TEXT_PAGE, scan
 from wakeline_journal.records import Record
 from wakeline_journal.session_info import Incarnation
 
@@ -29,9 +28,9 @@ class ContextMarks:
 
     @classmethod
     async def of(cls, journal: Journal, session: Incarnation, after: int) -> Self:
-        found, wanted = cls(), ("summarized", "dropped", "hidden")
+        found, wanted = cls(), kinds.Compacted | kinds.Hidden
         with contextlib.suppress(JournalDamaged, UnsupportedFormat):  # the transcript will say so
-            async for record in select(journal, session, wanted, after, REPLY_PAGE):
+            async for record in scan(journal, session, wanted, after, size=TEXT_PAGE):
                 found._note(record)
         return found
 

@@ -6,19 +6,18 @@ from typing import Any
 
 import attrs
 
-from wakeline.api.startup import open_runtime
 from wakeline.api.result import Result
 from wakeline.api.runtime import Runtime
 from wakeline.api.session import Session
+from wakeline.api.startup import open_runtime
 from wakeline.cli import terminal
-from wakeline.cli.run_loop import Attendant
 from wakeline.cli.agent_flags import AgentFlags
 from wakeline.cli.display import Display
-from wakeline.cli.shell_commands import Commands
+from wakeline.cli.run_loop import Attendant
 from wakeline.cli.run_status import Reporter
+from wakeline.cli.shell_commands import Commands
 from wakeline_journal.records import Json
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import Status
+from wakeline_journal.session_info import SessionInfo, Status
 
 _GRACE_SECONDS = 10
 

@@ -6,9 +6,9 @@ from typing import Annotated, TypeAlias
 
 from cyclopts import Parameter
 
-from wakeline.api.startup import default_journal
-from wakeline.api.startup import open_runtime
+from wakeline.api.journals import default_journal
 from wakeline.api.runtime import Runtime
+from wakeline.api.startup import open_runtime
 from wakeline_journal.errors import InvalidInput
 
 JournalFlag: TypeAlias = Annotated[

@@ -16,8 +16,7 @@ from wakeline.api.result import Pending
 from wakeline.api.session import Session
 from wakeline.cli import terminal
 from wakeline_journal.errors import DeliveryConflict
-from wakeline_journal.records import Need
-from wakeline_journal.records import Json
+from wakeline_journal.records import Json, Need
 from wakeline_journal.scopes import open_service_nursery
 
 _POLL_SECONDS = 0.2

@@ -4,8 +4,7 @@ What the journal says is only printed. It takes effect if the user pastes it.
 """
 
 from wakeline.agent_files import workspace
-from wakeline.cli.shell_commands import Commands
-from wakeline.cli.shell_commands import Flag
+from wakeline.cli.shell_commands import Commands, Flag
 from wakeline.providers.presets import PRESETS
 from wakeline.tools.workspace.boundary import CONTEXT_KEY
 from wakeline_actors.session.replay import load

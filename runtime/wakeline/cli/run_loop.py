@@ -12,12 +12,11 @@ import attrs
 from wakeline.api.result import Result, RunFailed
 from wakeline.api.session import Session
 from wakeline.api.streams import Follower
-from wakeline.cli.prompts import Asker
 from wakeline.cli.display import Display
+from wakeline.cli.prompts import Asker
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.records import Record
-from wakeline_journal.records import Outcome
+from wakeline_journal.records import Outcome, Record
 from wakeline_journal.scopes import open_service_nursery
 from wakeline_journal.session_info import SessionInfo
 

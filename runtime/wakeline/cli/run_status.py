@@ -8,15 +8,11 @@ import attrs
 
 from wakeline.api.result import Pending, Result
 from wakeline.cli import terminal
-from wakeline.cli.prompts import present
 from wakeline.cli.exits import Exit
-from wakeline.cli.shell_commands import Commands
-from wakeline.cli.shell_commands import Flag
-from wakeline.cli.shell_commands import quote
+from wakeline.cli.prompts import present
+from wakeline.cli.shell_commands import Commands, Flag, quote
 from wakeline.cli.transcript import spent
-from wakeline_journal.records import Need
-from wakeline_journal.records import Json
-from wakeline_journal.records import Outcome
+from wakeline_journal.records import Json, Need, Outcome
 
 EXITS = {
     Outcome.COMPLETED: Exit.OK,

@@ -1,20 +1,26 @@
 """Puts records into words, for `show` and for a run's activity alike."""
 
 import datetime
-from typing import NamedTuple
+from typing import NamedTuple, assert_never, cast
 
 import attrs
 import msgspec
 
 from wakeline import records as kinds
 from wakeline.cli import terminal
-from wakeline_journal.records import Need
-from wakeline_journal.records import Media, Stop, Tally, Text, ToolCall
-from wakeline_journal.records import Definition
-from wakeline_journal.records import Record
-from wakeline_journal.records import Lane, Outcome
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import Status
+from wakeline_journal.records import (
+    Definition,
+    Lane,
+    Media,
+    Need,
+    Outcome,
+    Record,
+    Stop,
+    Tally,
+    Text,
+    ToolCall,
+)
+from wakeline_journal.session_info import SessionInfo, Status
 
 _LABEL_WIDTH = 9
 _INDENT = " " * (6 + 2 + _LABEL_WIDTH)
@@ -47,7 +53,7 @@ class Narrator:
                 return [Line("started", record.tool)]
             case kinds.ToolReturned():
                 return [self._result(record)]
-        line = next(filter(None, (describe(record) for describe in _TOPICS)), None)
+        line = _describe(cast(kinds.AnyRecord, record))
         return [line] if line else []
 
     def _reply(self, reply: kinds.ModelReturned) -> list[Line]:
@@ -97,7 +103,8 @@ def as_json(value: object) -> str:
     return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
 
 
-def _about_input(record: Record) -> Line | None:
+def _describe(record: kinds.AnyRecord) -> Line | None:
+    """It has a case for every kind, so a new kind fails the type check until it has one."""
     match record:
         case kinds.InputReceived(source=source, lane=lane):
             text = record.text.rstrip() + _attached(record.media)
@@ -116,11 +123,6 @@ def _about_input(record: Record) -> Line | None:
             return Line("runtime", record.text, "yellow")
         case kinds.Note():
             return Line("note", f"{record.by}: {as_json(record.data)}", bulky=True)
-    return None
-
-
-def _about_calls(record: Record) -> Line | None:
-    match record:
         case kinds.CallChecked(arguments=dict(arguments)):
             return Line("hook", f"changed the arguments to {as_json(arguments)}", "cyan", True)
         case kinds.DecisionRequested(need=need):
@@ -132,11 +134,6 @@ def _about_calls(record: Record) -> Line | None:
             by = f" by {record.by}" * bool(record.by)
             said = f": {record.text}" * bool(record.text)
             return Line("decided", f"{record.request} {record.decision}{by}{said}", "yellow")
-    return None
-
-
-def _about_runs(record: Record) -> Line | None:
-    match record:
         case kinds.SessionOpened():
             context = f", context {as_json(record.context)}" * bool(record.context)
             return Line("opened", f"{local_time(record.time)}, agent {record.agent}{context}")
@@ -148,16 +145,13 @@ def _about_runs(record: Record) -> Line | None:
             return Line("switch", f"to {record.model}: {record.reason}", "yellow")
         case kinds.ReasoningDropped():
             return Line("runtime", f"dropped earlier reasoning: {record.reason}", "yellow")
+        case kinds.MediaDropped():
+            return Line("runtime", f"left out attachments: {record.reason}", "yellow")
         case kinds.BreakerChanged(breaker=breaker) if breaker.until is not None:
             return Line("breaker", f"{record.actor} is open: {breaker.cause}", "red")
         case kinds.RunEnded(outcome=outcome):
             text = f"{outcome}{f': {record.reason}' * bool(record.reason)} ({spent(record.tally)})"
             return Line("ended", text, _OUTCOME_STYLES.get(outcome, "red"))
-    return None
-
-
-def _about_context(record: Record) -> Line | None:
-    match record:
         case kinds.Summarized() | kinds.Dropped():
             left = f"records {record.cut.first} to {record.cut.last} left the context"
             sizes = f"{record.before:,} to {record.after:,} tokens"
@@ -172,10 +166,24 @@ def _about_context(record: Record) -> Line | None:
             return Line("compact", f"the summary was rejected: {record.reason}", "yellow")
         case kinds.CompactionDeclined():
             return Line("compact", f"declined: {record.detail or record.reason}")
-    return None
-
-
-_TOPICS = _about_input, _about_calls, _about_runs, _about_context
+        case (
+            kinds.CallChecked()
+            | kinds.BreakerChanged()
+            | kinds.RunStarted()
+            | kinds.Steered()
+            | kinds.RunWaiting()
+            | kinds.ModelCalled()
+            | kinds.ModelReturned()
+            | kinds.ToolStarted()
+            | kinds.ToolReturned()
+            | kinds.Rent()
+            | kinds.Shape()
+            | kinds.ChildEnded()
+            | kinds.CompactionRequested()
+            | kinds.CompactionReady()
+        ):
+            return None  # the narrator tells these, or the records around them do
+    assert_never(record)
 
 
 def _definition(definition: Definition) -> str:

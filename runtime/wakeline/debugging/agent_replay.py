@@ -12,20 +12,19 @@ from typing import Any
 import attrs
 
 from wakeline.api.agent import Agent
-from wakeline.api.startup import open_on_trio
 from wakeline.api.runtime import Runtime
-from wakeline.debugging.divergence import IGNORABLE
-from wakeline.debugging.divergence import Comparison
-from wakeline.debugging.divergence import Divergence
+from wakeline.api.startup import open_on_trio
+from wakeline.bridge.journals import on_any_loop
+from wakeline.debugging.divergence import IGNORABLE, Comparison, Divergence
 from wakeline.debugging.dry_run_session import DryRunSession
-from wakeline.debugging.walking import Progress, Walk, unwatched
-from wakeline_journal.reader import find
+from wakeline_actors.session.replay import Walk
 from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_actors.tools.subagent import Subagent
+from wakeline_journal import reader
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import ChildStarted
-from wakeline_journal.records import Record
+from wakeline_journal.reader import Progress, find, no_progress
+from wakeline_journal.records import ChildStarted, Record
 from wakeline_journal.session_info import SessionInfo
 
 _IGNORABLE = (*IGNORABLE, "subagents")
@@ -43,18 +42,20 @@ class Rehearsal:
     """The tools that were to run again, and had no call to run."""
 
 
+@on_any_loop
 async def replay_agent(
     journal: Journal,
+    /,
     session: str,
     agent: Agent[Any],
     *,
     real: Iterable[str] = (),
     ignore: Iterable[str] = (),
     until: int | None = None,
-    progress: Progress = unwatched,
+    progress: Progress = no_progress,
     **options: Any,
 ) -> Rehearsal:
-    """Under Trio. It calls no model, and writes nothing to the journal.
+    """It calls no model, and writes nothing to the journal.
 
     Args:
         real: The tools to run again, with their effects. The others give their recorded results.
@@ -74,20 +75,20 @@ async def replay_in_runtime(
     real: Iterable[str],
     ignore: Iterable[str],
     until: int | None = None,
-    progress: Progress = unwatched,
+    progress: Progress = no_progress,
 ) -> Rehearsal:
     """`replay_agent`, with the one agent of a runtime that has nothing else to do."""
     assert runtime.only_agent
-    company = _Company(journal, runtime.supervisor, names_in(real), names_in(ignore))
-    await company.check_names()
-    found = await company.play(await find(journal, session), runtime.only_agent, until, progress)
-    ran = [tool for each in company.comparisons for tool in each.ran]
-    never_ran = () if found else tuple(sorted(company.real.difference(ran)))
-    return Rehearsal(company.steps, len(ran), found, tuple(company.unreplayed), never_ran)
+    family = _FamilyReplay(journal, runtime.supervisor, names_in(real), names_in(ignore))
+    await family.check_names()
+    found = await family.replay(await find(journal, session), runtime.only_agent, until, progress)
+    ran = [tool for each in family.comparisons for tool in each.ran]
+    never_ran = () if found else tuple(sorted(family.real.difference(ran)))
+    return Rehearsal(family.steps, len(ran), found, tuple(family.unreplayed), never_ran)
 
 
 @attrs.define
-class _Company:
+class _FamilyReplay:
     """What the rehearsals of a session and of its subagents share."""
 
     journal: Journal
@@ -98,29 +99,36 @@ class _Company:
     unreplayed: list[str] = attrs.field(factory=list)
     steps: int = 0
 
-    async def play(
-        self, info: SessionInfo, role: str, until: int | None = None, progress: Progress = unwatched
+    async def replay(
+        self,
+        info: SessionInfo,
+        agent_name: str,
+        until: int | None = None,
+        progress: Progress = no_progress,
     ) -> Divergence | None:
         walk = Walk(self.journal, info, until, progress)
-        services, blueprint = self.supervisor.services, self.supervisor.blueprints[role]
-        today = DryRunSession(self.journal, info.incarnation, walk.state, services, blueprint)
+        today = DryRunSession(
+            self.journal, info.incarnation, walk.state, self.supervisor, agent_name
+        )
         self.comparisons.append(comparison := Comparison(today, self.real, self.ignore))
         async for record in walk:
             is_step = comparison.count(record)
             if walk.state.agent != info.agent:
                 continue  # a fork inherited it from another agent
             self.steps += is_step
-            if found := await comparison.compare(record) or await self._play_child(info.id, record):
+            if found := await comparison.compare(record) or await self._replay_child(
+                info.id, record
+            ):
                 return found
         return None
 
-    async def _play_child(self, parent: str, record: Record) -> Divergence | None:
+    async def _replay_child(self, parent: str, record: Record) -> Divergence | None:
         if not isinstance(record, ChildStarted) or "subagents" in self.ignore:
             return None
         child = await self.journal.info(record.session)
         has_agent = record.agent in self.supervisor.blueprints
         if child and has_agent and await self._is_child(child, parent, record):
-            return await self.play(child, record.agent)
+            return await self.replay(child, record.agent)
         self.unreplayed.append(record.session)
         return None
 
@@ -130,8 +138,7 @@ class _Company:
             return True
         if not (child.parent and (origin := await self.journal.info(child.parent))):
             return False
-        there = await self.journal.read(origin.incarnation, started.seq - 1, 1)
-        return [entry.record for entry in there] == [started]
+        return await reader.record_at(self.journal, origin.incarnation, started.seq) == started
 
     async def check_names(self) -> None:
         if unknown := self.ignore - set(_IGNORABLE):

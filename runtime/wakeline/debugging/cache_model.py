@@ -2,8 +2,7 @@
 
 import attrs
 
-from wakeline_journal.records import Usage
-from wakeline_journal.records import Target
+from wakeline_journal.records import Target, Usage
 
 _BLOCK = 128
 """Caches that take no marks store whole blocks of this many tokens."""

@@ -5,35 +5,30 @@ from collections.abc import Collection, Mapping
 import attrs
 import msgspec
 
-from wakeline.debugging.request_diffs import Change
-from wakeline.debugging.request_diffs import changes_by_name
-from wakeline.debugging.request_diffs import outline
-from wakeline.debugging.requests import Fidelity
 from wakeline.debugging.dry_run_session import DryRunSession
+from wakeline.debugging.request_diffs import Change, changes_by_name, outline
+from wakeline.debugging.requests import Fidelity
+from wakeline_actors.core.builders import unfinished
+from wakeline_actors.core.limits import limit_reached
+from wakeline_actors.core.state import CallState, Run, Stage
 from wakeline_actors.model.protocol import Preamble
 from wakeline_actors.session.blueprint import read_preamble
-from wakeline_actors.core.decide import unfinished
-from wakeline_actors.core.limits import limit_reached
-from wakeline_actors.core.state import CallState
-from wakeline_actors.core.state import Run
-from wakeline_actors.core.state import Stage
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records import ModelCalled, ModelReturned
 from wakeline_journal.records import (
     CallChecked,
     Decision,
     DecisionRequested,
-    Need,
-    ToolReturned,
-)
-from wakeline_journal.records import Digest
-from wakeline_journal.records import Record
-from wakeline_journal.records import (
+    Digest,
     InputReceived,
     InputRefused,
+    ModelCalled,
+    ModelReturned,
+    Need,
     Outcome,
     Prompted,
+    Record,
     RunEnded,
+    ToolReturned,
 )
 
 IGNORABLE = ("prompt", "tools", "input", "checks", "results", "limits", "output")
@@ -64,7 +59,9 @@ class Divergence:
 class Comparison:
     """Takes one session's records in order. The state is as it was before the one at hand."""
 
-    def __init__(self, today: DryRunSession, real: Collection[str], ignore: Collection[str]) -> None:
+    def __init__(
+        self, today: DryRunSession, real: Collection[str], ignore: Collection[str]
+    ) -> None:
         self.steps = 0
         self.ran: list[str] = []
         """The tool of each call that was run again."""

@@ -3,93 +3,116 @@
 It runs the session actor's own steps. What they append is collected, and goes to no journal.
 """
 
+import functools
 from collections.abc import Awaitable, Callable, Mapping
+from typing import cast
 
 import attrs
+from msgspec.structs import replace
 
 from wakeline.api.agent import as_configured
+from wakeline_actors.core.state import CallState, SessionState
 from wakeline_actors.live.channel import Channel
 from wakeline_actors.model.protocol import Preamble
+from wakeline_actors.session.appender import Log, R
+from wakeline_actors.session.bound_agent import BoundAgent, CachedState
 from wakeline_actors.session.owned_session import OwnedSession
-from wakeline_actors.session.owned_session import CachedState
-from wakeline_actors.session.owned_session import Services
-from wakeline_actors.session.appender import Appender, R
-from wakeline_actors.session.blueprint import Blueprint
-from wakeline_actors.session.effects.checks import check_call
-from wakeline_actors.session.effects.results import give_hooked_result
-from wakeline_actors.session.effects.calls import run_calls
-from wakeline_actors.core.state import CallState
-from wakeline_actors.core.state import SessionState
-from wakeline_actors.core.state import Stage
-from wakeline_actors.session.toolbox import describe
+from wakeline_actors.subscribers.protocol import SessionView
+from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_actors.tools.attachment import Attachment
-from wakeline_actors.tools.guards import GuardFailed, Input, Refuse, hook_input, hook_result
+from wakeline_actors.tools.guards import GuardFailed, Refuse, hook_result
 from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import ToolReturned
-from wakeline_journal.records import Digest
-from wakeline_journal.records import Record
-from wakeline_journal.records import InputReceived, InputRefused
+from wakeline_journal.records import Digest, InputReceived, InputRefused, Record, ToolReturned
 from wakeline_journal.session_info import Incarnation
-from wakeline_journal.session_info import Overview
-from wakeline_journal.write_types import Claim
 
 
-class _Pad(Appender):
-    """Holds the last record that was appended, and changes no state."""
+@attrs.define
+class _DryLog:
+    """A `Log` that holds the last record that was appended, and changes no state."""
 
-    last: Record
+    state: SessionState
+    now: Callable[[], float]
+    blob: Callable[[Digest], Awaitable[bytes]]
+    last: Record = attrs.field(init=False)
+    blobs: Mapping[Digest, bytes] = attrs.field(factory=dict)
 
-    def append(
-        self, record: R, blobs: Mapping[Digest, bytes] | None = None, *, mail: str | None = None
-    ) -> R:
-        self.last, self.blobs = record, dict(blobs or {})
+    def append(self, record: R, blobs: Mapping[Digest, bytes] | None = None) -> R:
+        self.last, self.blobs = record, blobs or {}
         return record
 
     async def commit(self) -> None:
-        pass
+        """Nothing is stored."""
+
+    async def confirm(self) -> None:
+        """Nothing is owned."""
 
 
-class DryRunSession(OwnedSession):
-    log: _Pad
+@attrs.define(kw_only=True)
+class _TodaysAgent(BoundAgent):
+    """Has today's prompt and tools, in place of the journalled ones."""
+
+    todays: Preamble = attrs.field(factory=Preamble)
+
+    async def preamble(self) -> Preamble:
+        return self.todays
+
+
+class DryRunSession:
+    """Today's agent with the real effects of a session, on a log that stores nothing."""
 
     def __init__(
         self,
         journal: Journal,
         session: Incarnation,
         state: SessionState,
-        services: Services,
-        role: Blueprint,
+        supervisor: Supervisor,
+        agent: str,
     ) -> None:
-        claim = Claim(
-            session.id, session.number, 0, role.name, state.seq, b"", Overview(), {}, [], 0
+        services, cached = attrs.evolve(supervisor.services, journal=journal), CachedState(state)
+        self.id, self.state, self.secrets = session.id, state, services.secrets
+        # No server is asked for its window.
+        self.blueprint = attrs.evolve(supervisor.blueprints[agent], resolve=as_configured)
+        self.log = _DryLog(state, services.clock, functools.partial(journal.blob, of=session))
+        log = cast(Log, self.log)
+        self._agent = _TodaysAgent(
+            blueprint=self.blueprint,
+            session=session,
+            view=SessionView(session.id, state),
+            deps=services.deps,
+            log=log,
+            cached=cached,
+            journal=journal,
         )
-        services = attrs.evolve(services, journal=journal)
-        blueprint = attrs.evolve(role, resolve=as_configured)  # no server is asked for its window
-        super().__init__(services, blueprint, claim, CachedState(state), Channel(session.id), self)  # type: ignore[arg-type]
-        self.log = _Pad(journal, claim, state, self.clock, self)  # type: ignore[arg-type]
-        self._preamble = Preamble()
-
-    async def preamble(self) -> Preamble:
-        return self._preamble
+        self._session = OwnedSession(
+            agent=self._agent,
+            log=log,
+            cached=cached,
+            channel=Channel(session.id),
+            services=services,
+            supervisor=supervisor,
+        )
 
     async def define(self, recorded: Preamble) -> Preamble:
         """Today's prompt and tools, which hold from now on."""
-        self._preamble = (await self.blueprint.define(self.context, recorded.tools)).preamble
-        return self._preamble
+        defined = await self.blueprint.define(self._agent.view.context, recorded.tools)
+        self._agent.todays = defined.preamble
+        return defined.preamble
 
     async def admit(self, said: InputReceived) -> InputReceived | InputRefused:
-        async def hooked(text: str) -> str:
-            given = Input(text, said.source, self.id, self.context, self.services.deps)
-            return self.secrets.clean(await hook_input(self.blueprint.hooks, given))
+        async def admitted(text: str) -> InputReceived | InputRefused:
+            try:
+                return await self._session.admission.message(replace(said, text=text))
+            except GuardFailed as failure:
+                return InputRefused(said.id, str(failure))
 
-        try:
-            return InputReceived(said.id, await hooked(await _before(hooked, said.text)))
-        except (Refuse, GuardFailed) as refusal:
-            return InputRefused(said.id, str(refusal))
+        async def hooked(text: str) -> str:
+            return getattr(await admitted(text), "text", text)
+
+        return await admitted(await _before(hooked, said.text))
 
     async def check(self, call: CallState) -> Record:
-        await check_call(self, call)
+        await self._session.checker.check(call)
         return self.log.last
 
     async def pass_on(self, call: CallState, result: ToolReturned) -> Record:
@@ -97,25 +120,17 @@ class DryRunSession(OwnedSession):
         hooks, blob = self.blueprint.hooks, self.log.blob
 
         async def hooked(text: str) -> str:
-            described = attrs.evolve(describe(self, call), failed=result.error)
+            described = attrs.evolve(self._agent.describe(call), failed=result.error)
             return await hook_result(hooks, described, text)
 
         text = (await blob(result.whole)).decode() if result.whole else result.text
         files = tuple([Attachment(await blob(item.blob), item.name) for item in result.media])
         output = ToolOutput(await _before(hooked, text) if hooks else text, files, result.error)
-        await give_hooked_result(self, attrs.evolve(call, starts=1), output)
+        await self._session.results.give_hooked(attrs.evolve(call, starts=1), output)
         return self.log.last
 
     async def run_for_real(self, call: CallState) -> Record:
-        """The others of its step count as done, so that this call alone runs."""
-        step = self.state.run and self.state.run.step
-        assert step
-        calls = step.calls
-        step.calls = [c if c is call else attrs.evolve(c, stage=Stage.DONE) for c in calls]
-        try:
-            await run_calls(self, [call])
-        finally:
-            step.calls = calls
+        await self._session.calls.run_one(call)
         return self.log.last
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 
 import attrs
 
+from wakeline.bridge.journals import on_any_loop
 from wakeline.debugging.requests import rebuild_requests
 from wakeline.reports.diffs import diff
 from wakeline_journal.protocol import Journal
@@ -43,6 +44,7 @@ class RequestDiff:
         return "\n\n".join(map(str, self.changes))
 
 
+@on_any_loop
 async def request_diff(journal: Journal, session: str, old: int, new: int) -> RequestDiff:
     """From the request at seq `old` to the one at `new`."""
     both = await rebuild_requests(journal, session, [old, new])

@@ -1,5 +1,6 @@
 """Rebuilds requests from the journal alone, and says whether they are the bytes that were sent."""
 
+import collections
 import functools
 from collections.abc import Collection
 from enum import StrEnum
@@ -7,22 +8,18 @@ from typing import assert_never
 
 import attrs
 
-from wakeline.debugging.walking import Walk
+from wakeline.bridge.journals import on_any_loop
 from wakeline.providers import DIALECTS
-from wakeline_journal.reader import attempt_at
-from wakeline_journal.reader import find
-from wakeline_actors.model.protocol import Preamble
-from wakeline_actors.model.requests import Body, Transcript
-from wakeline_actors.session.blueprint import read_preamble
-from wakeline_actors.session.effects.attempts import Ask, encode_request
 from wakeline_actors.core.state import SessionState
+from wakeline_actors.model.protocol import Preamble
+from wakeline_actors.model.requests import Ask, Body, Transcript, encode_request
+from wakeline_actors.session.blueprint import read_preamble
+from wakeline_actors.session.replay import Walk
 from wakeline_journal.errors import UnknownSession, WakelineError
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import codec
-from wakeline_journal.records import ModelCalled
-from wakeline_journal.records import Digest
-from wakeline_journal.session_info import Incarnation
-from wakeline_journal.session_info import SessionRef
+from wakeline_journal.reader import Progress, attempt_at, find, no_progress
+from wakeline_journal.records import Digest, ModelCalled, codec
+from wakeline_journal.session_info import Incarnation, SessionRef
 
 
 class Fidelity(StrEnum):
@@ -76,6 +73,7 @@ class Rebuilt:
         return self.body
 
 
+@on_any_loop
 async def request_body(journal: Journal, session: str, seq: int) -> bytes:
     """The bytes that were sent, checked against their hash. Raises NotExact rather than guess.
 
@@ -84,6 +82,7 @@ async def request_body(journal: Journal, session: str, seq: int) -> bytes:
     return (await rebuild_request(journal, session, seq)).exact_body()
 
 
+@on_any_loop
 async def rebuild_request(journal: Journal, session: str, seq: int) -> Rebuilt:
     """`request_body`, for a caller who will also show what is not exact, marked as such."""
     return (await rebuild_requests(journal, session, [seq]))[0]
@@ -170,3 +169,36 @@ def _judge(state: SessionState, called: ModelCalled, body: Body | None) -> Fidel
     dialect = DIALECTS.get(state.definition.targets[called.target].dialect)
     is_ours = dialect is not None and dialect.version == called.encoder
     return Fidelity.MISMATCH if is_ours else Fidelity.OTHER_ENCODER
+
+
+@attrs.frozen
+class Replay:
+    session: str
+    state: SessionState = attrs.field(repr=False)
+    """After the last record that was replayed."""
+    requests: dict[Fidelity, int]
+    """How many there were of each fidelity."""
+    first_inexact: tuple[Rebuilt, ...]
+    """The first of each fidelity but `exact`, without its body."""
+
+    @property
+    def exact(self) -> bool:
+        return not self.first_inexact
+
+
+@on_any_loop
+async def replay(
+    journal: Journal, session: str, until: int | None = None, *, progress: Progress = no_progress
+) -> Replay:
+    """It calls no model and no tool, and takes time in proportion to the session."""
+    info, counts = await find(journal, session), collections.Counter[Fidelity]()
+    walk = Walk(journal, info, until, progress)
+    rebuilder = Rebuilder(journal, info.incarnation, bodies=False)
+    firsts: dict[Fidelity, Rebuilt] = {}
+    async for record in walk:
+        if isinstance(record, ModelCalled):
+            rebuilt = await rebuilder.rebuild(walk.state, record)
+            counts[rebuilt.fidelity] += 1
+            if rebuilt.fidelity is not Fidelity.EXACT:
+                firsts.setdefault(rebuilt.fidelity, rebuilt)
+    return Replay(session, walk.state, dict(counts), tuple(firsts.values()))

@@ -1,67 +1,59 @@
-"""Plays a session's conversation again, on the real fold and planner, with made-up attempts."""
+"""Plays a session's conversation again, on the real fold and compactor, with made-up attempts."""
 
 import math
+from collections.abc import Iterable
 
 import attrs
 import msgspec
 
 from wakeline.debugging.cache_model import CacheModel, Prefix
 from wakeline_actors.core.compaction import summary
-from wakeline_actors.core.compaction.budget import ASSUMED_WINDOW
-from wakeline_actors.core.compaction.budget import budget_of
-from wakeline_actors.core.compaction.budget import policy_of
-from wakeline_actors.core.compaction.budget import window_of
-from wakeline_actors.core.compaction.landing import land
-from wakeline_actors.core.compaction.planner import URGENT
-from wakeline_actors.core.compaction.planner import plan
-from wakeline_actors.core.compaction.triggers import due_trigger
+from wakeline_actors.core.compaction.budget import budget_of, policy_of, window_of
+from wakeline_actors.core.compaction.planner import land
+from wakeline_actors.core.conversation import CHARS_PER_TOKEN, weight
+from wakeline_actors.core.decide import Write, make_room
+from wakeline_actors.core.fold import apply
+from wakeline_actors.core.messages import AssistantMessage
+from wakeline_actors.core.results import RESULT_CAP, cap, result_cap
+from wakeline_actors.core.state import Attempt, SessionState
+from wakeline_actors.model.requests import Ask
+from wakeline_actors.subscribers.compactor.compactor import Compactor
+from wakeline_actors.subscribers.compactor.port import NextAttempt
+from wakeline_actors.subscribers.compactor.strategies import Span
 from wakeline_actors.subscribers.meter.meter import Meter
 from wakeline_actors.subscribers.meter.prices import Pricing
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.conversation import CHARS_PER_TOKEN
-from wakeline_actors.core.conversation import weight
-from wakeline_actors.session.fold import apply
-from wakeline_actors.core.state import Attempt
-from wakeline_actors.core.state import SessionState
-from wakeline_actors.tools.results import cap
-from wakeline_actors.subscribers.tracer.misses import explain_miss
-from wakeline_actors.subscribers.tracer.misses import what_moved
-from wakeline_journal.records import accounts, compaction
+from wakeline_actors.subscribers.tracer.misses import explain_miss, what_moved
+from wakeline_journal.protocol import Journal
 from wakeline_journal.records import (
+    AccountRecord,
+    AgentDefined,
+    AttemptEnded,
     BreakerChanged,
+    Cause,
+    CompactionPolicy,
+    CompactionReady,
+    CompactionRecord,
+    CompactionRequested,
+    Definition,
+    Fault,
+    Forked,
     Measure,
     ModelCalled,
     ModelFailed,
     ModelReturned,
     ModelSwitched,
-)
-from wakeline_journal.records import ToolReturned
-from wakeline_journal.records import (
-    CompactionDeclined,
-    CompactionReady,
-    CompactionRequested,
-    Cut,
+    Record,
+    Target,
+    Text,
+    ToolReturned,
     Trigger,
+    Usage,
 )
-from wakeline_journal.records import Fault, Usage
-from wakeline_journal.records import CompactionPolicy, Definition, Target
-from wakeline_journal.records import Record
-from wakeline_journal.records import AgentDefined, Forked
+from wakeline_journal.session_info import Incarnation
 
 replace = msgspec.structs.replace
 
-_MADE_AFRESH = (
-    ModelCalled,
-    BreakerChanged,
-    accounts.Rent,
-    accounts.Shape,
-    compaction.CompactionRequested,
-    compaction.CompactionReady,
-    compaction.CompactionDeclined,
-    compaction.SummaryRejected,
-    compaction.Dropped,
-    compaction.Summarized,
-)
+_MADE_AFRESH = ModelCalled | BreakerChanged | AccountRecord | CompactionRecord
 
 
 @attrs.frozen
@@ -83,24 +75,29 @@ class Scenario:
         return replace(was, targets=targets, envelopes=envelopes, compaction=policy)
 
 
+@attrs.define(kw_only=True)
 class Simulation:
-    """It is also the meter's view of the session. Its own records share the seq of a real one."""
+    """One scenario's state. It is the port of the real meter and the real compactor.
 
-    def __init__(
-        self, id: str, real: SessionState, scenario: Scenario, pricing: Pricing, summary_chars: int
-    ) -> None:
-        self.id, self.state, self.context = id, SessionState(), real.context
-        self.compactions = self.overflows = self.peak = 0
-        self._real = real
-        self._scenario = scenario
-        self._pricing = pricing
-        self._cache = CacheModel()
-        self._per_char = 1 / CHARS_PER_TOKEN
-        self._summary_chars = summary_chars
-        self._by_hand = False
-        self._time = 0.0
+    Records refer to each other by seq, so one that it makes up shares the seq of a real one.
+    """
 
-    def take(self, record: Record) -> None:
+    _journal: Journal
+    _session: Incarnation
+    _real: SessionState
+    _scenario: Scenario
+    _pricing: Pricing
+    _summary_chars: int
+    state: SessionState = attrs.field(factory=SessionState)
+    compactions: int = 0
+    overflows: int = 0
+    peak: int = 0
+    _cache: CacheModel = attrs.field(factory=CacheModel)
+    _per_char: float = 1 / CHARS_PER_TOKEN
+    _by_hand: bool = False
+    _time: float = 0.0
+
+    async def take(self, record: Record) -> None:
         """`real` is as it was just before the record."""
         match record:
             case AgentDefined():
@@ -109,11 +106,11 @@ class Simulation:
                 )
             case ModelReturned() | ModelFailed():
                 if record.purpose == "reply" and self._real.attempt:
-                    self._attempt(self._real.attempt, record)
+                    await self._attempt(self._real.attempt, record)
             case ModelSwitched() if self._scenario.target:
                 pass
             case ToolReturned():
-                apply(self.state, self._capped(record))
+                apply(self.state, await self._capped(record))
             case CompactionRequested(trigger=Trigger.MANUAL):
                 self._by_hand = self._scenario.compacts and self._scenario.policy is None
             case Forked():
@@ -122,18 +119,18 @@ class Simulation:
             case _ if not isinstance(record, _MADE_AFRESH):
                 apply(self.state, record)
 
-    def _write(self, record: Record) -> None:
-        apply(self.state, replace(record, seq=self.state.seq, time=self._time))
-
-    def _capped(self, result: ToolReturned) -> ToolReturned:
-        """A smaller window leaves less room for each result."""
-        window, was = (window_of(s, s.target) or ASSUMED_WINDOW for s in (self.state, self._real))
-        if window >= was:
+    async def _capped(self, result: ToolReturned) -> ToolReturned:
+        """The window and the policy decide how much of a result there is room for."""
+        most = max(RESULT_CAP, len(result.text))
+        limit, was = result_cap(self.state, most), result_cap(self._real, most)
+        text = result.text
+        if limit > was and result.whole and len(text) >= was:
+            text = (await self._journal.blob(result.whole, self._session)).decode()
+        elif limit >= was:
             return result
-        limit = max(500, window // max(2, len(self.state.calls)))
-        return replace(result, text=cap(result.text, limit, result.seq, recall=True))
+        return replace(result, text=cap(text, limit, result.seq, recall=self.state.can_recall))
 
-    def _attempt(self, real: Attempt, ended: ModelReturned | ModelFailed) -> None:
+    async def _attempt(self, real: Attempt, ended: AttemptEnded) -> None:
         usage, self._time = ended.usage, real.called.time
         if isinstance(ended, ModelFailed) and not (usage and usage.total):
             return
@@ -141,7 +138,7 @@ class Simulation:
             self.state.compacting.windows = dict(self._real.compacting.windows)
         if usage and self._missed_for_no_reason(real, ended):
             self._cache.shorten(usage.cache_read)
-        self._make_room()
+        await self._make_room()
         if usage and usage.input:
             self._per_char = usage.input / max(1, real.chars)
         if isinstance(ended, ModelReturned):
@@ -152,14 +149,14 @@ class Simulation:
         self.state.seq = ended.attempt
         self._send(ended, self.state.target, self._tokens(), usage.output if usage else guess)
 
-    def _missed_for_no_reason(self, real: Attempt, ended: ModelReturned | ModelFailed) -> bool:
+    def _missed_for_no_reason(self, real: Attempt, ended: AttemptEnded) -> bool:
         """No rule would predict such a miss, and no other setup is known to avoid it."""
         if not (real.baseline and isinstance(ended, ModelReturned)):
             return False
         moved = what_moved(real.baseline, real, self._real.conversation.messages)
         counted = attrs.evolve(real, counted=ended.context or (ended.usage or Usage()).input)
         miss = explain_miss(real.baseline, counted, ended, moved, self._pricing)
-        return miss is not None and miss.cause is accounts.Cause.PREFIX_UNCHANGED
+        return miss is not None and miss.cause is Cause.PREFIX_UNCHANGED
 
     def _tokens(self, chars: int | None = None) -> int:
         conversation = self.state.conversation
@@ -168,7 +165,7 @@ class Simulation:
 
     def _send(
         self,
-        ended: ModelReturned | ModelFailed,
+        ended: AttemptEnded,
         index: int,
         tokens: int,
         output: int,
@@ -180,12 +177,12 @@ class Simulation:
         target, purpose = state.definition.targets[index], ended.purpose
         usage = Usage(tokens) if alone else self._cache.serve(target, self._prefix(), tokens)
         sizes = 0, tokens, Measure(0, ""), state.conversation.generation
-        self._write(ModelCalled(target.label, "", "", *sizes, index, purpose=purpose, alone=alone))
+        self.append(ModelCalled(target.label, "", "", *sizes, index, purpose=purpose, alone=alone))
         ended = replace(ended, attempt=state.seq, usage=replace(usage, output=output))
         apply(state, replace(ended, seq=ended.seq or state.seq))
         rent = Meter(self._pricing).react(self, ended)
         assert rent
-        self._write(rent)
+        self.append(rent)
         state.untraced.clear()
         self.peak = max(self.peak, tokens)
         self.overflows += tokens > (window_of(state, index) or math.inf)
@@ -196,48 +193,63 @@ class Simulation:
         fixed = self._tokens(conversation.fixed)
         return Prefix(self._time, head, fixed, conversation.generation, self._tokens())
 
-    def _make_room(self) -> None:
-        state, run = self.state, self.state.run
-        policy = state.definition and state.definition.compaction
+    async def _make_room(self) -> None:
+        state = self.state
         if self._by_hand:
             self._by_hand = False
-            self._compact(Trigger.MANUAL)
-        if (
-            policy
-            and run
-            and (trigger := due_trigger(state, run, policy, budget_of(state), self._time))
-        ):
-            self._compact(trigger)
+            await self._compact(CompactionRequested(Trigger.MANUAL))
+        while state.run and isinstance(due := make_room(state, state.run, self._time), Write):
+            await self._compact(due.record)
 
-    def _compact(self, trigger: Trigger) -> None:
-        state = self.state
-        self._write(CompactionRequested(trigger))
-        summarizes = policy_of(state).strategy not in ("sliding_window", "token_budget")
-        cut = plan(state, trigger, summary=summarizes)
-        if summarizes and isinstance(cut, CompactionDeclined) and trigger in URGENT:
-            cut, summarizes = plan(state, trigger, summary=False), False
-        if isinstance(cut, CompactionDeclined):
-            return self._write(cut)
-        ready = CompactionReady(cut, "", self._summarize(cut) if summarizes else None)
-        self._write(land(state, ready, self._time))
-        self.compactions += 1
+    async def _compact(self, request: Record) -> None:
+        self.append(request)
+        assert self.state.compacting.request
+        outcome = await Compactor().react(self, self.state.compacting.request)
+        if isinstance(outcome, CompactionReady):
+            outcome = land(self.state, outcome, self._time)
+            self.compactions += 1
+        assert outcome
+        self.append(outcome)
 
-    def _summarize(self, cut: Cut) -> str:
-        state, budget, policy = self.state, budget_of(self.state), policy_of(self.state)
-        assert state.definition
-        allowed = int(budget.summary * state.conversation.chars_per_token)
-        text = "x" * max(1, min(self._summary_chars or allowed // 2, allowed))
-        if policy.strategy.startswith("custom:"):
-            return text
-        asked = len(summary.instruction(policy.sections or summary.SECTIONS, budget.summary))
-        tokens = self._tokens() + self._tokens(asked)
-        fits = tokens + max(budget.summary, budget.headroom) <= budget.window
-        alone = policy.own_model or bool(state.definition.output) or not fits
-        if alone:
-            covered = state.conversation.messages[state.conversation.past.messages : cut.messages]
-            flat = sum(map(len, summary.pieces(covered, 2**62)))
-            tokens = self._tokens(flat + asked + len(state.conversation.past.summary))
-        index = len(state.definition.targets) - 1 if policy.own_model else state.target
-        returned = ModelReturned(0, (), purpose="summary")
-        self._send(returned, index, tokens, self._tokens(len(text)), alone=alone)
+    # The compactor's port
+
+    @property
+    def id(self) -> str:
+        return self._session.id
+
+    def now(self) -> float:
+        return self._time
+
+    def append(self, record: Record) -> None:
+        apply(self.state, replace(record, seq=self.state.seq, time=self._time))
+
+    def mask(self, text: str) -> str:
         return text
+
+    async def follow_models(self) -> None:
+        """The scenario's models are in its definition already."""
+
+    async def back_off(self, failures: int) -> None:
+        """No time passes in an estimate."""
+
+    def ask_models(self, targets: Iterable[int], ask: Ask) -> NextAttempt:
+        index = self.state.target if self.state.target in targets else min(targets)
+
+        async def next_attempt() -> tuple[ModelReturned, str]:
+            text = self._summary()
+            tokens = self._tokens(len(ask.text)) + (0 if ask.alone else self._tokens())
+            returned = ModelReturned(0, (Text(text),), purpose="summary")
+            self._send(returned, index, tokens, self._tokens(len(text)), alone=ask.alone)
+            return returned, ""
+
+        return next_attempt
+
+    async def ask_strategy(self, span: Span) -> str:
+        return self._summary()
+
+    def _summary(self) -> str:
+        """It has the headings that the compactor looks for, and the usual length."""
+        allowed = int(budget_of(self.state).summary * self.state.conversation.chars_per_token)
+        sections = policy_of(self.state).sections or summary.SECTIONS
+        headings = "\n".join(f"## {section}\nx" for section in sections[-2:])
+        return headings.ljust(min(self._summary_chars or allowed // 2, allowed), "x")

@@ -7,30 +7,30 @@ import attrs
 import msgspec
 
 from wakeline import providers
-from wakeline.api.startup import Location
-from wakeline.debugging.simulation import Scenario
-from wakeline.debugging.simulation import Simulation
-from wakeline.debugging.walking import Progress, Walk, unwatched
+from wakeline.api.journals import Location
+from wakeline.bridge.journals import on_any_loop
+from wakeline.debugging.simulation import Scenario, Simulation
 from wakeline.pricing import Catalog, listing_of, read_price_file
-from wakeline_journal.reader import REPLY_PAGE
-from wakeline_journal.reader import find
-from wakeline_journal.reader import select
-from wakeline_actors.subscribers.compactor.strategies import Compaction
-from wakeline_actors.subscribers.compactor.strategies import SlidingWindow
-from wakeline_actors.subscribers.compactor.strategies import TokenBudget
-from wakeline_actors.subscribers.meter.costs import sum_costs
-from wakeline_actors.model.protocol import Model
-from wakeline_actors.session.replay import load
 from wakeline_actors.core.state import SessionState
+from wakeline_actors.model.protocol import Model
+from wakeline_actors.session.replay import Walk, load
+from wakeline_actors.subscribers.compactor.strategies import Compaction, SlidingWindow, TokenBudget
+from wakeline_actors.subscribers.meter.costs import sum_costs
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import Rent
-from wakeline_journal.records import ModelFailed, ModelReturned
-from wakeline_journal.records import Dropped, Summarized
-from wakeline_journal.records import Tally
-from wakeline_journal.records import CompactionPolicy, Target
-from wakeline_journal.records import Record
-from wakeline_journal.records import Forked
+from wakeline_journal.reader import TEXT_PAGE, Progress, find, no_progress, scan
+from wakeline_journal.records import (
+    CompactionPolicy,
+    Dropped,
+    Forked,
+    ModelFailed,
+    ModelReturned,
+    Record,
+    Rent,
+    Summarized,
+    Tally,
+    Target,
+)
 from wakeline_journal.session_info import Incarnation
 
 ASSUMPTIONS = (
@@ -68,6 +68,7 @@ class WhatIf:
     assumptions: tuple[str, ...]
 
 
+@on_any_loop
 async def what_if(
     journal: Journal,
     session: str,
@@ -76,7 +77,7 @@ async def what_if(
     prices: Location | None = None,
     compaction: Compaction | EllipsisType | None = ...,
     window: int | None = None,
-    progress: Progress = unwatched,
+    progress: Progress = no_progress,
 ) -> WhatIf:
     """What is left out stays as it was. `compaction=None` turns that off. It needs no key."""
     if window is not None and window < 1:
@@ -91,12 +92,20 @@ async def what_if(
     if scenario != Scenario():
         chars = await _summary_chars(journal, info.incarnation)
         simulations = [
-            Simulation(session, walk.state, s, catalog, chars) for s in (scenario, Scenario())
+            Simulation(
+                journal=journal,
+                session=info.incarnation,
+                real=walk.state,
+                scenario=s,
+                pricing=catalog,
+                summary_chars=chars,
+            )
+            for s in (scenario, Scenario())
         ]
     async for record in walk:
         books.take(walk.state, record)
         for simulation in simulations:
-            simulation.take(record)
+            await simulation.take(record)
     recorded = Totals(walk.state.tally, books.compactions, books.peak)
     if not simulations:
         return WhatIf(
@@ -156,8 +165,8 @@ async def _policy(
 
 async def _summary_chars(journal: Journal, session: Incarnation) -> int:
     """The mean size of the session's summaries, or 0."""
-    found = select(journal, session, ["summarized"], page=REPLY_PAGE)
-    sizes = [len(each.summary) async for each in found if isinstance(each, Summarized)]
+    found = scan(journal, session, Summarized, size=TEXT_PAGE)
+    sizes = [len(each.summary) async for each in found]
     return sum(sizes) // max(1, len(sizes))
 
 

@@ -1,22 +1,19 @@
 """Makes a new session of a conversation from elsewhere."""
 
 import logging
-import secrets as random
 from collections.abc import Collection, Mapping, Sequence
 
 import trio
 
-from wakeline.importers.openai_chat import listed
-from wakeline.importers.openai_chat import read_request
+from wakeline.importers.openai_chat import listed, read_request
 from wakeline.importers.recorder import Recorder
 from wakeline.importers.turns import ForeignConversation
 from wakeline_actors.sanitize import Secrets
-from wakeline_actors.session.blueprint import NONCE_CHARS
+from wakeline_actors.session.blueprint import new_nonce
 from wakeline_actors.session.offline_writer import open_new_session
 from wakeline_journal.errors import SessionExists
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import Json
-from wakeline_journal.records import SessionOpened
+from wakeline_journal.records import Json, SessionOpened
 from wakeline_journal.write_types import Draft
 
 log = logging.getLogger("wakeline")
@@ -54,9 +51,9 @@ async def record_history(
         raise SessionExists(session)
     began = round(history.began or now, 3)
     async with open_new_session(journal, session, Draft(agent, dict(context), began)) as writer:
-        nonce = random.token_hex(NONCE_CHARS // 2)
-        writer.write(SessionOpened(agent, nonce, dict(context) or None), began)
-        recorder = Recorder(writer, history, secrets, began)
+        writer.advance(began)
+        writer.write(SessionOpened(agent, new_nonce(), dict(context) or None))
+        recorder = Recorder(writer, history, secrets)
         for position, turn in enumerate(history.turns):
             recorder.take(turn)
             await writer.pace()

@@ -6,22 +6,21 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from wakeline.importers.turns import ForeignConversation
-from wakeline.importers.turns import ReplyTurn
-from wakeline.importers.turns import ResultTurn
-from wakeline.importers.turns import UserTurn
-from wakeline.importers.turns import ModelCall
-from wakeline.importers.turns import Turn
-from wakeline.importers.turns import attachment_of
-from wakeline.importers.turns import foreign_target
+from wakeline.importers.turns import (
+    ForeignConversation,
+    ModelCall,
+    ReplyTurn,
+    ResultTurn,
+    Turn,
+    UserTurn,
+    attachment_of,
+    foreign_target,
+)
 from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_journal.errors import InputTooLarge, InvalidInput
-from wakeline_journal.records import codec
-from wakeline_journal.records import IMPORTED
-from wakeline_journal.records import Json, Opaque, Part, Text, ToolCall
-from wakeline_journal.records import ToolSpec
+from wakeline_journal.records import IMPORTED, Json, Opaque, Part, Text, ToolCall, ToolSpec, codec
 
 _INSTRUCTING = ("system", "developer")
 _READ_BY_ROLE = {
@@ -140,7 +139,9 @@ def read_request(body: Mapping[str, Json]) -> ForeignConversation:
         raise InvalidInput(str(error)) from None
     spent = ModelCall(foreign_target(IMPORTED, request.model or "unknown"))
     turns = [_numbered(number, message, spent) for number, message in enumerate(messages, 1)]
-    opening = [turn for turn in itertools.takewhile(_instructs, turns) if isinstance(turn, UserTurn)]
+    opening = [
+        turn for turn in itertools.takewhile(_instructs, turns) if isinstance(turn, UserTurn)
+    ]
     if not any(isinstance(turn, ReplyTurn) for turn in turns):
         opening = []  # only an attempt records a prompt
     prompt = "\n\n".join(filter(None, [request.system, *(said.text for said in opening)]))

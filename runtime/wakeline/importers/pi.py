@@ -6,26 +6,38 @@ import attrs
 import msgspec
 
 from wakeline.importers import pi_entries as shapes
-from wakeline.importers.turns import SummaryTurn
-from wakeline.importers.turns import ForeignConversation
-from wakeline.importers.turns import ReplyTurn
-from wakeline.importers.turns import ResultTurn
-from wakeline.importers.turns import UserTurn
-from wakeline.importers.turns import ModelCall
-from wakeline.importers.turns import Turn
-from wakeline.importers.turns import DiscardedReply
-from wakeline.importers.turns import attachment_of
-from wakeline.importers.turns import foreign_target
+from wakeline.importers.turns import (
+    DiscardedReply,
+    ForeignConversation,
+    ModelCall,
+    ReplyTurn,
+    ResultTurn,
+    SummaryTurn,
+    Turn,
+    UserTurn,
+    attachment_of,
+    foreign_target,
+)
 from wakeline.providers.presets import PRESETS, claude_cache_minimum
 from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records import codec
-from wakeline_journal.records import IMPORTED
-from wakeline_journal.records import Json, Money, Opaque, Part, Stop, Text, ToolCall, Usage
-from wakeline_journal.records import Caching, Target
-from wakeline_journal.records import Outcome
+from wakeline_journal.records import (
+    IMPORTED,
+    Caching,
+    Json,
+    Money,
+    Opaque,
+    Outcome,
+    Part,
+    Stop,
+    Target,
+    Text,
+    ToolCall,
+    Usage,
+    codec,
+)
 
 _VERSION = 3
 _UNKNOWN = foreign_target(IMPORTED, "unknown")
@@ -168,7 +180,9 @@ def _reply(message: shapes.Assistant, spent: ModelCall, time: float) -> ReplyTur
     stop = Stop.LENGTH if message.stop_reason == "length" else Stop.END
     outcome = _ENDINGS.get(message.stop_reason)
     broke_off = outcome and (outcome, message.error_message or message.stop_reason)
-    return ReplyTurn(spent, tuple(map(_part, message.content)), labels, stop, time, broke_off or None)
+    return ReplyTurn(
+        spent, tuple(map(_part, message.content)), labels, stop, time, broke_off or None
+    )
 
 
 def _part(part: shapes.Text | shapes.Thinking | shapes.Call) -> Part:

@@ -2,33 +2,35 @@
 
 from typing import assert_never
 
-from wakeline.api.agent import RESULT_CAP
 from wakeline.importers.attempts import Attempts
-from wakeline.keeping.pen import Pen
-from wakeline.importers.turns import SummaryTurn
-from wakeline.importers.turns import ForeignConversation
-from wakeline.importers.turns import ReplyTurn
-from wakeline.importers.turns import ResultTurn
-from wakeline.importers.turns import UserTurn
-from wakeline.importers.turns import ModelCall
-from wakeline.importers.turns import Turn
-from wakeline.importers.turns import DiscardedReply
-from wakeline_actors.sanitize import Secrets
-from wakeline_actors.core.compaction.landing import land
-from wakeline_actors.core.messages import Results
-from wakeline_actors.core.decide import MAY_HAVE_RUN
-from wakeline_actors.core.decide import unfinished
+from wakeline.importers.turns import (
+    DiscardedReply,
+    ForeignConversation,
+    ModelCall,
+    ReplyTurn,
+    ResultTurn,
+    SummaryTurn,
+    Turn,
+    UserTurn,
+)
+from wakeline_actors.core.builders import MAY_HAVE_RUN, capped_result, unfinished
+from wakeline_actors.core.compaction.planner import land
 from wakeline_actors.core.decide import waiting_steers
+from wakeline_actors.core.messages import Results
+from wakeline_actors.core.results import RESULT_CAP
+from wakeline_actors.core.state import CallState, Stage
+from wakeline_actors.sanitize import Secrets
 from wakeline_actors.session.offline_writer import OfflineWriter
-from wakeline_actors.core.state import CallState
-from wakeline_actors.core.state import Stage
+from wakeline_actors.tools.attachment import keep_media
 from wakeline_actors.tools.protocol import ToolOutput
-from wakeline_actors.tools.results import cap, keep_media, keep_whole
-from wakeline_journal.records import IMPORTED
-from wakeline_journal.records import CallChecked, ToolReturned, ToolStarted
-from wakeline_journal.records import CompactionReady, CompactionRequested, Cut, Trigger
-from wakeline_journal.records import Digest, Fault
 from wakeline_journal.records import (
+    IMPORTED,
+    CallChecked,
+    CompactionReady,
+    CompactionRequested,
+    Cut,
+    Digest,
+    Fault,
     InputReceived,
     Lane,
     Outcome,
@@ -36,6 +38,9 @@ from wakeline_journal.records import (
     RetryRequested,
     RunEnded,
     RunStarted,
+    ToolReturned,
+    ToolStarted,
+    Trigger,
 )
 
 _NO_RESULT = ToolOutput("No result of this call was recorded." + MAY_HAVE_RUN, error=True)
@@ -44,11 +49,13 @@ _NO_RESULT = ToolOutput("No result of this call was recorded." + MAY_HAVE_RUN, e
 class Recorder:
     """Takes a history's turns in order, and makes runs and steps of them."""
 
-    def __init__(self, writer: OfflineWriter, history: ForeignConversation, secrets: Secrets, time: float) -> None:
+    def __init__(
+        self, writer: OfflineWriter, history: ForeignConversation, secrets: Secrets
+    ) -> None:
         self.state = writer.state
         self._secrets = secrets
-        self._pen = Pen(writer, time)
-        self._attempts = Attempts(self._pen, history, secrets)
+        self._writer = writer
+        self._attempts = Attempts(self._writer, history, secrets)
         self._labels: dict[int, str] = {}
         """Of the open calls."""
         self._starts: list[int] = []
@@ -83,7 +90,7 @@ class Recorder:
 
     def _end_run(self, outcome: Outcome, reason: str = "") -> None:
         if run := self.state.run:
-            self._pen.write(RunEnded(run.seq, outcome, reason, run.reply, run.tally))
+            self._writer.write(RunEnded(run.seq, outcome, reason, run.reply, run.tally))
 
     # Input
 
@@ -91,7 +98,7 @@ class Recorder:
         """What is said before the model has answered steers the run."""
         if self.state.run and self.state.run.answer:
             self._end_run(Outcome.COMPLETED)
-        self._pen.advance(said.time)
+        self._writer.advance(said.time)
         blobs: dict[Digest, bytes] = {}
         record = InputReceived(
             f"{IMPORTED}-{self.state.seq + 1}",
@@ -100,9 +107,9 @@ class Recorder:
             self._secrets.clean(said.source),
             keep_media(said.attachments, blobs, self._secrets),
         )
-        seq = self._pen.write(record, blobs).seq
+        seq = self._writer.write(record, blobs).seq
         if self.state.run is None:
-            self._pen.write(RunStarted(seq))
+            self._writer.write(RunStarted(seq))
         elif not self.state.calls:
             self._close_step()
 
@@ -110,12 +117,12 @@ class Recorder:
 
     def _begin_step(self, spent: ModelCall) -> None:
         self._close_step()
-        self._pen.advance(spent.began)
+        self._writer.advance(spent.began)
         if self.state.run is None:
-            retry = self._pen.write(RetryRequested(f"{IMPORTED}-{self.state.seq + 1}"))
-            self._pen.write(RunStarted(retry.seq))
+            retry = self._writer.write(RetryRequested(f"{IMPORTED}-{self.state.seq + 1}"))
+            self._writer.write(RunStarted(retry.seq))
         if not self.state.conversation.messages:  # some providers want the user to speak first
-            self._pen.write(Prompted("The conversation begins."))
+            self._writer.write(Prompted("The conversation begins."))
 
     def _write_off(self) -> None:
         for wasted in self._wasted:
@@ -135,7 +142,7 @@ class Recorder:
             self._labels = dict(zip(ids, reply.labels, strict=True))
         if reply.broke_off:
             for call in list(self.state.calls):
-                self._pen.write(unfinished(call, "The reply broke off"))
+                self._writer.write(unfinished(call, "The reply broke off"))
             self._end_run(reply.broke_off[0], self._secrets.clean(reply.broke_off[1]))
 
     # Results
@@ -159,24 +166,24 @@ class Recorder:
             self._close_step()
 
     def _give(self, call: CallState, output: ToolOutput, time: float | None = None) -> None:
-        self._pen.write(CallChecked(call.call.id))
-        began = self._pen.write(ToolStarted(call.call.id, call.call.name)).time
-        self._pen.advance(time)
+        self._writer.write(CallChecked(call.call.id))
+        began = self._writer.write(ToolStarted(call.call.id, call.call.name)).time
+        self._writer.advance(time)
         blobs: dict[Digest, bytes] = {}
-        whole = self._secrets.clean(output.text)
-        text = cap(whole, RESULT_CAP, self.state.seq + 1, recall=True)
-        kept = None if text is whole else keep_whole(whole, blobs)
-        media = keep_media(output.attachments, blobs, self._secrets)
-        seconds = round(self._pen.time - began, 3)
-        self._pen.write(
-            ToolReturned(call.call.id, text, output.error, kept, media, seconds=seconds), blobs
+        result = ToolReturned(
+            call=call.call.id,
+            text=self._secrets.clean(output.text),
+            error=output.error,
+            media=keep_media(output.attachments, blobs, self._secrets),
+            seconds=round(self._writer.time - began, 3),
         )
+        self._writer.write(capped_result(self.state, result, RESULT_CAP, blobs, recall=True), blobs)
 
     def _close_step(self) -> None:
         for call in self._open_calls():
             self._give(call, _NO_RESULT)
         for steer in waiting_steers(self.state):
-            self._pen.write(steer)
+            self._writer.write(steer)
 
     # Compactions
 
@@ -185,14 +192,14 @@ class Recorder:
         state, summary = self.state, self._secrets.clean(turn.summary)
         if not state.definition:
             return self._say(UserTurn(summary, source="a summary", time=turn.time))
-        self._pen.write(CompactionRequested(Trigger.MANUAL, state.conversation.tokens))
+        self._writer.write(CompactionRequested(Trigger.MANUAL, state.conversation.tokens))
         if turn.spent:
             self._attempts.summarize(turn.spent, summary, turn.time)
-        self._pen.advance(turn.time)
-        ready = self._pen.write(
+        self._writer.advance(turn.time)
+        ready = self._writer.write(
             CompactionReady(self._cut(self._starts[turn.kept]), IMPORTED, summary)
         )
-        self._pen.write(land(state, ready, self._pen.time))
+        self._writer.write(land(state, ready, self._writer.time))
 
     def _cut(self, last: int) -> Cut:
         """Takes out the messages up to record `last`, and any results of theirs."""

@@ -10,10 +10,7 @@ from wakeline_actors.core.messages import PERSON
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records import IMPORTED
-from wakeline_journal.records import Money, Part, Stop, Usage
-from wakeline_journal.records import Target, ToolSpec
-from wakeline_journal.records import Outcome
+from wakeline_journal.records import IMPORTED, Money, Outcome, Part, Stop, Target, ToolSpec, Usage
 
 
 @attrs.frozen

@@ -4,11 +4,11 @@ from typing import Self
 
 import msgspec
 
-from wakeline_journal.reader import find
 from wakeline.reports.spend import Spend
+from wakeline_journal import reader
 from wakeline_journal.protocol import Journal
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import Status
+from wakeline_journal.reader import find
+from wakeline_journal.session_info import SessionInfo, Status
 
 MAX_MEMBERS = 200
 
@@ -34,15 +34,18 @@ class Relative(msgspec.Struct):
 
 async def family(journal: Journal, session: str) -> list[Relative]:
     """Each parent before its children. Where there are too many, the newest are kept."""
-    members = await _lineage(journal, session)
-    known, relatives = {info.id for info in members}, []
-    for info in members:  # which grows
-        room = max(0, MAX_MEMBERS - len(members))
-        children = await journal.sessions(parent=info.id, limit=room + 1)
-        members += [child for child in children[:room] if child.id not in known]
-        known.update(child.id for child in children[:room])
-        relatives.append(Relative.of(info, len(children) > room))
-    return relatives
+    lineage = await _lineage(journal, session)
+    members, incomplete = {info.id: info for info in lineage}, set[str | None]()
+
+    def has_room(child: SessionInfo) -> bool:
+        if len(members) >= MAX_MEMBERS and child.id not in members:
+            incomplete.add(child.parent)
+            return False
+        return True
+
+    async for info in reader.family(journal, lineage[0], only=has_room):
+        members[info.id] = info
+    return [Relative.of(info, info.id in incomplete) for info in members.values()]
 
 
 async def _lineage(journal: Journal, session: str) -> list[SessionInfo]:

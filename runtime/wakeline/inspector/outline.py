@@ -4,18 +4,26 @@ from typing import Self
 
 import msgspec
 
-from wakeline_journal.reader import find
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import Cause, Rent, Shape
-from wakeline_journal.records import Purpose
-from wakeline_journal.records import Dropped, Summarized
-from wakeline_journal.records import Money, Usage
-from wakeline_journal.records import Record
-from wakeline_journal.records import Hidden
+from wakeline_journal.reader import find, scan
+from wakeline_journal.records import (
+    AccountRecord,
+    Cause,
+    Compacted,
+    Dropped,
+    Hidden,
+    Money,
+    Purpose,
+    Record,
+    Rent,
+    Shape,
+    Summarized,
+    Usage,
+)
 
-_KINDS = "rent", "shape", "summarized", "dropped", "hidden"
-_PAGES = 20
-"""Of the journal's, for one outline."""
+_KINDS = AccountRecord | Compacted | Hidden
+_MAX_RECORDS = 40_000
+"""In one outline."""
 _UNCOUNTED = Usage()
 
 
@@ -74,11 +82,10 @@ class Outline(msgspec.Struct):
 async def outline(journal: Journal, session: str, after: int) -> Outline:
     info = await find(journal, session)
     found = Outline([], [], [], [], after, more=True)
-    for _ in range(_PAGES):
-        entries = await journal.select(info.incarnation, _KINDS, found.through)
-        for entry in entries:
-            found.add(entry.record)
-        if not entries:
-            found.through, found.more = max(found.through, info.seq), False
-            break
+    left = _MAX_RECORDS
+    async for record in scan(journal, info.incarnation, _KINDS, after):
+        found.add(record)
+        if not (left := left - 1):
+            return found
+    found.through, found.more = max(found.through, info.seq), False
     return found

@@ -5,8 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from wakeline.debugging.request_diffs import CACHE_MARK
-from wakeline.debugging.request_diffs import CONVERSATIONS
+from wakeline.debugging.request_diffs import CACHE_MARK, CONVERSATIONS
 from wakeline_journal.records import Json
 
 _PROMPTS = "system", "instructions"

@@ -6,12 +6,10 @@ import trio
 from wakeline import debugging, reports
 from wakeline.debugging.requests import rebuild_requests
 from wakeline.inspector.parts import BodyPart, parts_of
-from wakeline_journal.reader import find
-from wakeline_journal.reader import record_at
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import ModelCalled
-from wakeline_journal.records import Record
+from wakeline_journal.reader import find, records, referenced
+from wakeline_journal.records import ModelCalled, Record
 from wakeline_journal.session_info import Incarnation
 
 _LOOK_BACK = 64
@@ -46,7 +44,7 @@ class RequestView(msgspec.Struct):
 async def view_request(journal: Journal, session: str, seq: int) -> RequestView:
     info = await find(journal, session)
     found = info.incarnation
-    named = await record_at(journal, found, info.checked_seq(seq), Record)
+    named = await referenced(journal, found, info.checked_seq(seq), Record)
     seq = getattr(named, "attempt", seq)
     try:
         cache = await reports.explain(journal, found, seq)
@@ -70,9 +68,7 @@ def _compare(was: debugging.Rebuilt, now: debugging.Rebuilt) -> Comparison:
 
 async def _request_before(journal: Journal, session: Incarnation, seq: int) -> int | None:
     for last in range(seq - 1, 0, -_LOOK_BACK):
-        found = await journal.select(
-            session, ["model_called"], max(0, last - _LOOK_BACK), _LOOK_BACK
-        )
-        if earlier := [entry.record.seq for entry in found if entry.record.seq < seq]:
+        before = await records(journal, session, max(0, last - _LOOK_BACK), last)
+        if earlier := [record.seq for record in before if isinstance(record, ModelCalled)]:
             return earlier[-1]
     return None

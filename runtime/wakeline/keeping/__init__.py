@@ -7,20 +7,18 @@ if TYPE_CHECKING:
     from wakeline.keeping.export_writer import export
     from wakeline.keeping.file_import import import_file
     from wakeline.keeping.retention import matching
-    from wakeline.keeping.salvaging import salvage
-    from wakeline.keeping.verification import Verification
-    from wakeline.keeping.verification import verify
+    from wakeline.keeping.verification import Verification, salvage, verify
 
 __all__ = ["Verification", "export", "import_file", "matching", "salvage", "verify"]
 
 # Every command uses `lines`, and few need the rest, so that is imported on first need.
 _HOMES = {
-    "Verification": "verifying",
-    "export": "exporting",
-    "import_file": "importing",
-    "matching": "removing",
-    "salvage": "salvaging",
-    "verify": "verifying",
+    "Verification": "verification",
+    "export": "export_writer",
+    "import_file": "file_import",
+    "matching": "retention",
+    "salvage": "verification",
+    "verify": "verification",
 }
 
 if not TYPE_CHECKING:

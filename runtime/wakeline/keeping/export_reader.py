@@ -5,16 +5,13 @@ from typing import NamedTuple, TypeAlias
 
 import msgspec
 
-from wakeline.names import checked_name
 from wakeline.keeping.export_writer import Heading
 from wakeline.keeping.lines import split_line
 from wakeline_journal.errors import InvalidInput, JournalDamaged, UnsupportedFormat
-from wakeline_journal.records import codec
+from wakeline_journal.names import checked_name
+from wakeline_journal.records import Digest, Record, SessionOpened, codec
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records import Digest
 from wakeline_journal.records.mail import key_of
-from wakeline_journal.records import Record
-from wakeline_journal.records import SessionOpened
 
 
 class Blob(msgspec.Struct):

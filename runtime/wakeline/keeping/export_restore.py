@@ -9,20 +9,15 @@ import trio
 
 from wakeline.keeping.export_reader import Blob, ExportReader, Item, Unread
 from wakeline.keeping.export_writer import Heading
-from wakeline_journal import reader
-from wakeline_actors.session.branches import branch_off
-from wakeline_actors.session.replay import apply_stored
-from wakeline_actors.session.offline_writer import DeliveredIds
-from wakeline_actors.session.offline_writer import OfflineWriter
-from wakeline_actors.session.offline_writer import open_new_session
 from wakeline_actors.core.state import SessionState
+from wakeline_actors.session.offline_writer import OfflineWriter, open_new_session
+from wakeline_actors.session.replay import apply_stored
+from wakeline_journal import reader
 from wakeline_journal.errors import InvalidInput, JournalDamaged, UnknownSession
 from wakeline_journal.protocol import Journal
+from wakeline_journal.records import CancelRequested, Digest, InputReceived, Record
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records import Digest
 from wakeline_journal.records.mail import key_of
-from wakeline_journal.records import Record
-from wakeline_journal.records import CancelRequested, InputReceived
 from wakeline_journal.write_types import Draft
 
 log = logging.getLogger("wakeline")
@@ -47,11 +42,11 @@ async def place(
 
     `id` renames the one at the top.
     """
-    reader, found = ExportReader(lines), dict[str, tuple[Heading, str]]()
-    for heading in reader.sessions():
+    export, found = ExportReader(lines), dict[str, tuple[Heading, str]]()
+    for heading in export.sessions():
         if heading.session in found:
             raise InvalidInput(f"the export holds session {heading.session!r} twice")
-        found[heading.session] = heading, await _check(heading, reader.items(heading))
+        found[heading.session] = heading, await _check(heading, export.items(heading))
     parents = {name: heading.parent for name, (heading, _) in found.items()}
     tops = [name for name, parent in parents.items() if parent not in found]
     if id is not None and len(tops) != 1:
@@ -89,10 +84,10 @@ async def _nonces(journal: Journal, times: set[float]) -> set[str]:
         if info.created in times:
             # The export may be meant to replace one that is damaged, or is being deleted.
             with contextlib.suppress(JournalDamaged, UnknownSession):
-                [entry] = await journal.read(
-                    info.incarnation, (info.overview.forked_at or 1) - 1, 1
+                first = await reader.record_at(
+                    journal, info.incarnation, info.overview.forked_at or 1
                 )
-                nonces.add(getattr(entry.record, "nonce", ""))
+                nonces.add(getattr(first, "nonce", ""))
     return nonces
 
 
@@ -105,9 +100,9 @@ async def restore(
     now: float,
 ) -> AsyncIterator[str]:
     """Write each session that has a placing, and give its id once it is there."""
-    reader, passed = ExportReader(lines), dict[Digest, bytes]()
-    for heading in reader.sessions():
-        items = reader.items(heading)
+    export, passed = ExportReader(lines), dict[Digest, bytes]()
+    for heading in export.sessions():
+        items = export.items(heading)
         if placing := placings.get(heading.session):
             await _Restorer(journal, heading, placing, passed).run(items, wake, now)
             yield placing.id
@@ -126,7 +121,6 @@ class _Restorer:
     _at_hand: dict[Digest, bytes]
     """Blobs that have been read, and are not in the journal yet."""
     _kept: set[Digest] = attrs.field(factory=set)
-    _delivered: DeliveredIds = attrs.field(factory=DeliveredIds)
 
     async def run(self, items: Iterable[Item], wake: bool, now: float) -> None:
         heading, placing = self._heading, self._placing
@@ -139,13 +133,11 @@ class _Restorer:
             for item in items:
                 await self._take(writer, item)
             writer.state.parent = placing.parent
+            writer.advance(now)
             if placing.as_fork:
-                branch_off(writer, heading.session, writer.state.agent, now)
-                self._delivered.forget_queued()
+                writer.branch_off(heading.session, writer.state.agent)
             elif self._has_masked_calls(writer):
-                self._cancel_run(writer, now)
-            for record in self._delivered:
-                writer.remember(record)
+                self._cancel_run(writer)
 
     async def _take(self, writer: OfflineWriter, item: Item) -> None:
         match item:
@@ -159,7 +151,6 @@ class _Restorer:
             case Entry(record):
                 await self._keep_blobs(writer, record)
                 writer.copy(item)
-                self._delivered.take(record)
                 await writer.pace()
                 if record.seq % _BETWEEN_CHECKPOINTS == 1:
                     await trio.lowlevel.checkpoint()
@@ -173,10 +164,10 @@ class _Restorer:
     def _has_masked_calls(self, writer: OfflineWriter) -> bool:
         return self._heading.redacted and bool(writer.state.calls)
 
-    def _cancel_run(self, writer: OfflineWriter, now: float) -> None:
+    def _cancel_run(self, writer: OfflineWriter) -> None:
         """Or a real tool could run with a mask for an argument, under the original's approval."""
         assert writer.state.run
         cancel = CancelRequested(writer.state.run.opener)
-        if key_of(cancel) not in map(key_of, self._delivered):
-            self._delivered.take(writer.write(cancel, now))
+        if key_of(cancel) not in map(key_of, writer.delivered):
+            writer.write(cancel)
         log.warning("session %r was redacted, so its open calls will not run", self._placing.id)

@@ -9,22 +9,19 @@ from typing import IO, NamedTuple
 import attrs
 import msgspec
 
-from wakeline.debugging.walking import Progress, state_at, unwatched
+from wakeline.bridge.journals import on_any_loop
 from wakeline.keeping.lines import hashed_line, json_line, record_line
 from wakeline.keeping.redactor import Redactor
-from wakeline_journal import reader
-from wakeline_actors.sanitize import NO_SECRETS
-from wakeline_actors.sanitize import Secrets
 from wakeline_actors.core.state import Stage
+from wakeline_actors.sanitize import NO_SECRETS, Secrets
+from wakeline_actors.session.replay import state_at
+from wakeline_journal import reader
 from wakeline_journal.errors import UnknownSession
-from wakeline_journal.protocol import Journal, read_all
-from wakeline_journal.records import codec
-from wakeline_journal.records import Digest, Json
+from wakeline_journal.protocol import Journal
+from wakeline_journal.reader import Progress, no_progress, pages
+from wakeline_journal.records import Digest, Json, Record, codec
 from wakeline_journal.records.mail import key_of
-from wakeline_journal.records import Record
-from wakeline_journal.session_info import Incarnation
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import Status
+from wakeline_journal.session_info import Incarnation, SessionInfo, Status
 from wakeline_journal.write_types import Mail
 
 _SPOOL_BYTES = 16_000_000
@@ -64,6 +61,7 @@ class _Spooled(NamedTuple):
     """Each session, with the number of its lines in the file."""
 
 
+@on_any_loop
 async def export(
     journal: Journal,
     session: str | None = None,
@@ -72,7 +70,7 @@ async def export(
     redact: bool = False,
     without: Collection[str] = (),
     secrets: Secrets = NO_SECRETS,
-    progress: Progress = unwatched,
+    progress: Progress = no_progress,
 ) -> AsyncIterator[bytes]:
     """The lines of one session or, with none named, of the whole journal.
 
@@ -100,7 +98,7 @@ async def _records(
 ) -> AsyncIterator[tuple[Record, Incarnation]]:
     for standing in standings:
         session = standing.info.incarnation
-        async for page in read_all(journal, session, until=standing.info.seq):
+        async for page in pages(journal, session, until=standing.info.seq):
             for entry in page:
                 yield entry.record, session
         for mail in standing.inbox:
@@ -118,16 +116,14 @@ async def _everything(journal: Journal, without: Collection[str]) -> list[list[_
 
 
 async def _family(journal: Journal, session: str, tree: bool) -> list[_Standing]:
-    """The parent's moment is taken first, so that no child is behind what it knows of them."""
-    standing = await _standing(journal, session)
-    if standing is None:
-        return []
-    children = [child.id async for child in reader.sessions(journal, session)][::-1]
-    if children and not tree:
-        working = await _open_children(journal, standing.info)
-        children = [child for child in children if child in working]
-    below = [await _family(journal, child, tree) for child in children if child != session]
-    return [*(each for family in below for each in family), standing]
+    """Children first. A parent is read before them, so that none is behind what it knows of them."""
+    found, wanted = list[_Standing](), set[str]()
+    if root := await journal.info(session):
+        async for info in reader.family(journal, root, lambda child: tree or child.id in wanted):
+            if standing := await _standing(journal, info.id):
+                found.append(standing)
+                wanted.update(() if tree else await _open_children(journal, standing.info))
+    return found[::-1] if found and found[0].info.id == session else []
 
 
 async def _open_children(journal: Journal, info: SessionInfo) -> set[str]:
@@ -205,7 +201,7 @@ class _Writer:
 
     async def _body(self, standing: _Standing) -> AsyncIterator[bytes]:
         session, redactor, link = standing.info.incarnation, self._redactor, codec.GENESIS
-        async for page in read_all(self._journal, session, until=standing.info.seq):
+        async for page in pages(self._journal, session, until=standing.info.seq):
             for entry in page:
                 if redactor:
                     masked = await redactor.record(entry.record, session)

@@ -16,20 +16,18 @@ from typing import IO, TypeAlias
 import attrs
 import trio
 
-from wakeline.names import checked_name
-from wakeline.debugging.walking import Progress, unwatched
+from wakeline.bridge.journals import on_any_loop
 from wakeline.importers import pi
-from wakeline.keeping import export_restore
-from wakeline.importers.conversations import record_history
-from wakeline.importers.conversations import warn_of_ignored
+from wakeline.importers.conversations import record_history, warn_of_ignored
 from wakeline.importers.openai_chat import read_request
 from wakeline.importers.turns import ForeignConversation
-from wakeline_actors.sanitize import NO_SECRETS
-from wakeline_actors.sanitize import Secrets
+from wakeline.keeping import export_restore
+from wakeline_actors.sanitize import NO_SECRETS, Secrets
 from wakeline_journal.errors import InputTooLarge, InvalidInput, SessionExists, WakelineError
+from wakeline_journal.names import checked_name
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import IMPORTED
-from wakeline_journal.records import Json
+from wakeline_journal.reader import Progress, no_progress
+from wakeline_journal.records import IMPORTED, Json
 
 MAX_LINE_CHARS = 1_100_000_000
 """Holds the largest result that a journal keeps, as Base64. A JSON document counts as a line."""
@@ -37,6 +35,7 @@ MAX_LINE_CHARS = 1_100_000_000
 Readable: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
 
+@on_any_loop
 async def import_file(
     journal: Journal,
     file: Readable,
@@ -45,7 +44,7 @@ async def import_file(
     agent: str = IMPORTED,
     secrets: Secrets = NO_SECRETS,
     wake: bool = False,
-    progress: Progress = unwatched,
+    progress: Progress = no_progress,
 ) -> list[str]:
     """Make sessions of a file, and give their ids. They rest until someone names them.
 

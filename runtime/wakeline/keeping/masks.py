@@ -5,10 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from wakeline.secret_patterns import Spot
-from wakeline.secret_patterns import is_value
-from wakeline.secret_patterns import names_a_secret
-from wakeline.secret_patterns import spots
+from wakeline.secret_patterns import Spot, is_value, names_a_secret, spots
 
 _SHORTEST, _SHORTEST_WORD, _LONGEST = 6, 10, 1000
 """The lengths of the secrets that are looked for elsewhere."""

@@ -12,20 +12,25 @@ import msgspec
 
 from wakeline.debugging.requests import Fidelity
 from wakeline.keeping.masks import Masks
-from wakeline.secret_patterns import is_value
-from wakeline.secret_patterns import names_a_secret
-from wakeline_actors.sanitize import NO_SECRETS
-from wakeline_actors.sanitize import Secrets
-from wakeline_actors.tools.results import cap
+from wakeline.secret_patterns import is_value, names_a_secret
+from wakeline_actors.core.results import cap
+from wakeline_actors.sanitize import NO_SECRETS, Secrets
 from wakeline_journal.errors import UnknownSession
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import codec
-from wakeline_journal.records import Measure, ModelCalled
-from wakeline_journal.records import ToolReturned
-from wakeline_journal.records import Digest, Json, Media, ToolCall
-from wakeline_journal.records import Definition, Source, Surface, Target
-from wakeline_journal.records import Record
-from wakeline_journal.records import AgentDefined
+from wakeline_journal.records import (
+    AgentDefined,
+    Digest,
+    Json,
+    Measure,
+    ModelCalled,
+    Record,
+    Source,
+    Surface,
+    Target,
+    ToolCall,
+    ToolReturned,
+    codec,
+)
 from wakeline_journal.session_info import Incarnation
 
 T = TypeVar("T")
@@ -83,8 +88,8 @@ class Redactor:
         match value:
             case Enum():
                 return value
-            case str():
-                return self._text(value)
+            case str():  # any field of any kind may refer to a blob
+                return self._addresses.get(value) or self._text(value)
             case tuple() | list():
                 return type(value)(self._masked(item) for item in value)
             case dict() if all(isinstance(name, str) for name in value):
@@ -128,18 +133,11 @@ class Redactor:
 
     def _fixed(self, value: msgspec.Struct) -> dict[str, object]:
         """The fields that are not plain text. A hash would let someone test guesses at a secret."""
-        address = self._addresses.get
         match value:
             case ToolCall():
                 return {"arguments": self._json(value.arguments)}
-            case Media():
-                return {"blob": address(value.blob)}
-            case ToolReturned():
-                return {"whole": address(value.whole or "")}
-            case Definition():
-                return {n: address(getattr(value, n)) for n in ("prompt", "tools", "output")}
             case ModelCalled():
-                return {"encoder": Fidelity.REDACTED, "sha256": "", "ask": address(value.ask or "")}
+                return {"encoder": Fidelity.REDACTED, "sha256": ""}
             case Measure() | Surface():
                 return {"hash": hmac.digest(self._salt, value.hash.encode(), "sha256").hex()[:12]}
             case Source():

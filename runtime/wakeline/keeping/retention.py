@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from wakeline_journal.reader import sessions
+from wakeline.bridge.journals import on_any_loop
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
+from wakeline_journal.reader import sessions
 from wakeline_journal.records import Json
 from wakeline_journal.session_info import SessionInfo
 
@@ -20,6 +21,7 @@ def seconds_in(age: str) -> float:
     return float(found[1]) * _UNITS[found[2]]
 
 
+@on_any_loop
 async def matching(
     journal: Journal, *, where: Mapping[str, Json] | None = None, before: float | None = None
 ) -> list[SessionInfo]:

@@ -1,21 +1,22 @@
 """Checks that sessions are as they were written: the chain, the fold and the blobs."""
 
+import itertools
+import time
 from collections.abc import AsyncIterator, Callable
 
 import attrs
 
-from wakeline.debugging.walking import Progress, unwatched
-from wakeline_journal import reader
-from wakeline_actors.session.replay import apply_stored
-from wakeline_actors.session.replay import overview
-from wakeline_actors.session.offline_writer import DeliveredIds
+from wakeline.bridge.journals import on_any_loop
 from wakeline_actors.core.state import SessionState
+from wakeline_actors.session.branches import fork
+from wakeline_actors.session.offline_writer import DeliveredIds
+from wakeline_actors.session.replay import apply_stored, overview
+from wakeline_journal import reader
 from wakeline_journal.errors import JournalDamaged, UnknownSession, UnsupportedFormat
-from wakeline_journal.protocol import Journal, read_all
-from wakeline_journal.records import Digest
+from wakeline_journal.protocol import Journal
+from wakeline_journal.reader import Progress, find, no_progress, pages, record_at, records
+from wakeline_journal.records import Digest, Forked, InputReceived, Record
 from wakeline_journal.records.mail import key_of
-from wakeline_journal.records import Record
-from wakeline_journal.records import InputReceived
 from wakeline_journal.session_info import Incarnation
 
 
@@ -29,8 +30,9 @@ class Verification:
     """The seq of the first that is not. None also if the problem is in no record."""
 
 
+@on_any_loop
 async def verify(
-    journal: Journal, session: str | None = None, *, progress: Progress = unwatched
+    journal: Journal, session: str | None = None, *, progress: Progress = no_progress
 ) -> AsyncIterator[Verification]:
     """Check one session or, newest first, all of them. Damage to one does not stop the rest."""
     if session is None:
@@ -59,7 +61,7 @@ async def _verify(
 ) -> Verification:
     state, sound, delivered = SessionState(), 0, DeliveredIds()
     try:
-        async for page in read_all(journal, session):
+        async for page in pages(journal, session):
             for entry in page:
                 apply_stored(state, entry.record, session.id)
                 await _check_blobs(journal, session, entry.record, sound_blobs)
@@ -110,3 +112,30 @@ async def _check_blobs(
 def _cause(error: Exception, seq: int) -> str:
     """The journal's message, less the place and the advice to verify."""
     return str(error).rpartition(f"record {seq}: ")[2].partition("; see wakeline verify")[0]
+
+
+@on_any_loop
+async def salvage(journal: Journal, damaged: Verification) -> str | None:
+    """Fork the sound records to a new session, and give its id. None if there are none.
+
+    Its open calls are closed, its queue is empty and its delivery ids stay used, so nothing in
+    it runs again. The damaged session is left as it is, and salvaging it again gives the same fork.
+    """
+    if not damaged.records:
+        return None
+    info = await find(journal, damaged.session)
+    names = (f"{info.id[:480]}-salvaged" + f"-{n}" * (n > 1) for n in itertools.count(1))
+    while taken := await journal.info(name := next(names)):
+        if await _is_fork(journal, taken.incarnation, info.incarnation, damaged.records):
+            return name
+    await fork(
+        journal, info, damaged.records, name, info.agent, round(time.time(), 3), replacing=True
+    )
+    return name
+
+
+async def _is_fork(journal: Journal, session: Incarnation, of: Incarnation, at: int) -> bool:
+    match await records(journal, session, at - 1, at + 1):
+        case [copied, Forked(parent=of.id)]:
+            return copied == await record_at(journal, of, at)
+    return False

@@ -10,8 +10,7 @@ from typing import TypeAlias
 from urllib.parse import unquote
 
 from wakeline.mcp.names import NOT_IN_PARAMETER, valid_names
-from wakeline.tools.schema.schemas import DEFS
-from wakeline.tools.schema.schemas import any_of
+from wakeline.tools.schema.schemas import DEFS, any_of
 from wakeline_journal.records import Json
 
 Schema: TypeAlias = dict[str, Json]

@@ -9,17 +9,15 @@ from typing import TYPE_CHECKING, Self
 import attrs
 
 from wakeline.mcp.failures import NotSent, OutcomeUnknown, Refused
-from wakeline.mcp.link import Link
-from wakeline.mcp.link import ToolRequest
+from wakeline.mcp.link import Link, ToolRequest
 from wakeline.mcp.names import NOT_IN_TOOL, valid_names
 from wakeline.mcp.results import to_output
 from wakeline.mcp.schemas import portable
 from wakeline_actors.callbacks import convert
-from wakeline_actors.core.decide import MAY_HAVE_RUN
+from wakeline_actors.core.builders import MAY_HAVE_RUN
 from wakeline_actors.tools.protocol import Approval, Invocation, ToolContext, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records import Json
-from wakeline_journal.records import ToolSpec
+from wakeline_journal.records import Json, ToolSpec
 
 if TYPE_CHECKING:
     from mcp import types

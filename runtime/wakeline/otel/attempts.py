@@ -9,10 +9,17 @@ from wakeline.otel import content
 from wakeline.otel.instruments import token_counts
 from wakeline.otel.operation import Attributes, Operation, Telemetry, known
 from wakeline_actors.subscribers.protocol import SessionView
-from wakeline_journal.records import Rent, Shape
-from wakeline_journal.records import ModelCalled, ModelFailed, ModelReturned
-from wakeline_journal.records import Money, Stop, ToolCall
-from wakeline_journal.records import Target
+from wakeline_journal.records import (
+    ModelCalled,
+    ModelFailed,
+    ModelReturned,
+    Money,
+    Rent,
+    Shape,
+    Stop,
+    Target,
+    ToolCall,
+)
 
 _PROVIDERS = {
     "azure": "azure.ai.openai",
@@ -36,7 +43,7 @@ class AttemptSpans:
         attempt = self._start(session, record.seq, target, record.time, parent)
         attempt.set(_request(target))
         if self._telemetry.content and record.purpose == "reply":
-            sent = content.news(session.state.conversation.messages, record.seq)
+            sent = content.news(session.messages, record.seq)
             attempt.set({"gen_ai.input.messages": sent})
 
     def ended(
@@ -60,7 +67,7 @@ class AttemptSpans:
     def metered(self, session: SessionView, rent: Rent) -> None:
         if rent.cost:
             labels = _labels(_target(session, rent.model))
-            labels |= {"gen_ai.agent.name": session.state.agent}
+            labels |= {"gen_ai.agent.name": session.agent}
             labels |= {"wakeline.cost.currency": rent.cost.currency}
             self._telemetry.instruments.cost.add(float(rent.cost.amount), labels)
             if attempt := self._open.get(rent.attempt):
@@ -110,12 +117,11 @@ def cost_attributes(cost: Money) -> Attributes:
 
 def _target(session: SessionView, label: str | None = None) -> Target:
     """The one in use if there is no label. The agent may have changed since the record."""
-    state = session.state
-    assert state.definition, "an agent is defined before its first attempt"
+    assert session.definition and session.target, "an agent is defined before its first attempt"
     if label is None:
-        return state.definition.targets[state.target]
+        return session.target
     provider, _, model = label.partition(":")
-    same = (target for target in state.definition.targets if target.label == label)
+    same = (target for target in session.definition.targets if target.label == label)
     return next(same, Target(provider, model, ""))
 
 

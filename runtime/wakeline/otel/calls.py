@@ -6,12 +6,10 @@ from opentelemetry import trace
 
 from wakeline.otel import content
 from wakeline.otel.operation import Attributes, Operation, Telemetry
+from wakeline_actors.core.builders import MAY_HAVE_RUN
 from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.decide import MAY_HAVE_RUN
-from wakeline_actors.core.state import SessionState
 from wakeline_actors.subscribers.protocol import SessionView
-from wakeline_journal.records import DecisionRequested, Need, ToolReturned, ToolStarted
-from wakeline_journal.records import ToolCall
+from wakeline_journal.records import DecisionRequested, Need, ToolCall, ToolReturned, ToolStarted
 
 _EXCEPTION = re.compile(r"([\w.<>]+)(:|$)")
 
@@ -25,10 +23,10 @@ class CallSpans:
     def started(self, session: SessionView, record: ToolStarted, parent: trace.Span) -> None:
         call = self._start(session, record.call, record.tool, record.time, parent)
         self._open[record.call] = call
-        for each in session.state.calls:
-            if each.child and each.call.id == record.call:
-                self._children[record.call] = each.child.session
-                self._telemetry.delegations[each.child.session] = call.span
+        for written, child in session.calls:
+            if child and written.id == record.call:
+                self._children[record.call] = child.session
+                self._telemetry.delegations[child.session] = call.span
 
     def waits(self, record: DecisionRequested) -> None:
         """A wait may last for weeks, and end in another process, so no span stays open."""
@@ -43,7 +41,7 @@ class CallSpans:
         call = running or self._start(
             session,
             record.call,
-            _name(session.state, record.call),
+            _name(session, record.call),
             record.time - record.seconds,
             parent,
         )
@@ -63,13 +61,13 @@ class CallSpans:
     ) -> Operation:
         labels: Attributes = {
             "gen_ai.operation.name": "execute_tool",
-            "gen_ai.agent.name": session.state.agent,
+            "gen_ai.agent.name": session.agent,
             "gen_ai.tool.name": tool,
             "gen_ai.tool.type": "function",
         }
         call = self._telemetry.start(session, tool, labels, time, parent)
         call.set({"gen_ai.tool.call.id": str(id)})
-        if self._telemetry.content and (written := _find(session.state, id)):
+        if self._telemetry.content and (written := _find(session, id)):
             call.set({"gen_ai.tool.call.arguments": content.arguments(written)})
         return call
 
@@ -87,16 +85,16 @@ def _error_type(record: ToolReturned, *, ran: bool) -> str:
     return "tool_error" if ran else "not_run"
 
 
-def _name(state: SessionState, id: int) -> str:
+def _name(session: SessionView, id: int) -> str:
     """A name that the model made up is content, and would make span names without end."""
-    call, surfaces = _find(state, id), state.definition.surfaces if state.definition else ()
+    call, surfaces = _find(session, id), session.definition.surfaces if session.definition else ()
     is_offered = call and any(surface.name == f"tool:{call.name}" for surface in surfaces)
     return call.name if call and is_offered else "unknown"
 
 
-def _find(state: SessionState, id: int) -> ToolCall | None:
-    for each in state.calls:
-        if each.call.id == id:
-            return each.call
-    replies = (m for m in reversed(state.conversation.messages) if isinstance(m, AssistantMessage))
+def _find(session: SessionView, id: int) -> ToolCall | None:
+    for call, _ in session.calls:
+        if call.id == id:
+            return call
+    replies = (m for m in reversed(session.messages) if isinstance(m, AssistantMessage))
     return next((call for reply in replies for call in reply.calls if call.id == id), None)

@@ -3,10 +3,7 @@
 import itertools
 from collections.abc import Iterable, Sequence
 
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Message
-from wakeline_actors.core.messages import Results
-from wakeline_actors.core.messages import UserMessage
+from wakeline_actors.core.messages import AssistantMessage, Message, Results, UserMessage
 from wakeline_actors.tools.arguments import parse_arguments
 from wakeline_actors.tools.protocol import ToolError
 from wakeline_journal.records import Json, Part, Text, ToolCall

@@ -14,18 +14,46 @@ from wakeline.otel.attempts import AttemptSpans, cost_attributes
 from wakeline.otel.calls import CallSpans
 from wakeline.otel.operation import Attributes, Operation, Telemetry, nanoseconds
 from wakeline_actors.subscribers.protocol import SessionView
-from wakeline_journal.records import Rent, Shape
-from wakeline_journal.records import ModelCalled, ModelFailed, ModelReturned, ModelSwitched
-from wakeline_journal.records import Decided, DecisionRequested, ToolReturned, ToolStarted
-from wakeline_journal.records import Dropped, Summarized
-from wakeline_journal.records import Part, Tally
-from wakeline_journal.records import Record
-from wakeline_journal.records import Outcome, RunEnded, RunStarted, RunWaiting
+from wakeline_journal.records import (
+    AccountRecord,
+    AttemptEnded,
+    Compacted,
+    Decided,
+    DecisionRequested,
+    Dropped,
+    ModelCalled,
+    ModelFailed,
+    ModelReturned,
+    ModelSwitched,
+    Outcome,
+    Part,
+    Record,
+    Rent,
+    RunEnded,
+    RunStarted,
+    RunWaiting,
+    SessionOpened,
+    Shape,
+    Summarized,
+    Tally,
+    ToolReturned,
+    ToolStarted,
+)
 
 KINDS = (
-    *("session_opened", "run_started", "run_waiting", "run_ended"),
-    *("model_called", "model_returned", "model_failed", "model_switched", "rent", "shape"),
-    *("tool_started", "tool_returned", "decision_requested", "decided", "summarized", "dropped"),
+    SessionOpened
+    | RunStarted
+    | RunWaiting
+    | RunEnded
+    | ModelCalled
+    | AttemptEnded
+    | ModelSwitched
+    | AccountRecord
+    | ToolStarted
+    | ToolReturned
+    | DecisionRequested
+    | Decided
+    | Compacted,
 )
 
 
@@ -106,7 +134,7 @@ class SessionSpans:
         self._earlier = None  # another process may have ended that run
         run = self._begin(session, record.seq).operation
         if self._telemetry.content:
-            said = content.asked(session.state.conversation.messages, record.input)
+            said = content.asked(session.messages, record.input)
             run.set({"gen_ai.input.messages": said})
 
     def _run_ended(self, stretch: _Stretch, record: RunEnded) -> None:
@@ -136,13 +164,13 @@ class SessionSpans:
     def _running(self, session: SessionView) -> _Stretch:
         if self._stretch:
             return self._stretch
-        run = session.state.run
-        stretch = self._begin(session, run.seq if run and run.seq < self._seen else None)
+        run = session.run
+        stretch = self._begin(session, run if run and run < self._seen else None)
         stretch.operation.set({"wakeline.run.resumed": True})
         return stretch
 
     def _begin(self, session: SessionView, run: int | None) -> _Stretch:
-        agent = session.state.agent
+        agent = session.agent
         operation = self._telemetry.start(
             session,
             agent,
@@ -173,10 +201,9 @@ class SessionSpans:
 
 def _is_in_a_run(session: SessionView, record: Decided) -> bool:
     """One that lost a race with a cancel is not."""
-    state = session.state
-    if state.run and state.run.seq < record.request:
+    if session.run and session.run < record.request:
         return True
-    return state.run is None and state.asked < record.request < record.seq < state.settled
+    return session.run is None and session.asked < record.request < record.seq < session.settled
 
 
 def _facts(record: Record) -> Attributes:

@@ -13,8 +13,7 @@ from wakeline.otel.sessions import KINDS, SessionSpans
 from wakeline_actors.callbacks import native
 from wakeline_actors.subscribers.protocol import SessionView
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records import Record
-from wakeline_journal.records import SessionOpened
+from wakeline_journal.records import Record, SessionOpened
 
 
 class OpenTelemetry:
@@ -59,7 +58,7 @@ class OpenTelemetry:
         with self._lock:
             spans = self._spans_of(session)
             if isinstance(record, SessionOpened):
-                spans.history = session.state.settled
+                spans.history = session.settled
             # Runs from before anyone listened would flood the exporter and the counters.
             if record.seq > spans.history or record.time >= self._since:
                 spans.read(session, record)
@@ -72,7 +71,7 @@ class OpenTelemetry:
                 spans.interrupt()
 
     def _spans_of(self, session: SessionView) -> SessionSpans:
-        key = session.state.nonce  # an id may be used again, or in another journal
+        key = session.nonce  # an id may be used again, or in another journal
         if key not in self._sessions:
             self._sessions[key] = SessionSpans(self._telemetry)
             if len(self._sessions) > self._max_sessions:

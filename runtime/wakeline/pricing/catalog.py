@@ -10,8 +10,8 @@ from wakeline.pricing.excerpts import listing_of, may_be_listed
 from wakeline.providers import HttpModel
 from wakeline.providers.survey import Survey
 from wakeline_actors.core.compaction.budget import ASSUMED_WINDOW
-from wakeline_actors.subscribers.meter.prices import Price
 from wakeline_actors.model.protocol import Model
+from wakeline_actors.subscribers.meter.prices import Price
 from wakeline_journal.records import Target
 
 log = logging.getLogger("wakeline")

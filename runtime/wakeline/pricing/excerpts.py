@@ -15,8 +15,7 @@ import msgspec
 
 from wakeline.pricing.listing import Listing
 from wakeline_actors.subscribers.meter import prices
-from wakeline_journal.records import codec
-from wakeline_journal.records import Target
+from wakeline_journal.records import Target, codec
 
 _LOCAL = frozenset({"scripted", "ollama", "llamacpp", "vllm"})
 _PORT = re.compile(r":\d+(?=/|$)")

@@ -10,8 +10,7 @@ import genai_prices
 from genai_prices import data, types
 
 from wakeline.pricing.listing import DAY, STANDARD, Listing
-from wakeline_actors.subscribers.meter.prices import Price
-from wakeline_actors.subscribers.meter.prices import Rates
+from wakeline_actors.subscribers.meter.prices import Price, Rates
 
 _VENDORS = {"gemini": "google", "xai": "x-ai"}
 _FEES = {

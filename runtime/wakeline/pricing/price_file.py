@@ -12,8 +12,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from wakeline_actors.subscribers.meter.prices import Price
-from wakeline_actors.subscribers.meter.prices import Rates
+from wakeline_actors.subscribers.meter.prices import Price, Rates
 from wakeline_journal.errors import InputTooLarge, InvalidInput
 
 MAX_BYTES = 10_000_000

@@ -14,12 +14,8 @@ from wakeline.providers.presets import PRESETS
 from wakeline.providers.survey import Survey, ask_server
 from wakeline.providers.targets import Choices
 from wakeline.providers.wire.failures import is_byte_overflow
-from wakeline_actors.model.protocol import Completion
-from wakeline_actors.model.protocol import Dialect
-from wakeline_actors.model.protocol import ModelError
-from wakeline_actors.model.protocol import ModelRequest
-from wakeline_journal.records import Fault, Usage
-from wakeline_journal.records import Target
+from wakeline_actors.model.protocol import Completion, Dialect, ModelError, ModelRequest
+from wakeline_journal.records import Fault, Target, Usage
 
 if TYPE_CHECKING:
     from wakeline.providers.http.transport import Receiver, Transport

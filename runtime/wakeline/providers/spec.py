@@ -8,11 +8,9 @@ from wakeline.providers.client import HttpModel
 from wakeline.providers.http.deadline import Timeouts
 from wakeline.providers.presets import PRESETS
 from wakeline.providers.targets import Cache, Choices
-from wakeline_actors.sanitize import NO_SECRETS
-from wakeline_actors.sanitize import Secrets
+from wakeline_actors.sanitize import NO_SECRETS, Secrets
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records import Json
-from wakeline_journal.records import Settings
+from wakeline_journal.records import Json, Settings
 
 _RESERVED_FIELDS = ("input", "instructions", "messages", "model", "n", "stream", "system")
 

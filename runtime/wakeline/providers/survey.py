@@ -9,8 +9,7 @@ import msgspec
 import trio
 
 from wakeline_actors.model.protocol import ModelError
-from wakeline_journal.records import Fault
-from wakeline_journal.records import Target
+from wakeline_journal.records import Fault, Target
 
 Exchange: TypeAlias = Callable[[str, bytes | None, Callable[[bytes], bool]], Awaitable[None]]
 _Answer = TypeVar("_Answer")

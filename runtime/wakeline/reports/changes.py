@@ -7,16 +7,29 @@ from wakeline.reports.diffs import diff
 from wakeline_actors.model.protocol import Preamble
 from wakeline_actors.model.slots import texts_of
 from wakeline_actors.subscribers.tracer.misses import cache_settings
-from wakeline_journal.records import Moved
-from wakeline_journal.records import Definition, Source, Target, ToolSpec
+from wakeline_journal.records import (
+    KINDS,
+    AgentDefined,
+    Definition,
+    Dropped,
+    Hidden,
+    MediaDropped,
+    Moved,
+    ReasoningDropped,
+    Record,
+    Source,
+    Summarized,
+    Target,
+    ToolSpec,
+)
 
-_CONVERSATION = {
-    "summarized": "a summary replaced part of the conversation",
-    "dropped": "part of the conversation was dropped",
-    "hidden": "an item of the conversation was hidden",
-    "reasoning_dropped": "earlier reasoning was dropped, as the provider refused it,",
-    "media_dropped": "attachments were dropped, as the provider refused them,",
-    "agent_defined": "earlier reasoning was dropped, as the agent was defined anew,",
+_CONVERSATION: dict[type[Record], str] = {
+    Summarized: "a summary replaced part of the conversation",
+    Dropped: "part of the conversation was dropped",
+    Hidden: "an item of the conversation was hidden",
+    ReasoningDropped: "earlier reasoning was dropped, as the provider refused it,",
+    MediaDropped: "attachments were dropped, as the provider refused them,",
+    AgentDefined: "earlier reasoning was dropped, as the agent was defined anew,",
 }
 _SKIPS = {
     "duplicate": "a duplicate",
@@ -59,7 +72,10 @@ class Setup:
 def describe(moved: Moved, was: Setup, now: Setup) -> Change:
     match moved.part.partition(":"):
         case "conversation", _, _:
-            text, shown = _CONVERSATION.get(moved.change, "the conversation changed"), ""
+            text, shown = (
+                _CONVERSATION.get(KINDS.get(moved.change, Record), "the conversation changed"),
+                "",
+            )
         case "model", _, _:
             text, shown = _model(was.target, now.target), ""
         case "settings", _, _:

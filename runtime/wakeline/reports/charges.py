@@ -4,17 +4,21 @@ from collections.abc import AsyncIterator
 
 import attrs
 
-from wakeline_journal.reader import REPLY_PAGE
-from wakeline_journal.reader import select
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import Rent
-from wakeline_journal.records import ModelCalled, ModelFailed, ModelReturned
-from wakeline_journal.records import ChildStarted
-from wakeline_journal.records import Tally, Usage
-from wakeline_journal.records import RunEnded, RunStarted
+from wakeline_journal.reader import TEXT_PAGE, scan
+from wakeline_journal.records import (
+    AttemptEnded,
+    ChildStarted,
+    ModelCalled,
+    Rent,
+    RunEnded,
+    RunStarted,
+    Tally,
+    Usage,
+)
 from wakeline_journal.session_info import SessionInfo
 
-_KINDS = "model_called", "rent", "run_started", "run_ended", "child_started"
+_KINDS = ModelCalled | Rent | RunStarted | RunEnded | ChildStarted
 
 
 @attrs.define
@@ -44,7 +48,7 @@ class Charges:
     async def __aiter__(self) -> AsyncIterator[Charge]:
         unmetered: dict[int, Charge] = {}
         runs, run, forked_at = 0, None, self.info.overview.forked_at
-        async for record in select(self.journal, self.info.incarnation, _KINDS):
+        async for record in scan(self.journal, self.info.incarnation, _KINDS):
             match record:
                 case ModelCalled():
                     unmetered[record.seq] = Charge(record, run, record.seq < forked_at)
@@ -63,9 +67,7 @@ class Charges:
             yield charge
 
     async def _find_usage(self, unmetered: dict[int, Charge]) -> None:
-        ends = "model_returned", "model_failed"
-        async for end in select(
-            self.journal, self.info.incarnation, ends, min(unmetered), REPLY_PAGE
-        ):
-            if isinstance(end, ModelReturned | ModelFailed) and end.attempt in unmetered:
+        session, first = self.info.incarnation, min(unmetered)
+        async for end in scan(self.journal, session, AttemptEnded, first, size=TEXT_PAGE):
+            if end.attempt in unmetered:
                 unmetered[end.attempt].usage = end.usage

@@ -7,15 +7,15 @@ from typing import Literal, NamedTuple, TypeAlias, assert_never, get_args
 import attrs
 import msgspec
 
-from wakeline_journal import reader
+from wakeline.bridge.journals import on_any_loop
 from wakeline.reports.charges import Charge, Charges
 from wakeline.reports.periods import ALWAYS, Period
 from wakeline.reports.spend import Spend
+from wakeline_journal import reader
 from wakeline_journal.errors import InvalidInput, JournalDamaged, UnknownSession, UnsupportedFormat
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import Tally
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import Status
+from wakeline_journal.session_info import SessionInfo, Status
 
 By: TypeAlias = Literal["session", "run", "model", "day"]
 
@@ -53,6 +53,7 @@ class CostReport(msgspec.Struct, frozen=True):
     """Sessions that the report leaves out, and why."""
 
 
+@on_any_loop
 async def cost(
     journal: Journal, session: str | None = None, *, by: By = "session", period: Period = ALWAYS
 ) -> CostReport:
@@ -60,7 +61,11 @@ async def cost(
     if by not in get_args(By):
         raise InvalidInput(f"cost is by {', '.join(get_args(By))}; got {by!r}")
     book, unreadable = _Book(by, period), {}
-    chosen = reader.sessions(journal) if session is None else reader.family(journal, session)
+    chosen = (
+        reader.sessions(journal)
+        if session is None
+        else reader.family(journal, await reader.find(journal, session))
+    )
     async for info in chosen:
         try:
             await book.enter(journal, info)

@@ -3,27 +3,30 @@
 import bisect
 import datetime
 import functools
-from typing import assert_never
+from typing import assert_never, cast
 
 import attrs
 import msgspec
 
 from wakeline.reports.changes import Change, Setup, describe
-from wakeline_journal.reader import record_at
 from wakeline.reports.spend import price_tag
 from wakeline_actors.session.blueprint import read_preamble
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import Cause, Miss, Shape
+from wakeline_journal.reader import referenced, scan
 from wakeline_journal.records import (
     IMPORTED,
+    AgentDefined,
+    AttemptEnded,
+    Caching,
+    Cause,
+    Miss,
     ModelCalled,
     ModelFailed,
     ModelReturned,
+    Money,
     Purpose,
+    Shape,
 )
-from wakeline_journal.records import Money
-from wakeline_journal.records import Caching
-from wakeline_journal.records import AgentDefined
 from wakeline_journal.session_info import SessionInfo
 
 _NOT_RECORDED = (
@@ -93,12 +96,12 @@ class Explainer:
         )
 
     async def _request(self, seq: int) -> ModelCalled:
-        return await record_at(self.journal, self.info.incarnation, seq, ModelCalled)
+        return await referenced(self.journal, self.info.incarnation, seq, ModelCalled)
 
     async def _setup(self, called: ModelCalled) -> Setup:
         seq = self.definitions[bisect.bisect(self.definitions, called.seq) - 1]
         journal, session = self.journal, self.info.incarnation
-        definition = (await record_at(journal, session, seq, AgentDefined)).definition
+        definition = (await referenced(journal, session, seq, AgentDefined)).definition
         preamble = await read_preamble(functools.partial(journal.blob, of=session), definition)
         return Setup(definition, preamble, definition.targets[called.target])
 
@@ -123,17 +126,15 @@ class Explainer:
                 return _NOT_RECORDED
         assert_never(miss.cause)
 
-    async def _end(self, shape: Shape) -> ModelReturned | ModelFailed | None:
-        after, ends = shape.attempt, ("model_returned", "model_failed")
-        while found := await self.journal.select(self.info.incarnation, ends, after, 1):
-            end = found[0].record
-            if isinstance(end, ModelReturned | ModelFailed) and end.attempt == shape.attempt:
-                return end
-            after = end.seq
+    async def _end(self, shape: Shape) -> AttemptEnded | None:
+        session = self.info.incarnation
+        async for end in scan(self.journal, session, AttemptEnded, shape.attempt, size=1):
+            if end.attempt == shape.attempt:
+                return cast(AttemptEnded, end)
         return None
 
 
-def _outcome(end: ModelReturned | ModelFailed | None) -> str:
+def _outcome(end: AttemptEnded | None) -> str:
     if isinstance(end, ModelFailed):
         return f"failed ({end.fault})"
     if end and (usage := end.usage):

@@ -5,18 +5,16 @@ from collections import defaultdict
 
 import msgspec
 
+from wakeline.bridge.journals import on_any_loop
 from wakeline.reports.explanations import Explainer, Explanation
-from wakeline_journal.reader import attempt_at
-from wakeline_journal.reader import find
-from wakeline_journal.reader import select
 from wakeline.reports.spend import Spend
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import Cause, Miss, Shape
-from wakeline_journal.records import Money, Tally, Usage
+from wakeline_journal.reader import attempt_at, find, scan
+from wakeline_journal.records import AgentDefined, Cause, Miss, Money, Shape, Tally, Usage
 from wakeline_journal.session_info import SessionRef
 
-_KINDS = "agent_defined", "shape"
+_KINDS = AgentDefined | Shape
 _PAGE = 500
 """A definition grows with the agent's tools."""
 
@@ -46,6 +44,7 @@ class MissReport(msgspec.Struct, frozen=True):
     """How many misses come after these."""
 
 
+@on_any_loop
 async def misses(journal: Journal, session: str, *, after: int = 0, limit: int = 50) -> MissReport:
     """Explains up to `limit` misses after the request `after`. A fork's parent keeps its own."""
     if after < 0 or limit < 0:
@@ -54,7 +53,7 @@ async def misses(journal: Journal, session: str, *, after: int = 0, limit: int =
     explainer, lost = Explainer(journal, info), defaultdict[Cause, Tally](Tally)
     missed: list[Shape] = []
     traced = unjudged = more = 0
-    async for record in select(journal, info.incarnation, _KINDS, page=_PAGE):
+    async for record in scan(journal, info.incarnation, _KINDS, size=_PAGE):
         if not isinstance(record, Shape):
             explainer.definitions.append(record.seq)
         elif record.attempt > info.overview.forked_at:
@@ -73,11 +72,12 @@ async def misses(journal: Journal, session: str, *, after: int = 0, limit: int =
     return MissReport(session, Spend.of(tally), untraced, unjudged, tuple(totals), explained, more)
 
 
+@on_any_loop
 async def explain(journal: Journal, session: SessionRef, seq: int) -> Explanation:
     """One request, miss or not. `seq` is that of any record of its attempt, such as the reply."""
     info = await find(journal, session)
     attempt, explainer = await attempt_at(journal, info, seq), Explainer(journal, info)
-    async for record in select(journal, info.incarnation, _KINDS, page=_PAGE):
+    async for record in scan(journal, info.incarnation, _KINDS, size=_PAGE):
         if not isinstance(record, Shape):
             explainer.definitions.append(record.seq)
         elif record.attempt == attempt:

@@ -4,18 +4,13 @@ from collections import Counter
 
 import msgspec
 
+from wakeline.bridge.journals import on_any_loop
 from wakeline.reports.charges import Charges
 from wakeline.reports.periods import ALWAYS, Period
-from wakeline_journal.reader import REPLY_PAGE
-from wakeline_journal.reader import find
-from wakeline_journal.reader import record_at
-from wakeline_journal.reader import select
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import LedgerLine, Rent
-from wakeline_journal.records import ModelReturned
-from wakeline_journal.records import ToolCall
-from wakeline_journal.session_info import Incarnation
-from wakeline_journal.session_info import SessionInfo
+from wakeline_journal.reader import TEXT_PAGE, find, referenced, scan
+from wakeline_journal.records import LedgerLine, ModelReturned, Rent, ToolCall
+from wakeline_journal.session_info import Incarnation, SessionInfo
 
 _TOOL = "tool:"
 
@@ -44,6 +39,7 @@ class RentReport(msgspec.Struct, frozen=True):
     """The tools that were in every request for a reply, and were never called."""
 
 
+@on_any_loop
 async def rent(journal: Journal, session: str, *, period: Period = ALWAYS) -> RentReport:
     """Over the session's own metered requests, but for those that were refused at no charge."""
     info, roll = await find(journal, session), _Roll()
@@ -100,14 +96,14 @@ class _Roll:
 
 
 async def _ledger_at(journal: Journal, session: Incarnation, seq: int) -> tuple[LedgerLine, ...]:
-    ledger = (await record_at(journal, session, seq, Rent)).ledger
+    ledger = (await referenced(journal, session, seq, Rent)).ledger
     return () if isinstance(ledger, int) else ledger
 
 
 async def _calls(journal: Journal, info: SessionInfo, period: Period) -> Counter[str]:
     """From the replies, since a call that was denied or had bad arguments never starts."""
     calls, after = Counter[str](), info.overview.forked_at
-    async for reply in select(journal, info.incarnation, ["model_returned"], after, REPLY_PAGE):
-        if isinstance(reply, ModelReturned) and reply.purpose == "reply" and reply.time in period:
+    async for reply in scan(journal, info.incarnation, ModelReturned, after, size=TEXT_PAGE):
+        if reply.purpose == "reply" and reply.time in period:
             calls.update(_TOOL + part.name for part in reply.parts if isinstance(part, ToolCall))
     return calls

@@ -9,16 +9,12 @@ from litestar.datastructures import State
 from litestar.types import HTTPScope, Message
 
 import wakeline
-from wakeline.server.routes import inspector as inspector
 from wakeline.server import openapi, problems
 from wakeline.server.chat import routes as chat
 from wakeline.server.gate import Gate
 from wakeline.server.request import Request, Service
-from wakeline.server.routes import decisions
-from wakeline.server.routes import operations
-from wakeline.server.routes import records
-from wakeline.server.routes import messages
-from wakeline.server.routes import sessions
+from wakeline.server.routes import decisions, messages, operations, records, sessions
+from wakeline.server.routes import inspector as inspector
 from wakeline.server.waits import Waits
 
 MAX_BODY = 32_000_000
@@ -90,7 +86,7 @@ def create_app(
 
 
 def _routes(service: Service) -> litestar.Litestar:
-    modules = sessions, saying, deciding, reading, chat, operating, inspector
+    modules = sessions, messages, decisions, records, chat, operations, inspector
     routes = [route for module in modules for route in module.ROUTES]
     return litestar.Litestar(
         [*routes, openapi.route(routes)],

@@ -6,7 +6,7 @@ import msgspec
 from litestar.params import QueryParameter
 
 import wakeline
-from wakeline.names import MAX_NAME_CHARS
+from wakeline_journal.names import MAX_NAME_CHARS
 
 MAX_NUMBER = 2**53
 """Above any seq, and within what both JavaScript and SQL hold exactly."""

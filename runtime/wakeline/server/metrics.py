@@ -6,7 +6,8 @@ from typing import get_args
 import attrs
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from wakeline_actors.supervisor.health import BreakerState, Health
+from wakeline_actors.model.gate import BreakerState
+from wakeline_actors.supervisor.health import Health
 from wakeline_journal.records import Tally, Usage
 
 _TOKENS = "fresh_input", "cache_read", "cache_write", "output"

@@ -8,8 +8,7 @@ import msgspec
 
 import wakeline
 from wakeline.tools.results import to_text
-from wakeline_journal.records.codec import AnyRecord
-from wakeline_journal.records import Media, Tally, ToolCall
+from wakeline_journal.records import AnyRecord, Media, Tally, ToolCall
 
 Item = TypeVar("Item")
 

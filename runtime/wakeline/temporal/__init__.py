@@ -3,7 +3,7 @@
 from wakeline.extras import needing
 
 with needing("temporal"):
-    from wakeline.temporal.plugin import WakelinePlugin
+    from wakeline.temporal.activities import WakelinePlugin
     from wakeline.temporal.turns import Decision, Pending, Turn, TurnResult
     from wakeline.temporal.workflows import cancel_turn, run_turn
 

@@ -10,10 +10,14 @@ from typing import Any, assert_never
 import msgspec
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
+from temporalio.plugin import SimplePlugin
+from temporalio.worker import WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 import wakeline
-from wakeline.names import checked_name
+from wakeline.api.runtime import Runtime
 from wakeline.temporal.turns import CANCEL_TURN, RUN_TURN, Decision, Pending, Turn, TurnResult
+from wakeline_journal.names import checked_name
 from wakeline_journal.records import RetryRequested
 from wakeline_journal.session_info import STOPPED
 from wakeline_journal.write_types import Delivery
@@ -175,3 +179,20 @@ def _as_failures() -> Iterator[None]:
     except wakeline.WakelineError as error:
         kind, lasting = type(error).__name__, not isinstance(error, _PASSING)
         raise ApplicationError(str(error), type=kind, non_retryable=lasting) from None
+
+
+class WakelinePlugin(SimplePlugin):
+    """Lets sandboxed workflows import `wakeline` and, given a runtime, runs their turns on it."""
+
+    def __init__(self, runtime: Runtime | None = None) -> None:
+        made = Activities(runtime) if runtime else None
+        activities = [made.run_turn, made.cancel_turn] if made else None
+        super().__init__("wakeline", activities=activities, workflow_runner=_passing_through)
+
+
+def _passing_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+    runner = runner or SandboxedWorkflowRunner()
+    if not isinstance(runner, SandboxedWorkflowRunner):
+        return runner
+    restrictions = runner.restrictions.with_passthrough_modules("wakeline")
+    return dataclasses.replace(runner, restrictions=restrictions)

@@ -16,15 +16,10 @@ from wakeline.testing.strict.provider import Exchange, Received, StrictProvider
 from wakeline.testing.strict.rules import DialectName
 from wakeline.testing.strict.wire import pieces
 from wakeline.testing.strict.wires import wire_named
+from wakeline_actors.core.messages import AssistantMessage, Message, UserMessage
+from wakeline_actors.model.protocol import Completion, Dialect, ModelRequest
 from wakeline_actors.sanitize import clean_text
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Message
-from wakeline_actors.core.messages import UserMessage
-from wakeline_actors.model.protocol import Completion
-from wakeline_actors.model.protocol import Dialect
-from wakeline_actors.model.protocol import ModelRequest
-from wakeline_journal.records import Media
-from wakeline_journal.records import Caching, Settings, Target
+from wakeline_journal.records import Caching, Media, Settings, Target
 
 
 class ScriptedModel:

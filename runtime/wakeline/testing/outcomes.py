@@ -11,8 +11,8 @@ from wakeline.testing.strict.errors import Refusal, staged
 from wakeline.testing.strict.responses.reasoning import reasoning_item
 from wakeline.testing.strict.rules import DialectName, Rules
 from wakeline.testing.strict.wire import Answer, Ending
-from wakeline_actors.sanitize import clean_text
 from wakeline_actors.model.protocol import Completion, ModelError
+from wakeline_actors.sanitize import clean_text
 from wakeline_journal.records import Fault, Opaque, Part, Stop, Text, ToolCall, Usage
 
 _STOPS: dict[Ending, Stop] = {

@@ -14,10 +14,9 @@ import trio
 
 from wakeline import keeping
 from wakeline.api.agent import Agent
-from wakeline.api.startup import Location
-from wakeline.api.startup import open_journal
-from wakeline.api.startup import open_runtime
+from wakeline.api.journals import Location, open_journal
 from wakeline.api.runtime import Runtime
+from wakeline.api.startup import open_runtime
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
 
@@ -55,7 +54,9 @@ def assert_replays(
                 agent, journal=Path(folder, "scratch.db"), **options
             ) as runtime:
                 work = functools.partial(_rehearse, runtime, recording, journal, real, ignore)
-                found: list[Rehearsal] = await (runtime.dispatch(work) if runtime.dispatch else work())
+                found: list[Rehearsal] = await (
+                    runtime.dispatch(work) if runtime.dispatch else work()
+                )
                 return found
 
     with ThreadPoolExecutor(1) as thread:
@@ -90,8 +91,7 @@ async def _rehearse(
     real: Iterable[str],
     ignore: Iterable[str],
 ) -> "list[Rehearsal]":
-    from wakeline.debugging.agent_replay import names_in
-    from wakeline.debugging.agent_replay import replay_in_runtime
+    from wakeline.debugging.agent_replay import names_in, replay_in_runtime
 
     real, ignore = names_in(real), names_in(ignore)
     async with contextlib.AsyncExitStack() as stack:

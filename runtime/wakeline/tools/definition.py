@@ -11,17 +11,14 @@ from typing import Any, TypedDict, Unpack
 
 from wakeline.tools.results import to_output
 from wakeline.tools.schema.objects import wrong_names
-from wakeline.tools.schema.type_codec import Mismatch
-from wakeline.tools.schema.type_codec import TypeCodec
-from wakeline.tools.schema.type_codec import Unsupported
+from wakeline.tools.schema.type_codec import Mismatch, TypeCodec, Unsupported
 from wakeline.tools.signature import Signature, read_signature, source_of
 from wakeline.tools.validation import schema_shape
 from wakeline_actors.callbacks import convert
 from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_actors.tools.protocol import Approval, Invocation, ToolContext, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records import Json
-from wakeline_journal.records import ToolSpec
+from wakeline_journal.records import Json, ToolSpec
 
 TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 

@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wakeline.tools.schema.compiler import Compiler
-from wakeline.tools.schema.type_codec import Mismatch
-from wakeline.tools.schema.type_codec import TypeCodec
-from wakeline.tools.schema.type_codec import Unsupported
+from wakeline.tools.schema.type_codec import Mismatch, TypeCodec, Unsupported
 from wakeline.tools.validation import schema_shape
 from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_actors.tools.protocol import OutputType

@@ -12,8 +12,7 @@ from typing import Any
 import attrs
 import msgspec
 
-from wakeline_actors.sanitize import NO_SECRETS
-from wakeline_actors.sanitize import Secrets
+from wakeline_actors.sanitize import NO_SECRETS, Secrets
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_journal.errors import InvalidInput

@@ -9,14 +9,11 @@ from typing import Annotated, Any, get_args, get_origin
 import attrs
 
 from wakeline.tools.docstrings import Docstring
-from wakeline.tools.scopes import resolve
-from wakeline.tools.schema.compiler import UNIONS
-from wakeline.tools.schema.compiler import Compiler
-from wakeline.tools.schema.objects import Field
-from wakeline.tools.schema.objects import object_shape
+from wakeline.tools.schema.compiler import UNIONS, Compiler
+from wakeline.tools.schema.objects import Field, object_shape
 from wakeline.tools.schema.pydantic_types import is_field
-from wakeline.tools.schema.type_codec import TypeCodec
-from wakeline.tools.schema.type_codec import Unsupported
+from wakeline.tools.schema.type_codec import TypeCodec, Unsupported
+from wakeline.tools.scopes import resolve
 from wakeline_actors.tools.protocol import ToolContext
 
 
@@ -77,7 +74,9 @@ def source_of(function: Any) -> tuple[Any, set[str]]:
             return function, fixed
 
 
-def arguments_shape(function: Callable[..., Any], signature: Signature, doc: Docstring) -> TypeCodec:
+def arguments_shape(
+    function: Callable[..., Any], signature: Signature, doc: Docstring
+) -> TypeCodec:
     for parameter in _parameters(function):
         if parameter.kind is parameter.VAR_POSITIONAL:
             raise Unsupported(f"parameter '*{parameter.name}': arguments have names; take a list")

@@ -6,9 +6,7 @@ from typing import Any
 
 import msgspec
 
-from wakeline.tools.schema.type_codec import Mismatch
-from wakeline.tools.schema.type_codec import TypeCodec
-from wakeline.tools.schema.type_codec import Unsupported
+from wakeline.tools.schema.type_codec import Mismatch, TypeCodec, Unsupported
 from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records import Json

@@ -9,9 +9,7 @@ from tests.rig import open_virtual, results_of
 from tests.shared_data import json_lines, needs_data
 from wakeline import Agent, Tool, tool
 from wakeline.testing import Failure, Reply, ScriptedCall, ScriptedModel, call, open_provider
-from wakeline_actors.sanitize import MASK
-from wakeline_actors.sanitize import Secrets
-from wakeline_actors.sanitize import clean_text
+from wakeline_actors.sanitize import MASK, Secrets, clean_text
 
 pytestmark = pytest.mark.usefixtures("no_crashes")
 

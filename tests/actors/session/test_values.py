@@ -43,10 +43,10 @@ async def test_neither_the_api_nor_the_journal_takes_an_unreadable_decision(open
         [pending] = (await runtime.session("s").run("Go.")).pending
         with pytest.raises(InvalidInput, match="`by` must be a string"):
             await runtime.session("s").approve(pending.id, by=None)
-        delivery = delivery(id="2")
-        delivery.record = Decided(int(pending.id), Decision.APPROVED, by=None)
+        mistyped = delivery(id="2")
+        mistyped.record = Decided(int(pending.id), Decision.APPROVED, by=None)
         with pytest.raises(InvalidInput, match="decided record cannot hold"):
-            await runtime.journal.deliver(delivery)
+            await runtime.journal.deliver(mistyped)
         assert await runtime.pending() == [pending]
 
 

@@ -2,8 +2,7 @@ import functools
 
 import pytest
 
-from tests.actors.subscribers.scenes import PRICES
-from tests.actors.subscribers.scenes import Office
+from tests.actors.subscribers.scenes import PRICES, Office
 from tests.rig import inline
 from wakeline_journal.sqlite.database import SqliteDatabase
 from wakeline_journal.storage.journal import open_sql_journal

@@ -6,17 +6,11 @@ import pytest
 import trio
 
 import wakeline
-from tests.actors.subscribers.scenes import BRIEFLY
-from tests.actors.subscribers.scenes import NOON
-from tests.actors.subscribers.scenes import SUMMARY
-from tests.actors.subscribers.scenes import agent
-from tests.actors.subscribers.scenes import looking_up
-from tests.actors.subscribers.scenes import of_kind
-from tests.actors.subscribers.scenes import usd
+from tests.actors.subscribers.scenes import BRIEFLY, NOON, SUMMARY, agent, looking_up, of_kind, usd
 from wakeline import Usage, reports
 from wakeline.testing import Failure, Reply, ScriptedModel, call
-from wakeline_actors.subscribers.meter.meter import Meter
 from wakeline_actors.session.offline_writer import open_new_session
+from wakeline_actors.subscribers.meter.meter import Meter
 from wakeline_actors.subscribers.tracer.tracer import Tracer
 from wakeline_journal.write_types import Draft
 

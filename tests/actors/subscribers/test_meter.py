@@ -9,16 +9,16 @@ import genai_prices
 import pytest
 
 import wakeline
-from tests.actors.subscribers.scenes import DIALECTS
-from tests.actors.subscribers.scenes import NOON
-from tests.actors.subscribers.scenes import agent
-from tests.actors.subscribers.scenes import idle_tool
-from tests.actors.subscribers.scenes import looking_up
-from tests.actors.subscribers.scenes import lookup
-from tests.actors.subscribers.scenes import usd
-from tests.runtime.providers.loopback import open_server
-from tests.runtime.providers.loopback import plain
-from tests.runtime.providers.loopback import streamed
+from tests.actors.subscribers.scenes import (
+    DIALECTS,
+    NOON,
+    agent,
+    idle_tool,
+    looking_up,
+    lookup,
+    usd,
+)
+from tests.runtime.providers.loopback import open_server, plain, streamed
 from tests.shared_data import DATA, json_lines, needs_data
 from wakeline import Usage, reports
 from wakeline.pricing import Catalog

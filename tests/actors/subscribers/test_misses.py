@@ -6,13 +6,15 @@ from decimal import Decimal
 import pytest
 
 import wakeline
-from tests.actors.subscribers.scenes import BRIEFLY
-from tests.actors.subscribers.scenes import DIALECTS
-from tests.actors.subscribers.scenes import MANUAL
-from tests.actors.subscribers.scenes import agent
-from tests.actors.subscribers.scenes import looking_up
-from tests.actors.subscribers.scenes import lookup
-from tests.actors.subscribers.scenes import usd
+from tests.actors.subscribers.scenes import (
+    BRIEFLY,
+    DIALECTS,
+    MANUAL,
+    agent,
+    looking_up,
+    lookup,
+    usd,
+)
 from wakeline import reports
 from wakeline.testing import Failure, Reply, ScriptedModel, call, open_provider
 from wakeline_journal.records import Settings

@@ -5,22 +5,25 @@ from decimal import Decimal
 import pytest
 
 import wakeline
-from tests.actors.subscribers.scenes import agent
-from tests.actors.subscribers.scenes import usd
-from tests.runtime.providers.loopback import HANG_UP
-from tests.runtime.providers.loopback import STREAM_HEAD
-from tests.runtime.providers.loopback import chunk
-from tests.runtime.providers.loopback import open_server
-from tests.runtime.providers.loopback import plain
-from tests.runtime.providers.loopback import streamed
-from tests.runtime.providers.streams import anthropic
-from tests.runtime.providers.streams import block
-from tests.runtime.providers.streams import chat
-from tests.runtime.providers.streams import delta
-from tests.runtime.providers.streams import finished
-from tests.runtime.providers.streams import responses
-from tests.runtime.providers.streams import said
-from tests.runtime.providers.streams import sse
+from tests.actors.subscribers.scenes import agent, usd
+from tests.runtime.providers.loopback import (
+    HANG_UP,
+    STREAM_HEAD,
+    chunk,
+    open_server,
+    plain,
+    streamed,
+)
+from tests.runtime.providers.streams import (
+    anthropic,
+    block,
+    chat,
+    delta,
+    finished,
+    responses,
+    said,
+    sse,
+)
 from wakeline import Usage
 
 HAIKU = "anthropic:claude-haiku-4-5"

@@ -8,8 +8,8 @@ import wakeline
 from tests.rig import open_virtual
 from wakeline import Agent
 from wakeline.testing import Reply, ScriptedModel, call
-from wakeline_actors.session import actor
 from wakeline_actors.core.state import SessionState
+from wakeline_actors.session import actor
 from wakeline_actors.supervisor import state_cache
 
 
@@ -96,7 +96,7 @@ async def test_an_idle_session_is_freed_without_the_cycle_collector(db, autojump
 async def test_sessions_that_keep_coming_back_come_to_stay_in_memory(db, autojump_clock):
     async with open_virtual(db, Agent("a", model=ScriptedModel(lambda _: "Hi."))) as runtime:
         loads = []
-        with mock.patch.object(shelf, "load", side_effect=state_cache.load) as load:
+        with mock.patch.object(state_cache, "load", side_effect=state_cache.load) as load:
             for _ in range(4):
                 for number in range(50):
                     await runtime.session(f"s{number}").run("Hi")

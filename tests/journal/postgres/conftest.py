@@ -1,13 +1,15 @@
 import pytest
 
 import wakeline
-from tests.journal.postgres.rig import admin  # noqa: F401
-from tests.journal.postgres.rig import open_pgbouncer  # noqa: F401
-from tests.journal.postgres.rig import pooled_url  # noqa: F401
-from tests.journal.postgres.rig import pooler  # noqa: F401
-from tests.journal.postgres.rig import schema  # noqa: F401
-from tests.journal.postgres.rig import server  # noqa: F401
-from tests.journal.postgres.rig import url  # noqa: F401
+from tests.journal.postgres.rig import (
+    admin,  # noqa: F401
+    open_pgbouncer,  # noqa: F401
+    pooled_url,  # noqa: F401
+    pooler,  # noqa: F401
+    schema,  # noqa: F401
+    server,  # noqa: F401
+    url,  # noqa: F401
+)
 
 
 @pytest.fixture

@@ -10,14 +10,10 @@ import pytest
 import trio
 
 import wakeline
-from tests.journal.postgres.rig import eventually
-from tests.journal.postgres.rig import require
+from tests.journal.postgres.rig import eventually, require
 from tests.runtime.server import agents
-from tests.runtime.server.host import AGENTS
-from tests.runtime.server.host import TOKEN
-from tests.runtime.server.host import client
-from tests.runtime.server.host import read_until
-from wakeline_journal.protocol import read_all
+from tests.runtime.server.host import AGENTS, TOKEN, client, read_until
+from wakeline_journal.reader import pages
 
 AGENT = f"{AGENTS}:SUPPORT"
 
@@ -42,7 +38,7 @@ async def contents(location):
             info.id: (
                 info.status,
                 info.context,
-                [entry.body async for page in read_all(journal, info.id) for entry in page],
+                [entry.body async for page in pages(journal, info.id) for entry in page],
                 [mail.record for mail in await journal.inbox(info.id)],
             )
             for info in await journal.sessions()

@@ -8,8 +8,10 @@ import trio
 
 import wakeline
 from tests.journal.postgres.rig import eventually
-from tests.journal.postgres.test_workers import no_hints  # noqa: F401
-from tests.journal.postgres.test_workers import no_polling  # noqa: F401
+from tests.journal.postgres.test_workers import (
+    no_hints,  # noqa: F401
+    no_polling,  # noqa: F401
+)
 from tests.rig import until
 from wakeline.testing import ScriptedModel, call
 

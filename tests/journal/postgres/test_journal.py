@@ -8,15 +8,17 @@ import pytest
 import trio
 
 import wakeline
-from wakeline.testing.conformance import AGENTS
-from wakeline.testing.conformance import JournalConformance
-from wakeline.testing.conformance import batch
-from wakeline.testing.conformance import begin
-from wakeline.testing.conformance import blobs_of
-from wakeline.testing.conformance import has_blob
-from wakeline.testing.conformance import delivery
-from wakeline.testing.conformance import listed
-from wakeline.testing.conformance import notes_of
+from wakeline.testing.conformance import (
+    AGENTS,
+    JournalConformance,
+    batch,
+    begin,
+    blobs_of,
+    delivery,
+    has_blob,
+    listed,
+    notes_of,
+)
 from wakeline_journal import errors
 from wakeline_journal.write_types import Draft
 

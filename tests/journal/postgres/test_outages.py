@@ -5,13 +5,8 @@ import trio
 
 import wakeline
 from tests.journal.postgres.rig import eventually
-from tests.journal.postgres.wire import READY
-from tests.journal.postgres.wire import open_wire
-from wakeline.testing.conformance import AGENTS
-from wakeline.testing.conformance import batch
-from wakeline.testing.conformance import begin
-from wakeline.testing.conformance import delivery
-from wakeline.testing.conformance import notes_of
+from tests.journal.postgres.wire import READY, open_wire
+from wakeline.testing.conformance import AGENTS, batch, begin, delivery, notes_of
 from wakeline_journal import errors
 
 

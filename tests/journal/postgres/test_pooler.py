@@ -5,19 +5,23 @@ import trio
 
 import wakeline
 from tests.journal.postgres.rig import eventually
-from tests.journal.postgres.test_workers import Dictated  # noqa: F401
-from tests.journal.postgres.test_workers import live_text  # noqa: F401
-from tests.journal.postgres.test_workers import no_polling  # noqa: F401
-from tests.journal.postgres.test_workers import open_worker  # noqa: F401
+from tests.journal.postgres.test_workers import (
+    Dictated,
+    live_text,
+    no_polling,  # noqa: F401
+    open_worker,
+)
 from tests.journal.postgres.wire import open_wire
 from tests.rig import Gate
 from wakeline.testing import ScriptedModel, call
-from wakeline.testing.conformance import JournalConformance
-from wakeline.testing.conformance import batch
-from wakeline.testing.conformance import begin
-from wakeline.testing.conformance import delivery
-from wakeline.testing.conformance import listed
-from wakeline.testing.conformance import notes_of
+from wakeline.testing.conformance import (
+    JournalConformance,
+    batch,
+    begin,
+    delivery,
+    listed,
+    notes_of,
+)
 from wakeline_journal import errors
 
 SESSION_STATE = """

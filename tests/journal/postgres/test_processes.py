@@ -34,7 +34,14 @@ class Fleet:
 
     async def start(self, *names):
         for name in names:
-            command = [sys.executable, "-m", "tests.journal.postgres.worker", self._url, self._folder, name]
+            command = [
+                sys.executable,
+                "-m",
+                "tests.journal.postgres.worker",
+                self._url,
+                self._folder,
+                name,
+            ]
             with (self._folder / f"log-{name}").open("w") as log:
                 self.workers[name] = subprocess.Popen(command, cwd=CHECKOUT, stderr=log)
         await eventually(lambda: all((self._folder / f"ready-{n}").exists() for n in names))

@@ -10,11 +10,7 @@ import wakeline
 from tests.journal.postgres.rig import eventually
 from tests.journal.postgres.wire import open_wire
 from wakeline.testing import ScriptedModel
-from wakeline.testing.conformance import batch
-from wakeline.testing.conformance import begin
-from wakeline.testing.conformance import delivery
-from wakeline.testing.conformance import listed
-from wakeline.testing.conformance import notes_of
+from wakeline.testing.conformance import batch, begin, delivery, listed, notes_of
 from wakeline_journal import errors
 
 

@@ -10,7 +10,7 @@ from tests.journal.postgres.rig import eventually
 from tests.journal.postgres.wire import open_wire
 from tests.rig import Gate, until
 from wakeline.testing import Reply, ScriptedModel, call
-from wakeline_actors.live import relay
+from wakeline_actors.live import remote
 from wakeline_actors.supervisor import journal_watcher
 
 pytestmark = pytest.mark.usefixtures("no_crashes")
@@ -31,7 +31,7 @@ class Dictated(ScriptedModel):
 
 @pytest.fixture
 def no_polling(monkeypatch, server):
-    monkeypatch.setattr(watcher, "ROUND_SECONDS", 3600)
+    monkeypatch.setattr(journal_watcher, "ROUND_SECONDS", 3600)
     monkeypatch.setattr("wakeline_journal.postgres.journal.UNHINTED_SECONDS", 3600)
 
 
@@ -64,7 +64,7 @@ async def live_text(events, chars):
 async def test_any_runtime_takes_messages_and_decisions_for_any_session(
     url, request, monkeypatch, lacking
 ):
-    monkeypatch.setattr(watcher, "ROUND_SECONDS", 0.1)
+    monkeypatch.setattr(journal_watcher, "ROUND_SECONDS", 0.1)
     request.getfixturevalue(lacking)
     gate = Gate()
 
@@ -120,7 +120,7 @@ async def test_a_listener_who_comes_back_gets_the_draft_from_its_start(url, miss
         await model.dictate.send(missed)
         draft = "one" + missed
         assert await live_text(witness.session("s").follow(), len(draft)) == draft
-        await trio.sleep(2 * relay.TICK_SECONDS)  # lets the text for the witness go by
+        await trio.sleep(2 * remote.TICK_SECONDS)  # lets the text for the witness go by
         assert await live_text(front.session("s").follow(), len(draft)) == draft
 
 

@@ -6,11 +6,7 @@ import apsw
 import pytest
 import trio
 
-from wakeline.testing.conformance import JournalConformance
-from wakeline.testing.conformance import batch
-from wakeline.testing.conformance import begin
-from wakeline.testing.conformance import delivery
-from wakeline.testing.conformance import notes_of
+from wakeline.testing.conformance import JournalConformance, batch, begin, delivery, notes_of
 from wakeline_journal import errors
 from wakeline_journal.records import codec
 from wakeline_journal.sqlite import open_sqlite_journal

@@ -205,7 +205,7 @@ def test_a_toml_agent_runs_and_asks_before_the_tools_that_it_names(cli, model):
 
 def test_the_manuals_examples_load(folder, monkeypatch):
     monkeypatch.setenv("GATEWAY_TOKEN", "token")
-    manual = (Path(__file__).parents[2] / "docs/agent-files.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/agent-files.md").read_text(encoding="utf-8")
     whole, model = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     assert load(folder, whole).agent.limits.steps == 40
     assert KEY in load(folder, f'name = "a"\n{model}').agent.model.secrets

@@ -1,10 +1,7 @@
 """The commands that only deliver. None of them is given an agent or a model."""
 
 from tests.runtime.cli.driver import until
-from tests.runtime.cli.samples import fill
-from tests.runtime.cli.samples import has_paid
-from tests.runtime.cli.samples import office
-from tests.runtime.cli.samples import records
+from tests.runtime.cli.samples import fill, has_paid, office, records
 from wakeline import tool
 from wakeline.testing import call
 

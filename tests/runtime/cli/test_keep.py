@@ -10,10 +10,7 @@ import apsw
 import trio
 
 import wakeline
-from tests.runtime.cli.samples import HOSTILE
-from tests.runtime.cli.samples import PNG
-from tests.runtime.cli.samples import fill
-from tests.runtime.cli.samples import records
+from tests.runtime.cli.samples import HOSTILE, PNG, fill, records
 from wakeline import keeping
 from wakeline.testing import call
 from wakeline_journal.records import codec

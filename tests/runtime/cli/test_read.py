@@ -4,9 +4,7 @@ import importlib.metadata
 import subprocess
 import sys
 
-from tests.runtime.cli.samples import HOSTILE
-from tests.runtime.cli.samples import fill
-from tests.runtime.cli.samples import is_plain
+from tests.runtime.cli.samples import HOSTILE, fill, is_plain
 from wakeline import tool
 from wakeline.testing import Failure, call
 

@@ -3,14 +3,8 @@
 import resource
 import signal
 
-from tests.runtime.cli.driver import Done
-from tests.runtime.cli.driver import until
-from tests.runtime.cli.samples import HOSTILE
-from tests.runtime.cli.samples import PNG
-from tests.runtime.cli.samples import has_paid
-from tests.runtime.cli.samples import is_plain
-from tests.runtime.cli.samples import office
-from tests.runtime.cli.samples import records
+from tests.runtime.cli.driver import Done, until
+from tests.runtime.cli.samples import HOSTILE, PNG, has_paid, is_plain, office, records
 from wakeline.cli.display import VOID
 from wakeline.testing import Failure, Reply, call
 

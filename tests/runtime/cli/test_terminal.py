@@ -5,11 +5,7 @@ import re
 import pytest
 
 from tests.runtime.cli.driver import until
-from tests.runtime.cli.samples import HOSTILE
-from tests.runtime.cli.samples import has_paid
-from tests.runtime.cli.samples import is_plain
-from tests.runtime.cli.samples import office
-from tests.runtime.cli.samples import records
+from tests.runtime.cli.samples import HOSTILE, has_paid, is_plain, office, records
 from wakeline.testing import Failure, call
 
 termios = pytest.importorskip("termios")

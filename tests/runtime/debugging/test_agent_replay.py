@@ -6,13 +6,8 @@ import pytest
 import trio
 
 import wakeline
-from tests.runtime.debugging.scenes import clerk
-from tests.runtime.debugging.scenes import eventful
-from tests.runtime.debugging.scenes import exported
-from tests.runtime.debugging.scenes import flaky
-from tests.runtime.debugging.scenes import read
-from tests.runtime.debugging.scenes import reader
 from tests.rig import copy_prefix, kinds_in
+from tests.runtime.debugging.scenes import clerk, eventful, exported, flaky, read, reader
 from wakeline import debugging
 from wakeline.testing import Failure, assert_replays, call, open_provider
 

@@ -2,10 +2,11 @@
 
 import json
 
-from tests.runtime.cli.conftest import cli  # noqa: F401
-from tests.runtime.cli.conftest import model  # noqa: F401
-from tests.runtime.debugging.scenes import TRICKY
-from tests.runtime.debugging.scenes import sql
+from tests.runtime.cli.conftest import (
+    cli,  # noqa: F401
+    model,  # noqa: F401
+)
+from tests.runtime.debugging.scenes import TRICKY, sql
 from wakeline.cli import progress
 from wakeline.testing import call
 

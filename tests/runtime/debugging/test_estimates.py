@@ -5,8 +5,8 @@ from decimal import Decimal
 import pytest
 
 import wakeline
-from tests.runtime.debugging.scenes import SUMMARY
 from tests.rig import kinds_in
+from tests.runtime.debugging.scenes import SUMMARY
 from tests.shared_data import DATA, needs_data
 from wakeline import debugging, keeping
 from wakeline.testing import ScriptedModel, call

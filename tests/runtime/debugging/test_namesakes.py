@@ -7,9 +7,7 @@ import types
 import pytest
 
 import wakeline
-from tests.runtime.debugging.scenes import PNG
-from tests.runtime.debugging.scenes import clerk
-from tests.runtime.debugging.scenes import exported
+from tests.runtime.debugging.scenes import PNG, clerk, exported
 from wakeline import debugging, keeping, reports
 from wakeline.cli.commands import show
 from wakeline.inspector.outline import outline
@@ -96,7 +94,7 @@ async def test_show_does_not_follow_on_into_a_namesake(open_with, db, monkeypatc
         for _ in range(5):
             await runtime.session("s", NEW).run("Hi")
 
-    monkeypatch.setattr(showing, "trio", types.SimpleNamespace(sleep=replace))
+    monkeypatch.setattr(show, "trio", types.SimpleNamespace(sleep=replace))
     async with open_with(OLD, NEW) as runtime:
         await runtime.session("s", OLD).run("Go")
         with pytest.raises(wakeline.UnknownSession):

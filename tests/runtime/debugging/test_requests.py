@@ -3,15 +3,17 @@
 import pytest
 
 import wakeline
-from tests.runtime.debugging.scenes import DIALECTS
-from tests.runtime.debugging.scenes import clerk
-from tests.runtime.debugging.scenes import eventful
-from tests.runtime.debugging.scenes import exported
-from tests.runtime.debugging.scenes import flaky
-from tests.runtime.debugging.scenes import imported
-from tests.runtime.debugging.scenes import read
-from tests.runtime.debugging.scenes import reader
 from tests.rig import kinds_in
+from tests.runtime.debugging.scenes import (
+    DIALECTS,
+    clerk,
+    eventful,
+    exported,
+    flaky,
+    imported,
+    read,
+    reader,
+)
 from wakeline import debugging
 from wakeline.debugging import Fidelity
 from wakeline.providers.chat.encoder import ChatEncoder

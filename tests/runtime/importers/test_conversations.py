@@ -5,10 +5,8 @@ import base64
 import pytest
 
 import wakeline
-from tests.runtime.debugging.scenes import DIALECTS
-from tests.runtime.debugging.scenes import PNG
-from tests.runtime.debugging.scenes import clerk
 from tests.rig import kinds_in
+from tests.runtime.debugging.scenes import DIALECTS, PNG, clerk
 from tests.shared_data import json_lines, needs_data
 from wakeline import debugging, keeping
 

@@ -10,19 +10,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import wakeline
-from tests.runtime.debugging.scenes import DIALECTS
-from tests.runtime.debugging.scenes import clerk
-from tests.runtime.debugging.scenes import exported
-from tests.runtime.debugging.scenes import imported
-from tests.runtime.importers.test_conversations import AWKWARD
-from tests.runtime.importers.test_conversations import assistant
-from tests.runtime.importers.test_conversations import calls
-from tests.runtime.importers.test_conversations import result
-from tests.runtime.importers.test_conversations import user
-from tests.runtime.keeping.test_files import asks
-from tests.runtime.keeping.test_files import gives
-from tests.runtime.keeping.test_files import pi_file
-from tests.runtime.keeping.test_files import says
+from tests.runtime.debugging.scenes import DIALECTS, clerk, exported, imported
+from tests.runtime.importers.test_conversations import AWKWARD, assistant, calls, result, user
+from tests.runtime.keeping.test_files import asks, gives, pi_file, says
 from wakeline import keeping
 
 quickly = settings(derandomize=True, max_examples=40, deadline=None, database=None)

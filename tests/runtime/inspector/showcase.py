@@ -12,9 +12,8 @@ import trio
 from trio.testing import MockClock
 
 import wakeline
-from tests.runtime.inspector.browser import open_chromium
-from tests.runtime.inspector.browser import open_ui
 from tests.rig import open_virtual
+from tests.runtime.inspector.browser import open_chromium, open_ui
 from wakeline.testing import Reply, ScriptedModel, call
 
 SESSION = "checkout-latency"

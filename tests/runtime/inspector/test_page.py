@@ -11,12 +11,11 @@ import trio
 from playwright.sync_api import expect
 
 import wakeline
+from tests.rig import of_kind
 from tests.runtime.inspector import scenes
 from tests.runtime.inspector.browser import open_ui
 from tests.runtime.inspector.scenes import markup
-from tests.rig import of_kind
-from tests.runtime.server.host import TOKEN
-from tests.runtime.server.host import open_hosted
+from tests.runtime.server.host import TOKEN, open_hosted
 from wakeline.testing import Reply, ScriptedModel, call
 
 HOSTILE = markup("id") + "/?#%"

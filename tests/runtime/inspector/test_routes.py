@@ -6,11 +6,9 @@ import pytest
 import trio
 
 import wakeline
-from tests.runtime.inspector import scenes
 from tests.rig import of_kind, until
-from tests.runtime.server.host import client
-from tests.runtime.server.host import open_hosted
-from tests.runtime.server.host import problem
+from tests.runtime.inspector import scenes
+from tests.runtime.server.host import client, open_hosted, problem
 from tests.runtime.server.test_mounting import open_host
 from wakeline.inspector import family, outline
 from wakeline.testing import Failure, Reply, ScriptedModel, call

@@ -4,10 +4,8 @@ import pytest
 import trio
 
 import wakeline
-from tests.runtime.debugging.scenes import clerk
-from tests.runtime.debugging.scenes import exported
-from tests.runtime.debugging.scenes import imported
 from tests.rig import until
+from tests.runtime.debugging.scenes import clerk, exported, imported
 from wakeline.testing import call
 
 

@@ -7,18 +7,14 @@ import pytest
 import trio
 
 import wakeline
-from tests.runtime.debugging.scenes import PNG
-from tests.runtime.debugging.scenes import clerk
-from tests.runtime.debugging.scenes import sql
 from tests.rig import kinds_in, results_of
+from tests.runtime.debugging.scenes import PNG, clerk, sql
 from wakeline import keeping
 from wakeline.keeping.retention import seconds_in
 from wakeline.testing import call
-from wakeline_journal.records import codec
-from wakeline_journal.records import InputReceived, Note, SessionOpened
+from wakeline_journal.records import InputReceived, Note, SessionOpened, codec
 from wakeline_journal.session_info import Overview
-from wakeline_journal.write_types import Batch
-from wakeline_journal.write_types import Delivery
+from wakeline_journal.write_types import Batch, Delivery
 
 
 def flip(db, text):

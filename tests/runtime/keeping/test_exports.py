@@ -8,15 +8,17 @@ import pytest
 import trio
 
 import wakeline
-from tests.runtime.debugging.scenes import DIALECTS
-from tests.runtime.debugging.scenes import PNG
-from tests.runtime.debugging.scenes import TRICKY
-from tests.runtime.debugging.scenes import clerk
-from tests.runtime.debugging.scenes import exported
-from tests.runtime.debugging.scenes import imported
-from tests.runtime.debugging.scenes import read
-from tests.runtime.debugging.scenes import sql
 from tests.rig import kinds_in
+from tests.runtime.debugging.scenes import (
+    DIALECTS,
+    PNG,
+    TRICKY,
+    clerk,
+    exported,
+    imported,
+    read,
+    sql,
+)
 from wakeline import debugging
 from wakeline.keeping.masks import Masks
 from wakeline.testing import Reply, call

@@ -7,10 +7,8 @@ from decimal import Decimal
 import pytest
 
 import wakeline
-from tests.runtime.debugging.scenes import DIALECTS
-from tests.runtime.debugging.scenes import clerk
-from tests.runtime.debugging.scenes import imported
 from tests.rig import kinds_in
+from tests.runtime.debugging.scenes import DIALECTS, clerk, imported
 from tests.shared_data import DATA, needs_data
 from wakeline import debugging, keeping, reports
 

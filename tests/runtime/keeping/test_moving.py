@@ -1,14 +1,12 @@
 """A journal moves between engines."""
 
 import wakeline
-from tests.runtime.debugging.scenes import eventful
-from tests.runtime.debugging.scenes import exported
-from tests.runtime.debugging.scenes import flaky
-from tests.runtime.debugging.scenes import imported
-from tests.runtime.debugging.scenes import reader
-from tests.journal.postgres.rig import schema  # noqa: F401
-from tests.journal.postgres.rig import server  # noqa: F401
-from tests.journal.postgres.rig import url  # noqa: F401
+from tests.journal.postgres.rig import (
+    schema,  # noqa: F401
+    server,  # noqa: F401
+    url,  # noqa: F401
+)
+from tests.runtime.debugging.scenes import eventful, exported, flaky, imported, reader
 from wakeline import debugging
 from wakeline.testing import open_provider
 

@@ -6,10 +6,8 @@ import json
 import pytest
 
 import wakeline
-from tests.runtime.debugging.scenes import clerk
-from tests.runtime.debugging.scenes import exported
-from tests.runtime.debugging.scenes import imported
 from tests.rig import kinds_in
+from tests.runtime.debugging.scenes import clerk, exported, imported
 from wakeline.keeping.masks import Masks
 from wakeline.keeping.redactor import Redactor
 from wakeline.testing import call

@@ -10,12 +10,7 @@ import sys
 import pytest
 
 import wakeline
-from tests.runtime.mcp.mcp_rig import HTTPShop
-from tests.runtime.mcp.mcp_rig import catalog
-from tests.runtime.mcp.mcp_rig import is_alive
-from tests.runtime.mcp.mcp_rig import open_tools
-from tests.runtime.mcp.mcp_rig import stdio
-from tests.runtime.mcp.mcp_rig import until_reaped
+from tests.runtime.mcp.mcp_rig import HTTPShop, catalog, is_alive, open_tools, stdio, until_reaped
 from wakeline import Agent, RunFailed, ToolError, open_runtime
 from wakeline.testing import ScriptedModel, call
 

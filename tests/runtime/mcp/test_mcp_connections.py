@@ -10,11 +10,7 @@ import pytest
 import trio
 import trio.testing
 
-from tests.runtime.mcp.mcp_rig import HTTPShop
-from tests.runtime.mcp.mcp_rig import is_alive
-from tests.runtime.mcp.mcp_rig import open_tools
-from tests.runtime.mcp.mcp_rig import stdio
-from tests.runtime.mcp.mcp_rig import until_reaped
+from tests.runtime.mcp.mcp_rig import HTTPShop, is_alive, open_tools, stdio, until_reaped
 from wakeline import ToolError
 from wakeline.mcp import MCPServer
 from wakeline_actors.sanitize import Secrets

@@ -6,9 +6,7 @@ import sys
 
 import pytest
 
-from tests.runtime.mcp.mcp_rig import PROGRAM
-from tests.runtime.mcp.mcp_rig import HTTPShop
-from tests.runtime.mcp.mcp_rig import open_tools
+from tests.runtime.mcp.mcp_rig import PROGRAM, HTTPShop, open_tools
 from wakeline import InvalidInput
 from wakeline.agent_files import load_agent
 

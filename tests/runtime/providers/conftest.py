@@ -5,8 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.runtime.providers.loopback import HOST
-from tests.runtime.providers.loopback import open_server
+from tests.runtime.providers.loopback import HOST, open_server
 from wakeline.providers.presets import PRESETS
 
 

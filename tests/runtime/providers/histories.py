@@ -6,15 +6,10 @@ import json
 import msgspec
 
 from wakeline.providers import DIALECTS, model
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Results
-from wakeline_actors.core.messages import ToolMessage
-from wakeline_actors.core.messages import UserMessage
-from wakeline_actors.model.protocol import Preamble
-from wakeline_actors.model.protocol import ModelRequest
+from wakeline_actors.core.messages import AssistantMessage, Results, ToolMessage, UserMessage
+from wakeline_actors.model.protocol import ModelRequest, Preamble
 from wakeline_actors.model.requests import Transcript, plan_breakpoints
-from wakeline_journal.records import Media, Text, ToolCall
-from wakeline_journal.records import Slot, ToolSpec
+from wakeline_journal.records import Media, Slot, Text, ToolCall, ToolSpec
 
 BLOBS = {"png": b"\x89PNG\r\n\x1a\n", "pdf": b"%PDF-1.7"}
 IMAGE = Media("image/png", "png", 8, "chart.png")

@@ -1,9 +1,6 @@
 import pytest
 
-from tests.runtime.providers.streams import anthropic
-from tests.runtime.providers.streams import block
-from tests.runtime.providers.streams import calls_of
-from tests.runtime.providers.streams import decode
+from tests.runtime.providers.streams import anthropic, block, calls_of, decode
 from wakeline_actors.model.protocol import ModelError
 from wakeline_journal.records import Fault, Opaque, Stop, Text, Usage
 

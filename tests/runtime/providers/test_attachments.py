@@ -7,16 +7,18 @@ import pytest
 import trio
 
 import wakeline
-from tests.runtime.providers.histories import IMAGE
-from tests.runtime.providers.histories import PDF
-from tests.runtime.providers.histories import body
-from tests.runtime.providers.histories import call
-from tests.runtime.providers.histories import items
-from tests.runtime.providers.histories import reply
-from tests.runtime.providers.histories import result
-from tests.runtime.providers.histories import results
-from tests.runtime.providers.histories import target_of
-from tests.runtime.providers.histories import user
+from tests.runtime.providers.histories import (
+    IMAGE,
+    PDF,
+    body,
+    call,
+    items,
+    reply,
+    result,
+    results,
+    target_of,
+    user,
+)
 from tests.runtime.providers.streams import SPECS
 from wakeline import reports, testing
 from wakeline.testing import Failure, ScriptedModel, open_provider

@@ -2,13 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.runtime.providers.streams import DONE
-from tests.runtime.providers.streams import calls_of
-from tests.runtime.providers.streams import chat
-from tests.runtime.providers.streams import decode
-from tests.runtime.providers.streams import delta
-from tests.runtime.providers.streams import sse
-from tests.runtime.providers.streams import text_of
+from tests.runtime.providers.streams import DONE, calls_of, chat, decode, delta, sse, text_of
 from wakeline_actors.model.protocol import ModelError
 from wakeline_journal.records import Fault, Money, Opaque, Stop, Text, ToolCall, Usage
 

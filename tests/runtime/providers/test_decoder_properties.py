@@ -10,22 +10,31 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.runtime.providers.streams import DONE
-from tests.runtime.providers.streams import SPECS
-from tests.runtime.providers.streams import block
-from tests.runtime.providers.streams import calls_of
-from tests.runtime.providers.streams import delta
-from tests.runtime.providers.streams import finished
-from tests.runtime.providers.streams import said
-from tests.runtime.providers.streams import sse
-from tests.runtime.providers.streams import text_of
+from tests.runtime.providers.streams import (
+    DONE,
+    SPECS,
+    block,
+    calls_of,
+    delta,
+    finished,
+    said,
+    sse,
+    text_of,
+)
 from wakeline.providers import model
 from wakeline.providers.dialects import APIS
-from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_actors.model.protocol import ModelError
-from wakeline_journal.records import codec
-from wakeline_journal.records import ModelFailed, ModelReturned
-from wakeline_journal.records import Fault, Money, Opaque, Stop, Usage
+from wakeline_actors.sanitize import NO_SECRETS
+from wakeline_journal.records import (
+    Fault,
+    ModelFailed,
+    ModelReturned,
+    Money,
+    Opaque,
+    Stop,
+    Usage,
+    codec,
+)
 
 pytestmark = pytest.mark.parametrize("dialect", SPECS)
 TARGETS = {dialect: model(spec).target for dialect, spec in SPECS.items()}

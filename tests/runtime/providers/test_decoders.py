@@ -7,13 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.runtime.providers.streams import SPECS
-from tests.runtime.providers.streams import decode
-from tests.runtime.providers.streams import decode_pieces
-from tests.runtime.providers.streams import saying
-from tests.runtime.providers.streams import split
-from tests.runtime.providers.streams import sse
-from tests.runtime.providers.streams import text_of
+from tests.runtime.providers.streams import (
+    SPECS,
+    decode,
+    decode_pieces,
+    saying,
+    split,
+    sse,
+    text_of,
+)
 from wakeline.providers.wire.sse import Framer
 from wakeline_actors.model.protocol import ModelError
 from wakeline_journal.records import Fault

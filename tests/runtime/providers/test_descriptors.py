@@ -9,9 +9,7 @@ import pytest
 import trio
 import trio.testing
 
-from tests.runtime.providers.loopback import HOST
-from tests.runtime.providers.loopback import ask
-from tests.runtime.providers.loopback import open_server
+from tests.runtime.providers.loopback import HOST, ask, open_server
 from tests.runtime.providers.streams import text_of
 from wakeline.providers import model
 from wakeline.providers.http import descriptors, idle, tls

@@ -8,23 +8,24 @@ import attrs
 import msgspec
 import pytest
 
-from tests.runtime.providers.histories import BLOBS
-from tests.runtime.providers.histories import CITY
-from tests.runtime.providers.histories import IMAGE
-from tests.runtime.providers.histories import PDF
-from tests.runtime.providers.histories import PREAMBLE
-from tests.runtime.providers.histories import body
-from tests.runtime.providers.histories import call
-from tests.runtime.providers.histories import encode
-from tests.runtime.providers.histories import items
-from tests.runtime.providers.histories import objects_in
-from tests.runtime.providers.histories import reply
-from tests.runtime.providers.histories import result
-from tests.runtime.providers.histories import results
-from tests.runtime.providers.histories import target_of
-from tests.runtime.providers.histories import user
-from tests.runtime.providers.sdk_types import misfits
-from tests.runtime.providers.sdk_types import params_of
+from tests.runtime.providers.histories import (
+    BLOBS,
+    CITY,
+    IMAGE,
+    PDF,
+    PREAMBLE,
+    body,
+    call,
+    encode,
+    items,
+    objects_in,
+    reply,
+    result,
+    results,
+    target_of,
+    user,
+)
+from tests.runtime.providers.sdk_types import misfits, params_of
 from tests.runtime.providers.streams import SPECS
 from wakeline.providers.presets import PRESETS
 from wakeline_actors.core.messages import UserMessage

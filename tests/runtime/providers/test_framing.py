@@ -4,17 +4,8 @@ import gzip
 
 import pytest
 
-from tests.runtime.providers.loopback import END
-from tests.runtime.providers.loopback import HANG_UP
-from tests.runtime.providers.loopback import STREAM_HEAD
-from tests.runtime.providers.loopback import ask
-from tests.runtime.providers.loopback import chunk
-from tests.runtime.providers.loopback import failure
-from tests.runtime.providers.loopback import plain
-from tests.runtime.providers.streams import delta
-from tests.runtime.providers.streams import saying
-from tests.runtime.providers.streams import sse
-from tests.runtime.providers.streams import text_of
+from tests.runtime.providers.loopback import END, HANG_UP, STREAM_HEAD, ask, chunk, failure, plain
+from tests.runtime.providers.streams import delta, saying, sse, text_of
 from wakeline.providers import model
 from wakeline.providers.http import transport
 from wakeline_journal.records import Fault, Usage

@@ -5,11 +5,7 @@ import gc
 
 import pytest
 
-from tests.runtime.providers.loopback import HANG_UP
-from tests.runtime.providers.loopback import STREAM_HEAD
-from tests.runtime.providers.loopback import ask
-from tests.runtime.providers.loopback import plain
-from tests.runtime.providers.loopback import streamed
+from tests.runtime.providers.loopback import HANG_UP, STREAM_HEAD, ask, plain, streamed
 from tests.runtime.providers.streams import saying
 from wakeline.providers import model
 from wakeline_actors.model.protocol import ModelError

@@ -8,10 +8,7 @@ import traceback
 import pytest
 
 import wakeline
-from tests.runtime.providers.loopback import ask
-from tests.runtime.providers.loopback import failure
-from tests.runtime.providers.loopback import open_server
-from tests.runtime.providers.loopback import plain
+from tests.runtime.providers.loopback import ask, failure, open_server, plain
 from wakeline.mcp.address import Endpoint, secrets_in
 from wakeline.providers import model
 from wakeline_journal.records import Fault, Usage

@@ -6,15 +6,8 @@ from contextlib import aclosing
 
 import pytest
 
-from tests.runtime.providers.histories import CITY
-from tests.runtime.providers.histories import IMAGE
-from tests.runtime.providers.histories import WEATHER
-from tests.runtime.providers.histories import request
-from tests.runtime.providers.histories import step
-from tests.runtime.providers.histories import user
-from tests.runtime.providers.streams import SPECS
-from tests.runtime.providers.streams import calls_of
-from tests.runtime.providers.streams import text_of
+from tests.runtime.providers.histories import CITY, IMAGE, WEATHER, request, step, user
+from tests.runtime.providers.streams import SPECS, calls_of, text_of
 from wakeline.pricing import Catalog
 from wakeline.providers import model
 from wakeline_actors.model.protocol import ModelError, Preamble

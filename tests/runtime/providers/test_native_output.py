@@ -3,10 +3,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 import pytest
 
-from tests.runtime.providers.histories import CITY
-from tests.runtime.providers.histories import body
-from tests.runtime.providers.histories import objects_in
-from tests.runtime.providers.histories import target_of
+from tests.runtime.providers.histories import CITY, body, objects_in, target_of
 from tests.runtime.providers.streams import SPECS
 from wakeline_actors.model.protocol import Preamble
 

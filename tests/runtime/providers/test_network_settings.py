@@ -9,11 +9,7 @@ import sys
 import pytest
 import trio
 
-from tests.runtime.providers.loopback import HOST
-from tests.runtime.providers.loopback import ask
-from tests.runtime.providers.loopback import failure
-from tests.runtime.providers.loopback import open_server
-from tests.runtime.providers.loopback import plain
+from tests.runtime.providers.loopback import HOST, ask, failure, open_server, plain
 from tests.runtime.providers.streams import text_of
 from wakeline.providers import model
 from wakeline.providers.http.proxies import proxy_for

@@ -2,13 +2,7 @@
 
 import pytest
 
-from tests.runtime.providers.histories import call
-from tests.runtime.providers.histories import encode
-from tests.runtime.providers.histories import items
-from tests.runtime.providers.histories import reply
-from tests.runtime.providers.histories import results
-from tests.runtime.providers.histories import target_of
-from tests.runtime.providers.histories import user
+from tests.runtime.providers.histories import call, encode, items, reply, results, target_of, user
 from wakeline_journal.records import Opaque
 
 CLAUDE = target_of(

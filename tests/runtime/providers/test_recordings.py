@@ -6,20 +6,10 @@ from decimal import Decimal
 
 import pytest
 
-from tests.runtime.providers.histories import body
-from tests.runtime.providers.histories import step
-from tests.runtime.providers.histories import target_of
-from tests.runtime.providers.histories import user
-from tests.runtime.providers.loopback import failure
-from tests.runtime.providers.loopback import plain
-from tests.runtime.providers.sdk_types import misfits
-from tests.runtime.providers.sdk_types import params_of
-from tests.runtime.providers.streams import SPECS
-from tests.runtime.providers.streams import calls_of
-from tests.runtime.providers.streams import decode
-from tests.runtime.providers.streams import decode_pieces
-from tests.runtime.providers.streams import split
-from tests.runtime.providers.streams import text_of
+from tests.runtime.providers.histories import body, step, target_of, user
+from tests.runtime.providers.loopback import failure, plain
+from tests.runtime.providers.sdk_types import misfits, params_of
+from tests.runtime.providers.streams import SPECS, calls_of, decode, decode_pieces, split, text_of
 from tests.shared_data import DATA, json_lines, needs_data
 from wakeline.providers import model
 from wakeline.providers.wire.failures import http_failure

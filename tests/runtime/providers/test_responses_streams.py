@@ -1,12 +1,6 @@
 import pytest
 
-from tests.runtime.providers.streams import DONE
-from tests.runtime.providers.streams import calls_of
-from tests.runtime.providers.streams import decode
-from tests.runtime.providers.streams import finished
-from tests.runtime.providers.streams import responses
-from tests.runtime.providers.streams import said
-from tests.runtime.providers.streams import sse
+from tests.runtime.providers.streams import DONE, calls_of, decode, finished, responses, said, sse
 from wakeline_actors.model.protocol import ModelError
 from wakeline_journal.records import Fault, Opaque, Stop, Text, ToolCall, Usage
 

@@ -8,8 +8,7 @@ import trio.testing
 
 import wakeline
 from tests.runtime.providers.histories import body
-from tests.runtime.providers.loopback import HANG_UP
-from tests.runtime.providers.loopback import plain
+from tests.runtime.providers.loopback import HANG_UP, plain
 from wakeline.pricing import Catalog
 from wakeline.providers import model
 from wakeline.testing import open_provider

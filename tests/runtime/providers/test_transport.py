@@ -8,23 +8,19 @@ import trio
 import trio.testing
 
 from tests.runtime.providers.histories import request
-from tests.runtime.providers.loopback import END
-from tests.runtime.providers.loopback import HANG_UP
-from tests.runtime.providers.loopback import HOST
-from tests.runtime.providers.loopback import STREAM_HEAD
-from tests.runtime.providers.loopback import ask
-from tests.runtime.providers.loopback import chunk
-from tests.runtime.providers.loopback import failure
-from tests.runtime.providers.loopback import open_server
-from tests.runtime.providers.loopback import plain
-from tests.runtime.providers.loopback import streamed
-from tests.runtime.providers.streams import SPECS
-from tests.runtime.providers.streams import chat
-from tests.runtime.providers.streams import delta
-from tests.runtime.providers.streams import saying
-from tests.runtime.providers.streams import split
-from tests.runtime.providers.streams import sse
-from tests.runtime.providers.streams import text_of
+from tests.runtime.providers.loopback import (
+    END,
+    HANG_UP,
+    HOST,
+    STREAM_HEAD,
+    ask,
+    chunk,
+    failure,
+    open_server,
+    plain,
+    streamed,
+)
+from tests.runtime.providers.streams import SPECS, chat, delta, saying, split, sse, text_of
 from wakeline.providers import model
 from wakeline.providers.http import transport
 from wakeline_journal.records import Fault, Usage

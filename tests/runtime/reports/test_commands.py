@@ -9,14 +9,16 @@ import pytest
 import trio
 
 import wakeline
-from tests.actors.subscribers.scenes import BRIEFLY
-from tests.actors.subscribers.scenes import MANUAL
-from tests.actors.subscribers.scenes import NOON
-from tests.actors.subscribers.scenes import SUMMARY
-from tests.actors.subscribers.scenes import agent
-from tests.actors.subscribers.scenes import idle_tool
-from tests.actors.subscribers.scenes import looking_up
-from tests.actors.subscribers.scenes import lookup
+from tests.actors.subscribers.scenes import (
+    BRIEFLY,
+    MANUAL,
+    NOON,
+    SUMMARY,
+    agent,
+    idle_tool,
+    looking_up,
+    lookup,
+)
 from tests.runtime.cli.driver import Cli
 from wakeline import Usage
 from wakeline.testing import Reply, ScriptedModel, call, serve_provider

@@ -8,14 +8,16 @@ import msgspec
 import pytest
 
 import wakeline
-from tests.actors.subscribers.scenes import BRIEFLY
-from tests.actors.subscribers.scenes import NOON
-from tests.actors.subscribers.scenes import SUMMARY
-from tests.actors.subscribers.scenes import agent
-from tests.actors.subscribers.scenes import idle_tool
-from tests.actors.subscribers.scenes import looking_up
-from tests.actors.subscribers.scenes import lookup
-from tests.actors.subscribers.scenes import usd
+from tests.actors.subscribers.scenes import (
+    BRIEFLY,
+    NOON,
+    SUMMARY,
+    agent,
+    idle_tool,
+    looking_up,
+    lookup,
+    usd,
+)
 from wakeline import Usage, reports
 from wakeline.reports import Period
 from wakeline.testing import Reply, ScriptedModel, call

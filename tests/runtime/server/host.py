@@ -15,8 +15,7 @@ import trio
 
 import wakeline
 from tests.runtime.server import agents
-from wakeline.server import create_app
-from wakeline.server import listener
+from wakeline.server import create_app, listener
 
 TOKEN = "a-token-for-these-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}

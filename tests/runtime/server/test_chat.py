@@ -13,8 +13,7 @@ import trio.testing
 
 import wakeline
 from tests.runtime.server import agents
-from tests.runtime.server.host import open_hosted
-from tests.runtime.server.host import until
+from tests.runtime.server.host import open_hosted, until
 from wakeline.testing import Failure, Reply
 
 IN_SESSION = {"Wakeline-Session": "s"}

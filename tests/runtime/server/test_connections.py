@@ -8,11 +8,7 @@ import pytest
 import trio
 import trio.testing
 
-from tests.runtime.server.host import TOKEN
-from tests.runtime.server.host import client
-from tests.runtime.server.host import open_raw
-from tests.runtime.server.host import open_served
-from tests.runtime.server.host import until
+from tests.runtime.server.host import TOKEN, client, open_raw, open_served, until
 from wakeline.server.connection import Connection
 
 AUTHORIZED = f"HTTP/1.1\r\nAuthorization: Bearer {TOKEN}"

@@ -5,10 +5,7 @@ import trio
 
 import wakeline
 from tests.runtime.server import agents
-from tests.runtime.server.host import events_of
-from tests.runtime.server.host import open_hosted
-from tests.runtime.server.host import read_until
-from tests.runtime.server.host import until
+from tests.runtime.server.host import events_of, open_hosted, read_until, until
 
 
 async def follow(hosted, is_last, query="", **headers):

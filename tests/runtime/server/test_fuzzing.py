@@ -7,9 +7,7 @@ import sys
 
 import trio
 
-from tests.runtime.server.host import TOKEN
-from tests.runtime.server.host import client
-from tests.runtime.server.host import open_served
+from tests.runtime.server.host import TOKEN, client, open_served
 
 CHECKS = "not_a_server_error,ignored_auth,response_schema_conformance,content_type_conformance"
 SETTINGS = """

@@ -8,9 +8,7 @@ import msgspec
 import trio
 
 import wakeline
-from tests.runtime.server.host import client
-from tests.runtime.server.host import open_served
-from tests.runtime.server.host import read_until
+from tests.runtime.server.host import client, open_served, read_until
 
 CLIENTS, KILLS = 100, 5
 STUCK = 10

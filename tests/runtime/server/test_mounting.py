@@ -11,10 +11,7 @@ import uvicorn
 
 import wakeline
 from tests.runtime.server import agents
-from tests.runtime.server.host import TOKEN
-from tests.runtime.server.host import client
-from tests.runtime.server.host import problem
-from tests.runtime.server.host import read_until
+from tests.runtime.server.host import TOKEN, client, problem, read_until
 from wakeline.server import create_app
 
 

@@ -6,11 +6,7 @@ import trio
 
 import wakeline
 from tests.runtime.server import agents
-from tests.runtime.server.host import TOKEN
-from tests.runtime.server.host import client
-from tests.runtime.server.host import open_hosted
-from tests.runtime.server.host import open_raw
-from tests.runtime.server.host import problem
+from tests.runtime.server.host import TOKEN, client, open_hosted, open_raw, problem
 from wakeline.server import create_app
 from wakeline_journal.protocol import MAX_QUEUED
 

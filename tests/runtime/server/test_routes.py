@@ -7,9 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import wakeline
 from tests.runtime.server import agents
-from tests.runtime.server.host import open_hosted
-from tests.runtime.server.host import problem
-from tests.runtime.server.host import until
+from tests.runtime.server.host import open_hosted, problem, until
 from wakeline.testing import Failure, Reply
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)

@@ -10,14 +10,16 @@ import pytest
 import trio
 
 import wakeline
-from tests.runtime.server.host import AGENTS
-from tests.runtime.server.host import TOKEN
-from tests.runtime.server.host import client
-from tests.runtime.server.host import open_raw
-from tests.runtime.server.host import open_served
-from tests.runtime.server.host import problem
-from tests.runtime.server.host import read_until
-from tests.runtime.server.host import until
+from tests.runtime.server.host import (
+    AGENTS,
+    TOKEN,
+    client,
+    open_raw,
+    open_served,
+    problem,
+    read_until,
+    until,
+)
 from wakeline.server import listener
 
 

@@ -9,13 +9,8 @@ from hypothesis import strategies as st
 
 import wakeline
 from tests.runtime.server import agents
-from tests.runtime.server.host import TOKEN
-from tests.runtime.server.host import client
-from tests.runtime.server.host import problem
-from wakeline.server import create_app
-from wakeline.server import json_limits
-from wakeline.server import listener
-from wakeline.server import request
+from tests.runtime.server.host import TOKEN, client, problem
+from wakeline.server import create_app, json_limits, listener, request
 
 
 def array_of(item, count):

@@ -7,12 +7,14 @@ import pytest
 
 from bench.cluster.server import free_port
 from bench.environments import CHECKOUT
-from tests.journal.postgres.rig import absent  # noqa: F401
-from tests.journal.postgres.rig import require  # noqa: F401
-from tests.journal.postgres.rig import schema  # noqa: F401
-from tests.journal.postgres.rig import server  # noqa: F401
-from tests.journal.postgres.rig import url  # noqa: F401
-from tests.journal.postgres.rig import wait_for  # noqa: F401
+from tests.journal.postgres.rig import (
+    absent,
+    require,
+    schema,  # noqa: F401
+    server,  # noqa: F401
+    url,  # noqa: F401
+    wait_for,
+)
 
 
 @pytest.fixture(scope="session")

@@ -7,8 +7,7 @@ import uuid
 import pytest
 
 import wakeline
-from tests.journal.postgres.rig import DEADLINE
-from tests.journal.postgres.rig import require
+from tests.journal.postgres.rig import DEADLINE, require
 from wakeline.testing import Failure, ScriptedModel, call, serve_provider
 
 require("temporalio")
@@ -18,10 +17,12 @@ from temporalio.exceptions import ApplicationError, is_cancelled_exception  # no
 from temporalio.testing import ActivityEnvironment  # noqa: E402
 from temporalio.worker import Replayer, Worker  # noqa: E402
 
-from tests.runtime.temporal.workflows import Bare  # noqa: E402
-from tests.runtime.temporal.workflows import Impatient  # noqa: E402
-from tests.runtime.temporal.workflows import OneTurn  # noqa: E402
-from tests.runtime.temporal.workflows import Series  # noqa: E402
+from tests.runtime.temporal.workflows import (
+    Bare,
+    Impatient,
+    OneTurn,
+    Series,
+)
 from wakeline.temporal import Turn, WakelinePlugin  # noqa: E402
 from wakeline.temporal.activities import Activities  # noqa: E402
 
@@ -338,7 +339,14 @@ async def test_a_worker_killed_in_mid_turn_costs_no_message_and_no_model_call(
 
     desk, effects = Desk(await Client.connect(temporal)), tmp_path / "effects"
     with serve_provider([call("look"), call("charge"), "Paid."]) as provider:
-        worker = sys.executable, "-m", "tests.runtime.temporal.worker", temporal, desk.queue, provider.url
+        worker = (
+            sys.executable,
+            "-m",
+            "tests.runtime.temporal.worker",
+            temporal,
+            desk.queue,
+            provider.url,
+        )
         first = spawn(*worker, effects, WAKELINE_JOURNAL=f"{url}&lease=2")
         handle = await desk.start(OneTurn, Turn("s", "Pay."), False)
         await until(is_charging)

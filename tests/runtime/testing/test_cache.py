@@ -1,11 +1,6 @@
 import pytest
 
-from tests.runtime.testing.bodies import assistant
-from tests.runtime.testing.bodies import body
-from tests.runtime.testing.bodies import text
-from tests.runtime.testing.bodies import tool
-from tests.runtime.testing.bodies import user
-from tests.runtime.testing.bodies import words
+from tests.runtime.testing.bodies import assistant, body, text, tool, user, words
 from wakeline import Usage
 from wakeline.testing import Reply, StrictProvider
 

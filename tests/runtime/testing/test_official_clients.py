@@ -8,12 +8,7 @@ import openai
 import pytest
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
-from tests.runtime.testing.bodies import DIALECTS
-from tests.runtime.testing.bodies import results
-from tests.runtime.testing.bodies import text
-from tests.runtime.testing.bodies import tool
-from tests.runtime.testing.bodies import user
-from tests.runtime.testing.bodies import words
+from tests.runtime.testing.bodies import DIALECTS, results, text, tool, user, words
 from wakeline import Usage
 from wakeline.testing import Failure, Reply, ScriptedCall, call, serve_provider
 

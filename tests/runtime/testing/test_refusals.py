@@ -2,20 +2,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.runtime.testing.bodies import DIALECTS
-from tests.runtime.testing.bodies import PDF
-from tests.runtime.testing.bodies import PNG
-from tests.runtime.testing.bodies import assistant
-from tests.runtime.testing.bodies import body
-from tests.runtime.testing.bodies import calls
-from tests.runtime.testing.bodies import image
-from tests.runtime.testing.bodies import pdf
-from tests.runtime.testing.bodies import results
-from tests.runtime.testing.bodies import step
-from tests.runtime.testing.bodies import text
-from tests.runtime.testing.bodies import tool
-from tests.runtime.testing.bodies import user
-from tests.runtime.testing.bodies import words
+from tests.runtime.testing.bodies import (
+    DIALECTS,
+    PDF,
+    PNG,
+    assistant,
+    body,
+    calls,
+    image,
+    pdf,
+    results,
+    step,
+    text,
+    tool,
+    user,
+    words,
+)
 from wakeline.testing import PromptMessage, Refusal, Reply, StrictProvider, call
 from wakeline.testing.strict.anthropic.thinking import thinking_block
 from wakeline.testing.strict.responses.reasoning import reasoning_item

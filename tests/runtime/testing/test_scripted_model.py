@@ -2,17 +2,10 @@ import pytest
 import trio
 
 import wakeline
-from tests.runtime.testing.bodies import DIALECTS
-from tests.runtime.testing.bodies import assistant
-from tests.runtime.testing.bodies import body
-from tests.runtime.testing.bodies import step
-from tests.runtime.testing.bodies import user
-from tests.runtime.testing.bodies import words
+from tests.runtime.testing.bodies import DIALECTS, assistant, body, step, user, words
 from wakeline import InvalidInput, Usage
 from wakeline.testing import Failure, Reply, ScriptedCall, ScriptedModel, call, open_provider
-from wakeline_actors.model.protocol import ModelError
-from wakeline_actors.model.protocol import Preamble
-from wakeline_actors.model.protocol import ModelRequest
+from wakeline_actors.model.protocol import ModelError, ModelRequest, Preamble
 from wakeline_journal.records import Fault, Text, ToolCall
 
 

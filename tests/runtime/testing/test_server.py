@@ -2,11 +2,7 @@ import httpx2
 import pytest
 import trio
 
-from tests.runtime.testing.bodies import DIALECTS
-from tests.runtime.testing.bodies import PATHS
-from tests.runtime.testing.bodies import body
-from tests.runtime.testing.bodies import user
-from tests.runtime.testing.bodies import words
+from tests.runtime.testing.bodies import DIALECTS, PATHS, body, user, words
 from wakeline.testing import Failure, Reply, open_provider, serve_provider
 
 VERSION = {"anthropic-version": "2023-06-01"}

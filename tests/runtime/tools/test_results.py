@@ -15,8 +15,7 @@ import pytest
 
 from tests.runtime.tools.calls import call
 from wakeline.tools import to_text, tool
-from wakeline_actors.sanitize import MASK
-from wakeline_actors.sanitize import Secrets
+from wakeline_actors.sanitize import MASK, Secrets
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.protocol import ToolOutput
 from wakeline_journal.errors import InvalidInput

@@ -4,8 +4,7 @@ import socket
 
 import pytest
 
-from tests.runtime.tools.calls import refusal
-from tests.runtime.tools.calls import text_of
+from tests.runtime.tools.calls import refusal, text_of
 from wakeline.tools import Tool
 from wakeline_actors.tools.protocol import ToolContext
 from wakeline_journal.errors import InvalidInput

@@ -7,12 +7,9 @@ import sys
 import pytest
 import trio
 
-from tests.runtime.tools.calls import call
-from tests.runtime.tools.calls import refusal
-from tests.runtime.tools.calls import text_of
+from tests.runtime.tools.calls import call, refusal, text_of
 from wakeline.tools import workspace_tools
-from wakeline_actors.sanitize import MASK
-from wakeline_actors.sanitize import Secrets
+from wakeline_actors.sanitize import MASK, Secrets
 
 USES = {
     "read": {},

@@ -7,9 +7,7 @@ import os
 import pytest
 import trio
 
-from tests.runtime.tools.calls import call
-from tests.runtime.tools.calls import refusal
-from tests.runtime.tools.calls import text_of
+from tests.runtime.tools.calls import call, refusal, text_of
 from wakeline.tools import workspace_tools
 from wakeline_journal.errors import InvalidInput
 

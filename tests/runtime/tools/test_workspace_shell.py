@@ -9,9 +9,7 @@ import sys
 import pytest
 import trio
 
-from tests.runtime.tools.calls import call
-from tests.runtime.tools.calls import refusal
-from tests.runtime.tools.calls import text_of
+from tests.runtime.tools.calls import call, refusal, text_of
 from wakeline.tools.workspace import shell
 from wakeline_actors.sanitize import Secrets
 

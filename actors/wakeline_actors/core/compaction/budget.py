@@ -41,7 +41,9 @@ def policy_of(state: SessionState) -> CompactionPolicy:
 def window_of(state: SessionState, index: int) -> int | None:
     assert state.definition
     target = state.definition.targets[index]
-    learned_window = state.compacting.windows.get(target.identity) if state.compacting.windows else None
+    learned_window = (
+        state.compacting.windows.get(target.identity) if state.compacting.windows else None
+    )
     learned = learned_window.tokens if learned_window else None
     return min(learned, target.window) if learned and target.window else learned or target.window
 

@@ -6,9 +6,8 @@ from the older inputs only as much as it must. Sizes are in characters.
 
 import attrs
 
+from wakeline_actors.core.conversation import media_bytes, weight
 from wakeline_actors.core.messages import UserMessage
-from wakeline_actors.core.conversation import media_bytes
-from wakeline_actors.core.conversation import weight
 
 _EXCERPTS = (4000, 2000, 1000, 500, 250)
 _SHORT = 160

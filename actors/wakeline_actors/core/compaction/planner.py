@@ -8,24 +8,21 @@ import sys
 
 import attrs
 
-from wakeline_actors.core.compaction.budget import Budget
-from wakeline_actors.core.compaction.budget import budget_of
-from wakeline_actors.core.compaction.budget import policy_of
-from wakeline_actors.core.compaction.inputs import Room
-from wakeline_actors.core.compaction.inputs import fit_inputs
-from wakeline_actors.core.compaction.inputs import level
-from wakeline_actors.core.compaction.rewrite import SUMMARY_GAP
-from wakeline_actors.core.compaction.rewrite import inputs_of
-from wakeline_actors.core.compaction.rewrite import pins_of
-from wakeline_actors.core.compaction.rewrite import rewrite
-from wakeline_actors.core.compaction.rewrite import split
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Message
-from wakeline_actors.core.messages import Results
-from wakeline_actors.core.conversation import media_bytes
-from wakeline_actors.core.conversation import weight
+from wakeline_actors.core.compaction.budget import Budget, budget_of, policy_of
+from wakeline_actors.core.compaction.inputs import Room, fit_inputs, level
+from wakeline_actors.core.compaction.rewrite import SUMMARY_GAP, inputs_of, pins_of, rewrite, split
+from wakeline_actors.core.conversation import media_bytes, weight
+from wakeline_actors.core.messages import AssistantMessage, Message, Results
 from wakeline_actors.core.state import SessionState
-from wakeline_journal.records import CompactionDeclined, Cut, Trigger
+from wakeline_journal.records import (
+    CompactionDeclined,
+    CompactionReady,
+    Cut,
+    Dropped,
+    Record,
+    Summarized,
+    Trigger,
+)
 
 URGENT = (Trigger.LIMIT, Trigger.OVERFLOW)
 MIN_GAIN = 0.1
@@ -176,3 +173,15 @@ def _fit(state: SessionState, at: int, shares: _Shares, budget: Budget) -> Cut:
 
 def _seqs(message: Message) -> list[int]:
     return [r.seq for r in message.results] if isinstance(message, Results) else [message.seq]
+
+
+def land(state: SessionState, ready: CompactionReady, now: float) -> Record:
+    conversation, compacting, cut = state.conversation, state.compacting, ready.cut
+    if cut.generation != conversation.generation:
+        return CompactionDeclined("stale", "the context was rewritten meanwhile")
+    assert compacting.request
+    after = conversation.estimate(conversation.fixed + size_after(state, cut, ready.summary)[0])
+    facts = compacting.request.trigger, conversation.tokens, after, round(now - compacting.since, 1)
+    if ready.summary is None:
+        return Dropped(cut, ready.author, *facts)
+    return Summarized(cut, ready.author, ready.summary, *facts)

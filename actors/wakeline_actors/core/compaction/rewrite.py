@@ -7,15 +7,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from wakeline_actors.core.messages import RUNTIME
-from wakeline_actors.core.messages import Message
-from wakeline_actors.core.messages import Results
-from wakeline_actors.core.messages import ToolMessage
-from wakeline_actors.core.messages import UserMessage
-from wakeline_actors.core.conversation import Conversation
-from wakeline_actors.core.conversation import Past
-from wakeline_actors.core.conversation import WithText
-from wakeline_actors.core.conversation import named_only
+from wakeline_actors.core.conversation import Conversation, Past, WithText, named_only
+from wakeline_actors.core.messages import RUNTIME, Message, Results, ToolMessage, UserMessage
 from wakeline_journal.records import Cut
 
 SUMMARY_GAP = "\n[part of this summary is left out]\n"

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from wakeline_actors.core.messages import PERSON
-from wakeline_actors.core.messages import RUNTIME
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Message
-from wakeline_actors.core.messages import Results
-from wakeline_actors.core.messages import UserMessage
-from wakeline_journal.records import ModelReturned
-from wakeline_journal.records import Stop, Text, ToolCall
+from wakeline_actors.core.messages import (
+    PERSON,
+    RUNTIME,
+    AssistantMessage,
+    Message,
+    Results,
+    UserMessage,
+)
+from wakeline_journal.records import ModelReturned, Stop, Text, ToolCall
 
 SECTIONS = (
     "Goal",

@@ -1,11 +1,9 @@
 """When a compaction is due, and when the session must wait for it."""
 
-from wakeline_actors.core.compaction.budget import Budget
-from wakeline_actors.core.state import Run
-from wakeline_actors.core.state import SessionState
 from wakeline_actors.core import breaker
-from wakeline_journal.records import Trigger
-from wakeline_journal.records import CompactionPolicy
+from wakeline_actors.core.compaction.budget import Budget
+from wakeline_actors.core.state import Run, SessionState
+from wakeline_journal.records import CompactionPolicy, Trigger
 
 COMPACTOR = "compactor"
 CHEAPEST_FLOOR = 64_000

@@ -1,34 +1,26 @@
 """What attempts, and the meter's and tracer's records of them, do to a session's state."""
 
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import media_of
-from wakeline_actors.core.conversation import TokenCount
-from wakeline_actors.core.conversation import without_media
-from wakeline_actors.core.conversation import without_reasoning
-from wakeline_actors.core.transitions.compactions import learn_from_overflow
-from wakeline_actors.core.transitions.compactions import note_reply
-from wakeline_actors.session.fold.rules import open_run, rule
-from wakeline_actors.core.transitions.steps import begin_step
-from wakeline_actors.core.transitions.steps import spend_time
-from wakeline_actors.core.state import Attempt
-from wakeline_actors.core.state import Baseline
-from wakeline_actors.core.state import SessionState
-from wakeline_actors.core.state import Written
-from wakeline_journal.records import Moved, Rent, Shape
+from wakeline_actors.core.conversation import TokenCount, without_media, without_reasoning
+from wakeline_actors.core.messages import AssistantMessage, media_of
+from wakeline_actors.core.state import Attempt, Baseline, SessionState, Written
+from wakeline_actors.core.transitions.compactions import learn_from_overflow, note_reply
+from wakeline_actors.core.transitions.steps import begin_step, spend_time
 from wakeline_journal.records import (
+    Extent,
+    Fault,
     MediaDropped,
     ModelCalled,
     ModelFailed,
     ModelReturned,
     ModelSwitched,
+    Moved,
     ReasoningDropped,
+    Rent,
+    Shape,
 )
-from wakeline_journal.records import Fault
-from wakeline_journal.session_info import Extent
 
 
-@rule
-def _model_called(state: SessionState, record: ModelCalled) -> None:
+def on_model_called(state: SessionState, record: ModelCalled) -> None:
     assert state.definition
     attempt = Attempt(
         record,
@@ -43,25 +35,22 @@ def _model_called(state: SessionState, record: ModelCalled) -> None:
     if record.purpose == "summary":
         state.compacting.attempt = attempt
     else:
-        state.attempt, open_run(state).defined = attempt, True
+        state.attempt, state.open_run.defined = attempt, True
 
 
-@rule
-def _model_switched(state: SessionState, record: ModelSwitched) -> None:
+def on_model_switched(state: SessionState, record: ModelSwitched) -> None:
     state.target = record.target
     state.conversation.token_count = None
     state.moves["model"] = Moved("model", "changed", record.seq)
 
 
-@rule
-def _model_failed(state: SessionState, record: ModelFailed) -> None:
+def on_model_failed(state: SessionState, record: ModelFailed) -> None:
     attempt = _end_attempt(state, record)
     if record.fault is Fault.OVERFLOW:
         learn_from_overflow(state, attempt, record)
 
 
-@rule
-def _model_returned(state: SessionState, record: ModelReturned) -> None:
+def on_model_returned(state: SessionState, record: ModelReturned) -> None:
     attempt, usage = _end_attempt(state, record), record.usage
     attempt.counted = counted = record.context or (usage.input if usage else 0)
     if record.purpose == "summary":
@@ -69,7 +58,7 @@ def _model_returned(state: SessionState, record: ModelReturned) -> None:
     if counted:
         state.conversation.count(TokenCount(counted, attempt.chars))
     else:
-        state.conversation.token_count, open_run(state).estimating = None, True
+        state.conversation.token_count, state.open_run.estimating = None, True
     note_reply(state, attempt, usage)
     before = state.baseline
     has_cached = (usage and usage.cache_read) or (
@@ -98,16 +87,14 @@ def _end_attempt(state: SessionState, record: ModelReturned | ModelFailed) -> At
     return attempt
 
 
-@rule
-def _reasoning_dropped(state: SessionState, record: ReasoningDropped) -> None:
+def on_reasoning_dropped(state: SessionState, record: ReasoningDropped) -> None:
     conversation = state.conversation
     conversation.begin_generation(record.seq, list(map(without_reasoning, conversation.messages)))
     state.moves["conversation"] = Moved("conversation", record.kind, record.seq)
-    open_run(state).reasoning_dropped = True
+    state.open_run.reasoning_dropped = True
 
 
-@rule
-def _media_dropped(state: SessionState, record: MediaDropped) -> None:
+def on_media_dropped(state: SessionState, record: MediaDropped) -> None:
     messages = state.conversation.messages
     carriers = [at for at, message in enumerate(messages) if media_of(message)]
     kept = None if record.latest or not carriers else carriers[-1]
@@ -116,8 +103,7 @@ def _media_dropped(state: SessionState, record: MediaDropped) -> None:
     state.moves["conversation"] = Moved("conversation", record.kind, record.seq)
 
 
-@rule
-def _rent(state: SessionState, record: Rent) -> None:
+def on_rent(state: SessionState, record: Rent) -> None:
     attempt, run = state.unmetered.pop(record.attempt), state.run
     if not isinstance(record.ledger, int):
         state.ledger = Written(record.seq, attempt.ledger_key)
@@ -130,8 +116,7 @@ def _rent(state: SessionState, record: Rent) -> None:
             run.spent += counted.amount
 
 
-@rule
-def _shape(state: SessionState, record: Shape) -> None:
+def on_shape(state: SessionState, record: Shape) -> None:
     attempt = state.untraced.pop(record.attempt)
     if not isinstance(record.parts, int):
         state.parts = Written(record.seq, attempt.parts_key)

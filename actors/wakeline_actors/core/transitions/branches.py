@@ -4,26 +4,22 @@ import attrs
 import msgspec
 
 from wakeline_actors.core.compaction.rewrite import bridge
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Message
-from wakeline_actors.core.messages import Results
-from wakeline_actors.core.messages import ToolMessage
-from wakeline_actors.core.messages import UserMessage
 from wakeline_actors.core.conversation import Past
-from wakeline_actors.session.fold.rules import rule
-from wakeline_actors.core.fold import owe_announcement
-from wakeline_actors.core.state import Compacting
-from wakeline_actors.core.state import SessionState
-from wakeline_journal.records import Moved
-from wakeline_journal.records import Tally, Text, ToolCall
-from wakeline_journal.records import Forked, Hidden, InputReceived
+from wakeline_actors.core.messages import (
+    AssistantMessage,
+    Message,
+    Results,
+    ToolMessage,
+    UserMessage,
+)
+from wakeline_actors.core.state import Compacting, SessionState
+from wakeline_journal.records import Forked, Hidden, InputReceived, Moved, Tally, Text, ToolCall
 
 HIDDEN = "[hidden]"
 replace = msgspec.structs.replace
 
 
-@rule
-def _forked(state: SessionState, record: Forked) -> None:
+def on_forked(state: SessionState, record: Forked) -> None:
     """The branch keeps the conversation, and none of the parent's work in hand or its bill."""
     state.agent, state.nonce, state.forked_at = record.agent, record.nonce, record.seq
     state.parent = state.allowance = state.attempt = state.extent = state.held = None
@@ -32,11 +28,10 @@ def _forked(state: SessionState, record: Forked) -> None:
     state.compacting = Compacting(since=state.compacting.since, floor=state.compacting.floor)
 
 
-@rule
-def _hidden(state: SessionState, record: Hidden) -> None:
+def on_hidden(state: SessionState, record: Hidden) -> None:
     conversation, item, past = state.conversation, record.item, state.conversation.past
     state.hidden.append(item)
-    owe_announcement(state)
+    state.owe_announcement()
     state.queued = [
         replace(said, text=HIDDEN, media=())
         if said.seq == item and isinstance(said, InputReceived)

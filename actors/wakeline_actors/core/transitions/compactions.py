@@ -3,45 +3,21 @@
 from wakeline_actors.core.compaction.budget import budget_of
 from wakeline_actors.core.compaction.rewrite import rewrite
 from wakeline_actors.core.conversation import TokenCount
-from wakeline_actors.session.fold.rules import rule
-from wakeline_actors.core.fold import owe_announcement
-from wakeline_actors.core.state import Attempt
-from wakeline_actors.core.state import LearnedWindow
-from wakeline_actors.core.state import SessionState
-from wakeline_journal.records import Moved
-from wakeline_journal.records import ModelFailed
+from wakeline_actors.core.state import Attempt, LearnedWindow, SessionState
 from wakeline_journal.records import (
     CompactionDeclined,
-    CompactionReady,
-    CompactionRequested,
     Dropped,
+    ModelFailed,
+    Moved,
     Summarized,
-    SummaryRejected,
     Trigger,
+    Usage,
 )
-from wakeline_journal.records import Usage
 
 _LEARNED_WINDOW_SECONDS = 3600
 
 
-@rule
-def _requested(state: SessionState, record: CompactionRequested) -> None:
-    state.compacting.request = state.compacting.request or record  # a second joins the first
-    owe_announcement(state)
-
-
-@rule
-def _ready(state: SessionState, record: CompactionReady) -> None:
-    state.compacting.ready = record
-
-
-@rule
-def _rejected(state: SessionState, record: SummaryRejected) -> None:
-    state.compacting.request = None
-
-
-@rule
-def _declined(state: SessionState, record: CompactionDeclined) -> None:
+def on_declined(state: SessionState, record: CompactionDeclined) -> None:
     compacting = state.compacting
     request, compacting.request, compacting.ready = compacting.request, None, None
     overtaken = (
@@ -51,8 +27,7 @@ def _declined(state: SessionState, record: CompactionDeclined) -> None:
         compacting.declined, compacting.declined_at = record, state.conversation.chars
 
 
-@rule
-def _compacted(state: SessionState, record: Summarized | Dropped) -> None:
+def on_compacted(state: SessionState, record: Summarized | Dropped) -> None:
     conversation, compacting = state.conversation, state.compacting
     assert record.cut.generation == conversation.generation
     summary = record.summary if isinstance(record, Summarized) else None

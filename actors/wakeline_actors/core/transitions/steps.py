@@ -3,25 +3,18 @@
 import copy
 import zlib
 
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Results
-from wakeline_actors.core.messages import ToolMessage
-from wakeline_actors.session.fold.rules import open_run, rule
-from wakeline_actors.core.fold import owe_announcement
-from wakeline_actors.core.state import CallState
-from wakeline_actors.core.state import Run
-from wakeline_actors.core.state import SessionState
-from wakeline_actors.core.state import Stage
-from wakeline_actors.core.state import Step
+from wakeline_actors.core.messages import AssistantMessage, Results, ToolMessage
+from wakeline_actors.core.state import CallState, Run, SessionState, Stage, Step
 from wakeline_journal.records import (
     CallChecked,
     ChildEnded,
     ChildStarted,
     DecisionRequested,
+    Json,
+    Stop,
     ToolReturned,
     ToolStarted,
 )
-from wakeline_journal.records import Json, Stop
 
 _RECENT_STEPS = 8
 
@@ -32,13 +25,13 @@ def _own(arguments: dict[str, Json] | None) -> dict[str, Json] | None:
 
 
 def _call(state: SessionState, call: int) -> CallState:
-    step = open_run(state).step
+    step = state.open_run.step
     assert step, f"record {state.seq} needs an open step"
     return step.find(call)
 
 
 def begin_step(state: SessionState, reply: AssistantMessage, stop: Stop) -> None:
-    run = open_run(state)
+    run = state.open_run
     run.steps += 1
     run.reply, run.stop, run.reasoning_dropped = reply.seq, stop, False
     if calls := [CallState(call) for call in reply.calls]:
@@ -50,46 +43,40 @@ def begin_step(state: SessionState, reply: AssistantMessage, stop: Stop) -> None
         run.answer = None if stop is Stop.PAUSE else reply
 
 
-@rule
-def _call_checked(state: SessionState, record: CallChecked) -> None:
+def on_call_checked(state: SessionState, record: CallChecked) -> None:
     call = _call(state, record.call)
     call.stage, call.readonly, call.arguments = Stage.READY, record.readonly, _own(record.arguments)
 
 
-@rule
-def _decision_requested(state: SessionState, record: DecisionRequested) -> None:
+def on_decision_requested(state: SessionState, record: DecisionRequested) -> None:
     call = _call(state, record.call)
     call.stage, call.request, call.decided = Stage.WAITING, copy.deepcopy(record), None
     if record.via is None:
         call.readonly, call.arguments = record.readonly, _own(record.arguments)
-    owe_announcement(state)
+    state.owe_announcement()
 
 
-@rule
-def _tool_started(state: SessionState, record: ToolStarted) -> None:
+def on_tool_started(state: SessionState, record: ToolStarted) -> None:
     call = _call(state, record.call)
     call.stage, call.repeatable = Stage.STARTED, record.repeatable
     call.starts += 1
 
 
-@rule
-def _child_started(state: SessionState, record: ChildStarted) -> None:
+def on_child_started(state: SessionState, record: ChildStarted) -> None:
     _call(state, record.call).child = record
-    open_run(state).children += 1
+    state.open_run.children += 1
 
 
-@rule
-def _child_ended(state: SessionState, record: ChildEnded) -> None:
-    run, _call(state, record.call).child_ended = open_run(state), True
+def on_child_ended(state: SessionState, record: ChildEnded) -> None:
+    run, _call(state, record.call).child_ended = state.open_run, True
     run.tally += record.tally
     run.tokens += record.used.tokens
     run.spent += record.used.cost
     run.children += record.used.children
 
 
-@rule
-def _tool_returned(state: SessionState, record: ToolReturned) -> None:
-    run, call = open_run(state), _call(state, record.call)
+def on_tool_returned(state: SessionState, record: ToolReturned) -> None:
+    run, call = state.open_run, _call(state, record.call)
     assert call.stage is not Stage.DONE, f"record {record.seq} is a second result"
     call.stage = Stage.DONE
     call.result = ToolMessage.of(record, call.call.name)

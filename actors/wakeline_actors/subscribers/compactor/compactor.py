@@ -6,61 +6,56 @@ open and the window is full, the same cut is made with no summary.
 
 import trio
 
-from wakeline_actors.callbacks import call_user, native
-from wakeline_actors.core.compaction.budget import budget_of
-from wakeline_actors.core.compaction.budget import policy_of
-from wakeline_actors.core.compaction.planner import URGENT
-from wakeline_actors.core.compaction.planner import frees_enough
-from wakeline_actors.core.compaction.planner import plan
-from wakeline_actors.core.compaction.planner import size_after
-from wakeline_actors.subscribers.compactor.strategies import Span
-from wakeline_actors.subscribers.compactor.summarizer import CannotAsk
-from wakeline_actors.subscribers.compactor.summarizer import Summarizer
+from wakeline_actors.callbacks import native
+from wakeline_actors.core import breaker
+from wakeline_actors.core.builders import interrupted
+from wakeline_actors.core.compaction.budget import budget_of, policy_of
+from wakeline_actors.core.compaction.planner import URGENT, frees_enough, plan, size_after
 from wakeline_actors.core.compaction.summary import Rejected
 from wakeline_actors.core.compaction.triggers import COMPACTOR
-from wakeline_actors.session.owned_session import OwnedSession
-from wakeline_actors.core.decide import interrupted
-from wakeline_actors.session.effects.definitions import follow_models
 from wakeline_actors.core.state import SessionState
-from wakeline_actors.subscribers.protocol import SessionView
-from wakeline_actors.core import breaker
-from wakeline_journal.records import BreakerChanged
+from wakeline_actors.subscribers.compactor.port import CompactorPort
+from wakeline_actors.subscribers.compactor.strategies import Span
+from wakeline_actors.subscribers.compactor.summarizer import CannotAsk, Summarizer
 from wakeline_journal.records import (
+    BreakerChanged,
     CompactionDeclined,
     CompactionReady,
+    CompactionRequested,
     Cut,
+    Record,
     SummaryRejected,
     Trigger,
 )
-from wakeline_journal.records import Record
 
 _CUSTOM_SECONDS = 600
 
 
 class Compactor:
+    """Makes the cut that the core plans, and gets a summary for it."""
+
     name = COMPACTOR
-    kinds = ("compaction_requested",)
+    kinds = (CompactionRequested,)
 
     @native
-    async def react(self, session: SessionView, record: Record) -> Record | None:
-        assert isinstance(session, OwnedSession)
+    async def react(self, session: CompactorPort, record: Record) -> Record | None:
         compacting = session.state.compacting
         if compacting.attempt:  # a crash cut it off
-            session.log.append(interrupted(compacting.attempt.called))
+            session.append(interrupted(compacting.attempt.called))
         request = compacting.request
         if request is None or request.seq != record.seq or compacting.ready:
             return None
         if session.state.definition:
-            await follow_models(session)
+            await session.follow_models()
         return await _compact(session, request.trigger)
 
 
-async def _compact(session: OwnedSession, trigger: Trigger) -> Record:
+async def _compact(session: CompactorPort, trigger: Trigger) -> Record:
     state = session.state
     strategy, health = policy_of(state).strategy, state.breakers.get(COMPACTOR, breaker.CLOSED)
     if strategy in ("sliding_window", "token_budget"):
         return _drop(session, trigger, strategy)
-    if trigger is not Trigger.MANUAL and not breaker.allows(health, session.clock()):
+    if trigger is not Trigger.MANUAL and not breaker.allows(health, session.now()):
         return _drop(session, trigger, "the last resort: summaries are failing")
     cut = plan(state, trigger, summary=True)
     if isinstance(cut, CompactionDeclined) and trigger not in URGENT:
@@ -76,27 +71,27 @@ async def _compact(session: OwnedSession, trigger: Trigger) -> Record:
             return _drop(session, trigger, "the last resort: no run can afford a summary")
         return CompactionDeclined(*obstacle.args)
     except Rejected as rejection:
-        reason = session.secrets.clean(str(rejection))
-        failed = breaker.after_failure(health, session.clock(), reason)
-        session.log.append(BreakerChanged(COMPACTOR, failed))
+        reason = session.mask(str(rejection))
+        failed = breaker.after_failure(health, session.now(), reason)
+        session.append(BreakerChanged(COMPACTOR, failed))
         return SummaryRejected(reason)
     if health.failures:
-        session.log.append(BreakerChanged(COMPACTOR, breaker.CLOSED))
+        session.append(BreakerChanged(COMPACTOR, breaker.CLOSED))
     return ready
 
 
-def _must_drop(session: OwnedSession, trigger: Trigger) -> bool:
+def _must_drop(session: CompactorPort, trigger: Trigger) -> bool:
     """If it is the session's own model that is down, the history can wait for a summary."""
     return trigger is Trigger.OVERFLOW or policy_of(session.state).own_model
 
 
-def _drop(session: OwnedSession, trigger: Trigger, author: str) -> Record:
+def _drop(session: CompactorPort, trigger: Trigger, author: str) -> Record:
     cut = plan(session.state, trigger, summary=False)
     return cut if isinstance(cut, CompactionDeclined) else CompactionReady(cut, author)
 
 
 async def _summarize(
-    session: OwnedSession, cut: Cut, trigger: Trigger, failures: int
+    session: CompactorPort, cut: Cut, trigger: Trigger, failures: int
 ) -> CompactionReady:
     state = session.state
     author, most = policy_of(state).strategy, _longest_summary(state, cut)
@@ -122,16 +117,15 @@ def _longest_summary(state: SessionState, cut: Cut) -> int:
     return int(max(budget.summary * 2 * per_token, (budget.room * per_token - rest) / 2))
 
 
-async def _custom(session: OwnedSession, cut: Cut) -> str:
-    conversation, strategy = session.state.conversation, session.blueprint.strategy
-    assert strategy, "the policy follows the agent as it is today"
+async def _custom(session: CompactorPort, cut: Cut) -> str:
+    conversation = session.state.conversation
     messages = conversation.messages[conversation.past.messages : cut.messages]
     span = Span(session.id, messages, conversation.past.summary, budget_of(session.state).summary)
     try:
         with trio.fail_after(_CUSTOM_SECONDS):
-            text = await call_user(strategy.summarize, span)
+            text = await session.ask_strategy(span)
     except Exception as error:
         raise Rejected(f"the strategy raised {type(error).__name__}: {error}") from error
     if not isinstance(text, str) or not text.strip():
         raise Rejected("it was empty")
-    return session.secrets.clean(text)
+    return session.mask(text)

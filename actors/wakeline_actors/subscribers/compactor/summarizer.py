@@ -1,20 +1,13 @@
 """Gets a summary from a model: with the session's own request if it can, else piece by piece."""
 
-import trio
-
 from wakeline_actors.core.compaction import summary
-from wakeline_actors.core.compaction.budget import ASSUMED_WINDOW
-from wakeline_actors.core.compaction.budget import budget_of
-from wakeline_actors.core.compaction.budget import policy_of
-from wakeline_actors.core.compaction.budget import window_of
+from wakeline_actors.core.compaction.budget import ASSUMED_WINDOW, budget_of, policy_of, window_of
 from wakeline_actors.core.compaction.summary import Rejected
-from wakeline_actors.session.owned_session import OwnedSession
-from wakeline_actors.session.effects.attempts import Ask, attempt, open_route
 from wakeline_actors.core.limits import spending_limit
+from wakeline_actors.model.requests import Ask
 from wakeline_actors.model.route import NoRoute
-from wakeline_journal.records import ModelFailed, ModelReturned
-from wakeline_journal.records import Cut
-from wakeline_journal.records import Fault
+from wakeline_actors.subscribers.compactor.port import CompactorPort
+from wakeline_journal.records import Cut, Fault, ModelReturned
 
 _MAX_PIECES = 16
 _MIN_PIECE_CHARS = 500
@@ -28,7 +21,9 @@ class CannotAsk(Exception):
 
 
 class Summarizer:
-    def __init__(self, session: OwnedSession, cut: Cut, most: int) -> None:
+    """Writes one summary, with as many requests as that takes."""
+
+    def __init__(self, session: CompactorPort, cut: Cut, most: int) -> None:
         self._most = most
         self._session = session
         self._state = state = session.state
@@ -36,14 +31,15 @@ class Summarizer:
         self._budget = budget_of(state)
         self._own_model = policy_of(state).own_model
         self._sections = policy_of(state).sections or summary.SECTIONS
-        definition = session.definition
+        assert state.definition
+        self._definition = definition = state.definition
         self._targets = [len(definition.targets) - 1] if self._own_model else definition.chain
         self.author = ""
 
     async def write(self, failures: int) -> str:
         """Raises Rejected or CannotAsk."""
         if failures:
-            await trio.sleep(self._session.blueprint.retry.delay * min(failures, 2))
+            await self._session.back_off(failures)
         tokens = self._budget.summary // min(1 + failures, 2)  # the last may have been too long
         text = summary.instruction(self._sections, tokens)
         if not failures and self._can_continue(text):
@@ -61,7 +57,7 @@ class Summarizer:
         needed = conversation.tokens + conversation.estimate(len(text))
         return not (
             self._own_model
-            or self._session.definition.output
+            or self._definition.output
             or needed + max(budget.summary, budget.headroom) > budget.window
             or (budget.max_bytes and conversation.size > budget.max_bytes * 0.95)
             or (self._state.run and self._state.run.overflow)
@@ -71,7 +67,7 @@ class Summarizer:
         conversation, budget = self._state.conversation, self._budget
         target = self._targets[0] if self._own_model else self._state.target
         window = window_of(self._state, target) or ASSUMED_WINDOW
-        reply = self._session.definition.targets[target].settings.max_tokens or 0
+        reply = self._definition.targets[target].settings.max_tokens or 0
         free = window - budget.summary - max(budget.summary, min(reply, window // 3))
         frame = len(summary.flattened("", "", self._sections, budget.summary))
         size = (
@@ -85,23 +81,21 @@ class Summarizer:
         return found
 
     async def _ask(self, ask: Ask) -> str:
-        session, state = self._session, self._state
-        route, failure = open_route(session, self._targets, spare=True), None
+        state, failure = self._state, None
+        next_attempt = self._session.ask_models(self._targets, ask)
         while True:
             if state.conversation.generation != self._cut.generation:
                 raise CannotAsk("stale")
             if limit := state.run and spending_limit(state, state.run):
                 raise CannotAsk("limit", limit)
             try:
-                ended = await attempt(session, route, ask)
+                ended, self.author = await next_attempt()
             except NoRoute as cause:
                 if failure is None:
                     raise CannotAsk("no_model", str(cause)) from None
                 raise Rejected(f"the call failed: {failure.message}") from None
             if isinstance(ended, ModelReturned):
-                self.author = route.label
                 return summary.accept(ended, self._sections)
-            assert isinstance(ended, ModelFailed), "a summary switches no target"
             if ended.fault not in (Fault.RETRYABLE, Fault.THROTTLED):
                 raise Rejected(f"the call failed: {ended.message}")
             failure = ended

@@ -5,11 +5,8 @@ from decimal import Decimal
 import attrs
 import msgspec
 
-from wakeline_actors.subscribers.meter.prices import Price
-from wakeline_actors.subscribers.meter.prices import Pricing
-from wakeline_journal.records import ModelFailed, ModelReturned
-from wakeline_journal.records import Money, Pass, Usage
-from wakeline_journal.records import Target
+from wakeline_actors.subscribers.meter.prices import Price, Pricing
+from wakeline_journal.records import ModelFailed, ModelReturned, Money, Pass, Target, Usage
 
 
 @attrs.define

@@ -2,30 +2,34 @@
 
 import math
 
-from wakeline_actors.subscribers.meter.costs import CostSum
-from wakeline_actors.subscribers.meter.costs import sum_costs
-from wakeline_actors.subscribers.meter.prices import Pricing
 from wakeline_actors.core.state import Attempt
-from wakeline_actors.subscribers.protocol import SessionView
-from wakeline_journal.records import LedgerLine, Rent
-from wakeline_journal.records import ModelFailed, ModelReturned
-from wakeline_journal.records import Money, Usage
-from wakeline_journal.records import Definition
-from wakeline_journal.records import Record
+from wakeline_actors.subscribers.meter.costs import CostSum, sum_costs
+from wakeline_actors.subscribers.meter.prices import Pricing
+from wakeline_actors.subscribers.protocol import StateView
+from wakeline_journal.records import (
+    AttemptEnded,
+    Definition,
+    LedgerLine,
+    ModelReturned,
+    Money,
+    Record,
+    Rent,
+    Usage,
+)
 
 METER = "meter"
 
 
 class Meter:
     name = METER
-    kinds = ("model_returned", "model_failed")
+    kinds = (AttemptEnded,)
     pure = True
 
     def __init__(self, pricing: Pricing) -> None:
         self._pricing = pricing
 
-    def react(self, session: SessionView, record: Record) -> Rent | None:
-        assert isinstance(record, ModelReturned | ModelFailed)
+    def react(self, session: StateView, record: Record) -> Rent | None:
+        assert isinstance(record, AttemptEnded)
         attempt = session.state.unmetered.get(record.attempt)
         if attempt is None:
             return None

@@ -6,8 +6,7 @@ from typing import Any, Protocol, Self
 
 import attrs
 
-from wakeline_journal.records import Money, Usage
-from wakeline_journal.records import Target
+from wakeline_journal.records import Money, Target, Usage
 
 
 @attrs.frozen(kw_only=True)

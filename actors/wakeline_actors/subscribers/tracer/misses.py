@@ -4,34 +4,31 @@ from collections.abc import Sequence
 
 import msgspec
 
-from wakeline_actors.subscribers.meter.prices import Pricing
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Message
+from wakeline_actors.core.messages import AssistantMessage, Message
+from wakeline_actors.core.state import Attempt, Baseline
+from wakeline_actors.core.surfaces import changes
 from wakeline_actors.model.protocol import is_bound_to_prefix
-from wakeline_actors.core.state import Attempt
-from wakeline_actors.core.state import Baseline
-from wakeline_journal.records import Cause, Miss, Moved
-from wakeline_journal.records import ModelReturned
-from wakeline_journal.records import Json, Money, Opaque, Usage
-from wakeline_journal.records import Caching, Definition, Target
+from wakeline_actors.subscribers.meter.prices import Pricing
+from wakeline_journal.records import (
+    AgentDefined,
+    Caching,
+    Cause,
+    Compacted,
+    Json,
+    Miss,
+    ModelReturned,
+    Money,
+    Moved,
+    Opaque,
+    Target,
+    Usage,
+    classes_of,
+    name_of,
+)
 
 _GRAIN = 128
 """Caches store whole blocks of up to this many tokens, so a smaller shortfall is no miss."""
-_COMPACTIONS = ("summarized", "dropped")
-
-
-def changes(old: Definition, new: Definition) -> dict[str, str]:
-    """How each surface differs, in the order of a request: tools, then the prompt."""
-    if (old.prompt, old.tools) == (new.prompt, new.tools):
-        return {}
-    before, after = ({s.name: s.hash for s in each.surfaces} for each in (old, new))
-    found = {name: "removed" for name in before if name not in after}
-    for name, digest in after.items():
-        if before.get(name) != digest:
-            found[name] = "changed" if name in before else "added"
-    kept = [name for name in before if name in after], [name for name in after if name in before]
-    found |= {now: "changed" for was, now in zip(*kept, strict=True) if was != now}  # reordered
-    return dict(sorted(found.items(), key=lambda item: not item[0].startswith("tool:")))
+_COMPACTIONS = tuple(map(name_of, classes_of(Compacted)))
 
 
 def cache_settings(target: Target) -> dict[str, Json]:
@@ -65,7 +62,7 @@ def what_moved(
     moved += filter(None, [attempt.moves.get("conversation")])
     if not moved and _lost_thinking(baseline, attempt, messages):
         defined = max((each.record for each in attempt.moves.values()), default=attempt.called.seq)
-        return (Moved("conversation", "agent_defined", defined),)
+        return (Moved("conversation", name_of(AgentDefined), defined),)
     return tuple(moved)
 
 

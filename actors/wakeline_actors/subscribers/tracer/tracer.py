@@ -1,26 +1,28 @@
 """The subscriber that writes one `shape` for each attempt."""
 
-from wakeline_actors.subscribers.meter.prices import Pricing
 from wakeline_actors.core.state import Attempt
-from wakeline_actors.subscribers.protocol import SessionView
-from wakeline_actors.subscribers.tracer.misses import can_judge
-from wakeline_actors.subscribers.tracer.misses import explain_miss
-from wakeline_actors.subscribers.tracer.misses import what_moved
-from wakeline_journal.records import Shape
-from wakeline_journal.records import Measure, ModelFailed, ModelReturned
-from wakeline_journal.records import Record
+from wakeline_actors.subscribers.meter.prices import Pricing
+from wakeline_actors.subscribers.protocol import StateView
+from wakeline_actors.subscribers.tracer.misses import can_judge, explain_miss, what_moved
+from wakeline_journal.records import (
+    AttemptEnded,
+    Measure,
+    ModelReturned,
+    Record,
+    Shape,
+)
 
 
 class Tracer:
     name = "tracer"
-    kinds = ("model_returned", "model_failed")
+    kinds = (AttemptEnded,)
     pure = True
 
     def __init__(self, pricing: Pricing) -> None:
         self._pricing = pricing
 
-    def react(self, session: SessionView, record: Record) -> Shape | None:
-        assert isinstance(record, ModelReturned | ModelFailed)
+    def react(self, session: StateView, record: Record) -> Shape | None:
+        assert isinstance(record, AttemptEnded)
         attempt = session.state.untraced.get(record.attempt)
         if attempt is None:
             return None

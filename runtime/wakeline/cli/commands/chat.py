@@ -8,17 +8,14 @@ import attrs
 from cyclopts import Parameter
 
 from wakeline.api.result import MessageRefused, Result
-from wakeline.cli import arguments
-from wakeline.cli import run_status
-from wakeline.cli import terminal
+from wakeline.cli import arguments, run_status, terminal
 from wakeline.cli.agent_flags import AgentFlags
 from wakeline.cli.display import Display
 from wakeline.cli.exits import Exit
 from wakeline.cli.keyboard import Keyboard, open_keyboard
+from wakeline.cli.open_session import Sitting, open_sitting
 from wakeline.cli.options import JournalFlag
 from wakeline.cli.signals import Signals, open_signals
-from wakeline.cli.open_session import Sitting
-from wakeline.cli.open_session import open_sitting
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal.errors import InvalidInput, MessageHeld, QueueFull, UnknownSession
 from wakeline_journal.records import InputReceived, Outcome

@@ -6,9 +6,7 @@ import msgspec
 from cyclopts import Parameter
 
 from wakeline import reports
-from wakeline.cli import arguments
-from wakeline.cli import cost_tables
-from wakeline.cli import terminal
+from wakeline.cli import arguments, cost_tables, terminal
 from wakeline.cli.exits import Exit
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
 from wakeline_journal.errors import InvalidInput

@@ -11,9 +11,9 @@ from cyclopts import Parameter
 from wakeline.api.decisions import NotPending
 from wakeline.api.session import Session
 from wakeline.cli import arguments, terminal
+from wakeline.cli.options import JournalFlag, JsonFlag, open_to_deliver
 from wakeline.cli.prompts import os_user
 from wakeline.cli.resume_hint import resume_command
-from wakeline.cli.options import JournalFlag, JsonFlag, open_to_deliver
 from wakeline.cli.run_status import offer
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import Need

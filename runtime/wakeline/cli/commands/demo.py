@@ -10,12 +10,11 @@ from cyclopts import Parameter
 from wakeline.agent_files.overrides import make_model
 from wakeline.agent_files.schema import given
 from wakeline.cli import terminal
-from wakeline.cli.agent_flags import ModelFlags
-from wakeline.cli.agent_flags import check_usable
+from wakeline.cli.agent_flags import ModelFlags, check_usable
+from wakeline.cli.demo import crash, long_sessions
+from wakeline.cli.demo.scratch import Stage
 from wakeline.cli.options import JsonFlag
 from wakeline.cli.shell_commands import Commands
-from wakeline.cli.demo.acts import perform
-from wakeline.cli.demo.scratch import Stage
 from wakeline_journal.errors import InvalidInput
 
 _SCRIPTED = ModelFlags()
@@ -54,3 +53,12 @@ def _set_stage(flags: ModelFlags, journal: str | None, *, silent: bool) -> Stage
     if journal is None:
         return Stage(folder, str(folder / "journal.db"), "refund", flags.table, silent)
     return Stage(folder, journal, f"demo-{secrets.token_hex(4)}", flags.table, silent)
+
+
+ACTS = crash.kill, crash.resume, crash.count, long_sessions.miss, long_sessions.compact
+
+
+async def perform(stage: Stage) -> None:
+    for number, act in enumerate(ACTS, 1):
+        stage.announce(f"{number}. {act.__doc__}")
+        await act(stage)

@@ -8,17 +8,14 @@ from wakeline.agent_files import LoadedAgent, workspace
 from wakeline.api.runtime import Runtime
 from wakeline.cli import terminal
 from wakeline.cli.agent_flags import AgentFlags
-from wakeline.cli.resume_hint import resume_command
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_deliver
-from wakeline.cli.shell_commands import Commands
 from wakeline.cli.progress import progress_bar
-from wakeline.cli.run_status import Reporter
-from wakeline.cli.run_status import offer
+from wakeline.cli.resume_hint import resume_command
+from wakeline.cli.run_status import Reporter, offer
+from wakeline.cli.shell_commands import Commands
 from wakeline_journal.errors import InvalidInput
-from wakeline_journal.records import IMPORTED
-from wakeline_journal.records import Outcome
-from wakeline_journal.session_info import SessionInfo
-from wakeline_journal.session_info import Status
+from wakeline_journal.records import IMPORTED, Outcome
+from wakeline_journal.session_info import SessionInfo, Status
 
 _DEFAULTS = AgentFlags()
 

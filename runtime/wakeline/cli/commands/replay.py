@@ -13,11 +13,9 @@ from wakeline.cli.exits import Exit
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
 from wakeline.cli.progress import progress_bar
 from wakeline.cli.transcript import Line, print_lines, spent
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Message
-from wakeline_actors.core.messages import UserMessage
-from wakeline_actors.session.replay import overview
+from wakeline_actors.core.messages import AssistantMessage, Message, UserMessage
 from wakeline_actors.core.state import SessionState
+from wakeline_actors.session.replay import overview
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records import Json
 

@@ -9,15 +9,14 @@ from cyclopts import Parameter
 
 from wakeline.api.runtime import Runtime
 from wakeline.cli import arguments, terminal
-from wakeline.cli.prompts import is_interactive
 from wakeline.cli.exits import Exit
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_deliver, open_to_read
 from wakeline.cli.progress import waiting_sign
+from wakeline.cli.prompts import is_interactive
 from wakeline.cli.transcript import local_time, standing
-from wakeline.keeping.retention import matching
-from wakeline.keeping.retention import seconds_in
-from wakeline_journal.reader import family
+from wakeline.keeping.retention import matching, seconds_in
 from wakeline_journal.errors import InvalidInput
+from wakeline_journal.reader import family
 from wakeline_journal.session_info import SessionInfo
 
 _SHOWN = 20
@@ -51,7 +50,7 @@ async def rm(
     async with (open_to_read if dry_run else open_to_deliver)(journal) as runtime:
         chosen = await _choose(runtime, sessions, before, where or [])
         if dry_run:
-            ids = [each.id for info in chosen async for each in family(runtime.journal, info.id)]
+            ids = [each.id for info in chosen async for each in family(runtime.journal, info)]
         elif chosen and is_filtered and is_interactive() and not yes:
             if not _confirmed(chosen):
                 terminal.err("Nothing was deleted.")

@@ -10,18 +10,15 @@ from cyclopts import Parameter
 from wakeline import SessionCrashed
 from wakeline.agent_files import NoModel, workspace
 from wakeline.api.result import Result
-from wakeline.cli import arguments
-from wakeline.cli import run_status
-from wakeline.cli import terminal
+from wakeline.cli import arguments, run_status, terminal
 from wakeline.cli.agent_flags import AgentFlags
 from wakeline.cli.display import Display
 from wakeline.cli.exits import Exit
-from wakeline.cli.resume_hint import resume_command
+from wakeline.cli.open_session import Sitting, open_sitting
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
+from wakeline.cli.resume_hint import resume_command
 from wakeline.cli.shell_commands import quote
 from wakeline.cli.signals import open_signals
-from wakeline.cli.open_session import Sitting
-from wakeline.cli.open_session import open_sitting
 from wakeline.cli.transcript import Narrator, print_lines, standing
 from wakeline.records import SummaryRejected
 from wakeline_journal.errors import InvalidInput, StorageFailed

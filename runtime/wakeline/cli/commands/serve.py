@@ -16,10 +16,7 @@ from cyclopts import Parameter, validators
 import wakeline
 from wakeline.agent_files import Overrides, load_agent
 from wakeline.cli import arguments, terminal
-from wakeline.cli.agent_flags import LoopFlag
-from wakeline.cli.agent_flags import ModelFlags
-from wakeline.cli.agent_flags import check_usable
-from wakeline.cli.agent_flags import use_loop
+from wakeline.cli.agent_flags import LoopFlag, ModelFlags, check_usable, use_loop
 from wakeline.cli.options import JournalFlag
 from wakeline.cli.signals import open_signals
 
@@ -62,8 +59,7 @@ async def serve(
         prices: A price file, which overrides the price library. Else WAKELINE_PRICES.
     """
     check_extra("serve")
-    from wakeline.server import create_app
-    from wakeline.server import listener
+    from wakeline.server import create_app, listener
 
     given = os.environ.get("WAKELINE_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(32)

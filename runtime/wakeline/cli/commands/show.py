@@ -12,15 +12,14 @@ from wakeline.api.decisions import undecided
 from wakeline.cli import arguments, terminal
 from wakeline.cli.context_marks import ContextMarks
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
-from wakeline.cli.shell_commands import Commands
 from wakeline.cli.run_status import offer_decision
+from wakeline.cli.shell_commands import Commands
 from wakeline.cli.transcript import Narrator, print_lines, standing
 from wakeline.keeping.lines import record_line
-from wakeline_journal.reader import find
-from wakeline_journal.protocol import Journal, read_all
-from wakeline_journal.records import ToolReturned
+from wakeline_journal.protocol import Journal
+from wakeline_journal.reader import find, pages
+from wakeline_journal.records import Record, ToolReturned
 from wakeline_journal.records.codec import Entry
-from wakeline_journal.records import Record
 from wakeline_journal.session_info import Incarnation
 
 _FOLLOW_SECONDS = 0.1
@@ -65,7 +64,7 @@ async def _pages(
     journal: Journal, session: Incarnation, after: int, follow: bool
 ) -> AsyncIterator[list[Entry]]:
     while True:
-        async for page in read_all(journal, session, after):
+        async for page in pages(journal, session, after):
             yield page
             after = page[-1].record.seq
         if not follow:

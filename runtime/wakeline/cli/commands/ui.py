@@ -27,8 +27,8 @@ async def ui(
         port: On 127.0.0.1. Else any that is free.
     """
     check_extra("ui")
-    from wakeline.server.local_ui import LocalApp
     from wakeline.server import listener
+    from wakeline.server.local_ui import LocalApp
 
     token = secrets.token_urlsafe(32)
     async with open_to_read(journal) as runtime, open_signals() as signals:

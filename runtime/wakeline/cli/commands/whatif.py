@@ -10,10 +10,7 @@ from cyclopts import Parameter
 from wakeline.cli import arguments, terminal
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
 from wakeline.cli.progress import progress_bar
-from wakeline.debugging.whatif import Totals
-from wakeline.debugging.whatif import WhatIf
-from wakeline.debugging.whatif import compaction_named
-from wakeline.debugging.whatif import what_if
+from wakeline.debugging.whatif import Totals, WhatIf, compaction_named, what_if
 from wakeline_journal.records import Json, Tally
 
 _HEADING = ("", "CALLS", "COMPACTIONS", "LARGEST", "FRESH", "READ", "WRITTEN", "OUTPUT", "COST")

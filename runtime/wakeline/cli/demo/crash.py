@@ -12,10 +12,8 @@ import trio
 import wakeline
 from wakeline import keeping
 from wakeline.cli.demo import shop
-from wakeline.cli.demo.crash_worker import PAID
-from wakeline.cli.demo.crash_worker import Orders
-from wakeline.cli.demo.scratch import DemoFailed
-from wakeline.cli.demo.scratch import Stage
+from wakeline.cli.demo.crash_worker import PAID, Orders
+from wakeline.cli.demo.scratch import DemoFailed, Stage
 from wakeline.records import InputReceived, ToolStarted
 
 

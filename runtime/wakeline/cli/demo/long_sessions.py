@@ -5,11 +5,10 @@ from typing import Any
 
 import wakeline
 from wakeline import reports
-from wakeline.cli import cost_tables
-from wakeline.cli import terminal
+from wakeline.cli import cost_tables, terminal
+from wakeline.cli.demo.scratch import Stage
 from wakeline.cli.shell_commands import Commands
 from wakeline.cli.transcript import Narrator, print_lines
-from wakeline.cli.demo.scratch import Stage
 from wakeline.records import Summarized
 from wakeline.testing import Prompt, ScriptedCall, ScriptedModel, call
 

@@ -9,7 +9,8 @@ from wakeline.agent_files.schema import ModelTable
 from wakeline.cli import terminal
 from wakeline.cli.transcript import Narrator, print_lines
 from wakeline_journal.errors import WakelineError
-from wakeline_journal.protocol import Journal, read_all
+from wakeline_journal.protocol import Journal
+from wakeline_journal.reader import pages
 from wakeline_journal.records import Json
 
 _WIDTH = 88
@@ -53,7 +54,7 @@ class Stage:
     async def tell_journal(self, journal: Journal) -> None:
         """Print the session's records that have not been printed yet."""
         self._print()
-        async for page in read_all(journal, self.session, self._told):
+        async for page in pages(journal, self.session, self._told):
             for record, _, _ in page:
                 lines, self._told = self._narrator.lines(record), record.seq
                 if not self.silent:

@@ -7,19 +7,21 @@ from itertools import groupby
 
 import msgspec
 
-from wakeline.providers.wire.decoder import Block
-from wakeline.providers.wire.decoder import Count
-from wakeline.providers.wire.decoder import Decoder
-from wakeline.providers.wire.decoder import Parser
-from wakeline.providers.wire.decoder import Shape
-from wakeline.providers.wire.decoder import arguments_text
-from wakeline.providers.wire.decoder import server_work
-from wakeline.providers.wire.decoder import special_tier
-from wakeline.providers.wire.decoder import storable
-from wakeline.providers.wire.decoder import torn
+from wakeline.providers.wire.decoder import (
+    Block,
+    Count,
+    Decoder,
+    Parser,
+    Shape,
+    arguments_text,
+    server_work,
+    special_tier,
+    storable,
+    torn,
+)
 from wakeline.providers.wire.failures import stream_failure
-from wakeline_actors.sanitize import clean_text
 from wakeline_actors.model.protocol import Completion, ModelError
+from wakeline_actors.sanitize import clean_text
 from wakeline_journal.records import (
     Fault,
     Json,
@@ -28,11 +30,11 @@ from wakeline_journal.records import (
     Pass,
     ServerWork,
     Stop,
+    Target,
     Text,
     ToolCall,
     Usage,
 )
-from wakeline_journal.records import Target
 
 _STOPS = {
     "max_tokens": Stop.LENGTH,

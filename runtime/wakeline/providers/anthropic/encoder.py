@@ -9,14 +9,15 @@ import msgspec
 from wakeline.providers.presets import PRESETS
 from wakeline.providers.wire import encoder as wire
 from wakeline.providers.wire.schemas import enforced_schema
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Message
-from wakeline_actors.core.messages import Results
-from wakeline_actors.core.messages import ToolMessage
-from wakeline_actors.core.messages import UserMessage
+from wakeline_actors.core.messages import (
+    AssistantMessage,
+    Message,
+    Results,
+    ToolMessage,
+    UserMessage,
+)
 from wakeline_actors.model.protocol import Place, Preamble, is_bound_to_prefix
-from wakeline_journal.records import Json, Media, Opaque, Text, ToolCall
-from wakeline_journal.records import Target, ToolSpec
+from wakeline_journal.records import Json, Media, Opaque, Target, Text, ToolCall, ToolSpec
 
 
 class AnthropicEncoder:

@@ -6,13 +6,9 @@ from typing import assert_never
 from wakeline.providers.presets import Preset, preset_of
 from wakeline.providers.wire import encoder as wire
 from wakeline.providers.wire.schemas import enforced_schema
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Message
-from wakeline_actors.core.messages import Results
-from wakeline_actors.core.messages import UserMessage
+from wakeline_actors.core.messages import AssistantMessage, Message, Results, UserMessage
 from wakeline_actors.model.protocol import Place, Preamble, is_bound_to_prefix
-from wakeline_journal.records import Json, Media, Opaque, ToolCall
-from wakeline_journal.records import Target, ToolSpec
+from wakeline_journal.records import Json, Media, Opaque, Target, ToolCall, ToolSpec
 
 _BRIDGE = {"role": "assistant", "content": "I have the results."}
 """For servers that refuse a user's message straight after a tool's."""

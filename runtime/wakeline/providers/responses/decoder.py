@@ -6,28 +6,30 @@ from collections.abc import Iterator
 import msgspec
 
 from wakeline.providers.wire.counts import Counts
-from wakeline.providers.wire.decoder import Decoder
-from wakeline.providers.wire.decoder import Parser
-from wakeline.providers.wire.decoder import Shape
-from wakeline.providers.wire.decoder import arguments_text
-from wakeline.providers.wire.decoder import server_work
-from wakeline.providers.wire.decoder import special_tier
-from wakeline.providers.wire.decoder import storable
-from wakeline.providers.wire.decoder import torn
+from wakeline.providers.wire.decoder import (
+    Decoder,
+    Parser,
+    Shape,
+    arguments_text,
+    server_work,
+    special_tier,
+    storable,
+    torn,
+)
 from wakeline.providers.wire.failures import stream_failure
-from wakeline_actors.sanitize import clean_text
 from wakeline_actors.model.protocol import Completion, ModelError
+from wakeline_actors.sanitize import clean_text
 from wakeline_journal.records import (
     Json,
     Opaque,
     Part,
     ServerWork,
     Stop,
+    Target,
     Text,
     ToolCall,
     Usage,
 )
-from wakeline_journal.records import Target
 
 _BILLED_CALLS = (
     "web_search_call",

@@ -6,14 +6,15 @@ from typing import assert_never
 
 from wakeline.providers.wire import encoder as wire
 from wakeline.providers.wire.schemas import enforced_schema
-from wakeline_actors.core.messages import AssistantMessage
-from wakeline_actors.core.messages import Message
-from wakeline_actors.core.messages import Results
-from wakeline_actors.core.messages import ToolMessage
-from wakeline_actors.core.messages import UserMessage
+from wakeline_actors.core.messages import (
+    AssistantMessage,
+    Message,
+    Results,
+    ToolMessage,
+    UserMessage,
+)
 from wakeline_actors.model.protocol import Place, Preamble
-from wakeline_journal.records import Json, Media, Opaque, Part, Text, ToolCall
-from wakeline_journal.records import Target, ToolSpec
+from wakeline_journal.records import Json, Media, Opaque, Part, Target, Text, ToolCall, ToolSpec
 
 _NEVER_REASONS = r"(ft:)?(gpt-[34]|chatgpt-)"
 """Models that may refuse to be asked for encrypted reasoning."""

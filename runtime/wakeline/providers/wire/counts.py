@@ -2,8 +2,7 @@
 
 from decimal import Decimal
 
-from wakeline.providers.wire.decoder import Count
-from wakeline.providers.wire.decoder import Shape
+from wakeline.providers.wire.decoder import Count, Shape
 from wakeline_journal.records import Json, Money, Usage
 
 

@@ -10,11 +10,9 @@ import msgspec
 
 from wakeline.providers.wire.failures import MAX_ERROR_BYTES, not_a_stream
 from wakeline.providers.wire.sse import Framer
-from wakeline_actors.sanitize import NO_SECRETS
-from wakeline_actors.sanitize import clean_text
 from wakeline_actors.model.protocol import Completion, ModelError
-from wakeline_journal.records import Fault, Json, Pass, ServerWork
-from wakeline_journal.records import Target
+from wakeline_actors.sanitize import NO_SECRETS, clean_text
+from wakeline_journal.records import Fault, Json, Pass, ServerWork, Target
 
 Count: TypeAlias = Annotated[int, msgspec.Meta(le=10**12)]
 """Of tokens or uses. Any larger one is garbage, and would overflow a float further on."""

@@ -8,12 +8,10 @@ import re
 import msgspec
 
 from wakeline.providers.presets import preset_of
-from wakeline_actors.sanitize import MAX_DEPTH
-from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_actors.core.messages import ToolMessage
 from wakeline_actors.model.protocol import Place, Preamble
-from wakeline_journal.records import Json, Media
-from wakeline_journal.records import Target, ToolSpec
+from wakeline_actors.sanitize import MAX_DEPTH, NO_SECRETS
+from wakeline_journal.records import Json, Media, Target, ToolSpec
 
 NO_TEXT = "(no text)"
 NO_OUTPUT = "(no output)"

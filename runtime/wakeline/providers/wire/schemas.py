@@ -5,8 +5,7 @@ the session checks the answer against the real schema anyway.
 """
 
 from wakeline_actors.model.protocol import Preamble
-from wakeline_journal.records import Json
-from wakeline_journal.records import Target
+from wakeline_journal.records import Json, Target
 
 _MAX_DEPTH = 10
 _MAX_SIZE = 1000

@@ -19,7 +19,7 @@ import wakeline
 from wakeline.records import InputReceived
 from wakeline.server.chat.conversation import ChatRequest
 from wakeline.server.problems import AmbiguousRetry
-from wakeline.server.stored import Stored
+from wakeline_journal import reader
 
 _BACK_OFF_SECONDS = 150
 """Above the longest pause that a client makes between two tries."""
@@ -94,7 +94,7 @@ async def _in_journal(runtime: wakeline.Runtime, stem: str, session: str | None)
             return None
         session = newest[0].id
     try:
-        unread = _latest(await Stored(runtime).inbox(session), stem)
+        unread = _latest([mail.record for mail in await runtime.journal.inbox(session)], stem)
         info = await runtime.session(session).info()
         message = unread or await _recorded(runtime, info, stem)
     except wakeline.UnknownSession:
@@ -113,9 +113,9 @@ async def _in_journal(runtime: wakeline.Runtime, stem: str, session: str | None)
 async def _recorded(
     runtime: wakeline.Runtime, info: wakeline.SessionInfo, stem: str
 ) -> InputReceived | None:
-    stored, since = Stored(runtime), time.time() - _RETRYING_SECONDS
+    since = time.time() - _RETRYING_SECONDS
     for end in range(info.seq, 0, -_PAGE):
-        page = await stored.records(info.incarnation, max(0, end - _PAGE), end)
+        page = await reader.records(runtime.journal, info.incarnation, max(0, end - _PAGE), end)
         if found := _latest([record for record in page if record.time >= since], stem):
             return found
         if page[0].time < since:

@@ -12,16 +12,14 @@ from litestar.params import FromPath, HeaderParameter, JSONBody
 
 import wakeline
 from wakeline.api import mail
-from wakeline.names import checked_name
 from wakeline.server import bodies, sse
-from wakeline.server.chat.completions import Answer
-from wakeline.server.chat.completions import ChatCompletion
-from wakeline.server.chat.completions import LiveText
+from wakeline.server.chat.completions import Answer, ChatCompletion, LiveText
 from wakeline.server.chat.conversation import ChatRequest
 from wakeline.server.chat.retries import Ticket, new_ticket, stem_of
 from wakeline.server.problems import refusal
 from wakeline.server.request import Request, unescaped
 from wakeline_actors.sanitize import NO_SECRETS
+from wakeline_journal.names import checked_name
 
 SESSION_HEADER = "Wakeline-Session"
 

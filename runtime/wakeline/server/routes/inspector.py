@@ -14,10 +14,9 @@ from wakeline.inspector.page import page
 from wakeline.inspector.requests import RequestView, view_request
 from wakeline.server import bodies
 from wakeline.server.request import Request
-from wakeline.server.stored import Stored
 from wakeline.server.views import Page, RecordPage
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records.codec import AnyRecord
+from wakeline_journal.records import AnyRecord
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -75,7 +74,7 @@ async def get_family(request: Request) -> Page[Relative]:
 @get(f"{_SESSION}/inbox")
 async def get_inbox(request: Request) -> RecordPage:
     """What has been delivered to a session, and not yet read."""
-    mail = await Stored(request.runtime).inbox(request.handle.id)
+    mail = [each.record for each in await request.runtime.journal.inbox(request.handle.id)]
     return RecordPage(cast(list[AnyRecord], mail), None)
 
 
@@ -88,7 +87,9 @@ async def _read(
     """On the journal's loop. It may be long, so it stops if its client leaves."""
     runtime = request.runtime
     work = functools.partial(report, runtime.journal, request.handle.id, *args, **kwargs)
-    return await request.attend(functools.partial(runtime.dispatch, work) if runtime.dispatch else work)
+    return await request.attend(
+        functools.partial(runtime.dispatch, work) if runtime.dispatch else work
+    )
 
 
 ROUTES = (

@@ -6,10 +6,10 @@ from litestar import get, post
 from litestar.params import FromQuery, JSONBody
 
 import wakeline
-from wakeline.api.run_watch import Compacted
 from wakeline.server import bodies, sse
 from wakeline.server.request import Request
 from wakeline.server.views import Accepted, Cancelled, RunResult
+from wakeline_journal.records import CompactionEnded
 
 _AFRESH = bodies.Retry()
 
@@ -64,7 +64,7 @@ async def cancel(request: Request) -> Cancelled:
 
 
 @post("/v1/sessions/{id:str}/compact", status_code=200)
-async def compact(request: Request) -> Compacted:
+async def compact(request: Request) -> CompactionEnded:
     """Compact now, and give the record that says what came of it."""
     session = request.handle
     request.admit(session.id)

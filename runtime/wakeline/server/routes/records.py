@@ -1,6 +1,7 @@
 """Reading a session: by the page, as it happens, or whole."""
 
 import re
+from collections.abc import AsyncIterator
 from typing import Annotated, cast
 
 from litestar import Response, get
@@ -8,13 +9,16 @@ from litestar.params import FromPath, HeaderParameter
 from litestar.response import Stream
 
 import wakeline
+from wakeline import keeping
 from wakeline.server import bodies, sse
 from wakeline.server.problems import UnknownBlob
 from wakeline.server.request import Request
-from wakeline.server.stored import Stored
 from wakeline.server.views import Page, RecordPage, Said
-from wakeline_journal.records.codec import AnyRecord
+from wakeline_actors.session.history import MessageReader
+from wakeline_journal import reader
+from wakeline_journal.records import AnyRecord
 
+_CHUNK_BYTES = 64 * 1024
 _OPAQUE = {"x-content-type-options": "nosniff", "content-disposition": "attachment"}
 """So that no browser takes a user's bytes for a page."""
 
@@ -51,7 +55,7 @@ async def list_records(
 ) -> RecordPage:
     """Records, oldest first. Give `next` as `after` for the next page."""
     info = await request.handle.info()
-    page = await Stored(request.runtime).page(info.incarnation, after, limit)
+    page = await reader.page(request.runtime.journal, info.incarnation, after, limit)
     records = cast(list[AnyRecord], page)
     return RecordPage(records, records[-1].seq if records and records[-1].seq < info.seq else None)
 
@@ -65,14 +69,16 @@ async def list_messages(
     A page goes past `limit` to give all the results of its last reply.
     """
     info = await request.handle.info()
-    return await Stored(request.runtime).messages(info.incarnation, after, limit)
+    history = MessageReader(request.runtime.journal, info.incarnation, after)
+    more = await history.read(limit)
+    return Page(list(map(Said.of, history.said)), more)
 
 
 @get("/v1/sessions/{id:str}/export", media_type="application/jsonl")
 async def export(request: Request) -> Stream:
     """The session as JSON Lines: its records, its blobs and its unread mail."""
     info = await request.handle.info()
-    return Stream(Stored(request.runtime).export(info.id), headers=_OPAQUE)
+    return Stream(_in_chunks(keeping.export(request.runtime.journal, info.id)), headers=_OPAQUE)
 
 
 @get("/v1/blobs/{digest:str}", media_type="application/octet-stream")
@@ -81,9 +87,19 @@ async def get_blob(request: Request, digest: FromPath[str]) -> Response[bytes]:
     if not re.fullmatch("[0-9a-f]{64}", digest):
         raise wakeline.InvalidInput(f"a digest is 64 hex digits in lower case; got {digest!r}")
     try:
-        return Response(await Stored(request.runtime).blob(digest), headers=_OPAQUE)
+        return Response(await request.runtime.journal.blob(digest), headers=_OPAQUE)
     except wakeline.JournalDamaged as error:
         raise UnknownBlob(str(error)) from None
+
+
+async def _in_chunks(lines: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    chunk = bytearray()
+    async for line in lines:
+        chunk += line
+        if len(chunk) >= _CHUNK_BYTES:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk)
 
 
 ROUTES = follow, list_records, list_messages, export, get_blob

@@ -8,15 +8,17 @@ from wakeline.testing.conformance.lifetimes import LifetimesConformance
 from wakeline.testing.conformance.listings import ListingsConformance
 from wakeline.testing.conformance.mail import MailConformance
 from wakeline.testing.conformance.ownership import OwnershipConformance
-from wakeline.testing.conformance.steps import AGENTS
-from wakeline.testing.conformance.steps import Connect
-from wakeline.testing.conformance.steps import batch
-from wakeline.testing.conformance.steps import begin
-from wakeline.testing.conformance.steps import blobs_of
-from wakeline.testing.conformance.steps import has_blob
-from wakeline.testing.conformance.steps import delivery
-from wakeline.testing.conformance.steps import listed
-from wakeline.testing.conformance.steps import notes_of
+from wakeline.testing.conformance.steps import (
+    AGENTS,
+    Connect,
+    batch,
+    begin,
+    blobs_of,
+    delivery,
+    has_blob,
+    listed,
+    notes_of,
+)
 from wakeline.testing.conformance.streams import StreamsConformance
 
 __all__ = [
@@ -26,8 +28,8 @@ __all__ = [
     "batch",
     "begin",
     "blobs_of",
+    "delivery",
     "has_blob",
-    "letter",
     "listed",
     "notes_of",
 ]

@@ -2,20 +2,20 @@
 
 import pytest
 
-from wakeline.testing.conformance.steps import AGENTS
-from wakeline.testing.conformance.steps import Connect
-from wakeline.testing.conformance.steps import batch
-from wakeline.testing.conformance.steps import begin
-from wakeline.testing.conformance.steps import blobs_of
-from wakeline.testing.conformance.steps import has_blob
-from wakeline.testing.conformance.steps import delivery
-from wakeline.testing.conformance.steps import listed
-from wakeline.testing.conformance.steps import notes_of
+from wakeline.testing.conformance.steps import (
+    AGENTS,
+    Connect,
+    batch,
+    begin,
+    blobs_of,
+    delivery,
+    has_blob,
+    listed,
+    notes_of,
+)
 from wakeline_journal import errors
-from wakeline_journal.records import codec
-from wakeline_journal.records import InputReceived
-from wakeline_journal.write_types import Delivery
-from wakeline_journal.write_types import Draft
+from wakeline_journal.records import InputReceived, codec
+from wakeline_journal.write_types import Delivery, Draft
 
 
 class LifetimesConformance:

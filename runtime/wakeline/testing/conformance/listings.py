@@ -2,8 +2,7 @@
 
 from wakeline.testing.conformance.steps import Connect, batch, begin, listed
 from wakeline_journal.records import codec
-from wakeline_journal.session_info import Overview
-from wakeline_journal.session_info import Status
+from wakeline_journal.session_info import Overview, Status
 
 
 class ListingsConformance:

@@ -3,10 +3,7 @@
 import pytest
 import trio
 
-from wakeline.testing.conformance.steps import Connect
-from wakeline.testing.conformance.steps import batch
-from wakeline.testing.conformance.steps import begin
-from wakeline.testing.conformance.steps import delivery
+from wakeline.testing.conformance.steps import Connect, batch, begin, delivery
 from wakeline_journal import errors
 from wakeline_journal.protocol import MAX_QUEUED
 from wakeline_journal.records import CancelRequested, InputReceived

@@ -3,12 +3,7 @@
 import pytest
 import trio
 
-from wakeline.testing.conformance.steps import AGENTS
-from wakeline.testing.conformance.steps import Connect
-from wakeline.testing.conformance.steps import batch
-from wakeline.testing.conformance.steps import begin
-from wakeline.testing.conformance.steps import delivery
-from wakeline.testing.conformance.steps import notes_of
+from wakeline.testing.conformance.steps import AGENTS, Connect, batch, begin, delivery, notes_of
 from wakeline_journal import errors
 
 

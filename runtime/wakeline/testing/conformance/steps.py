@@ -6,13 +6,9 @@ from typing import Any, TypeAlias
 
 from wakeline_journal import errors
 from wakeline_journal.protocol import Journal
-from wakeline_journal.records import codec
-from wakeline_journal.records import Digest
-from wakeline_journal.records import InputReceived, Note, SessionOpened
+from wakeline_journal.records import Digest, InputReceived, Note, SessionOpened, codec
 from wakeline_journal.session_info import Overview
-from wakeline_journal.write_types import Batch
-from wakeline_journal.write_types import Claim
-from wakeline_journal.write_types import Delivery
+from wakeline_journal.write_types import Batch, Claim, Delivery
 
 Connect: TypeAlias = Callable[[], AbstractAsyncContextManager[Journal]]
 AGENTS = ("agent",)

@@ -4,10 +4,8 @@ import pytest
 
 from wakeline.testing.conformance.steps import Connect, batch, begin
 from wakeline_journal import errors
-from wakeline_journal.records import codec
-from wakeline_journal.records import CancelRequested
-from wakeline_journal.write_types import Delivery
-from wakeline_journal.write_types import Snapshot
+from wakeline_journal.records import CancelRequested, codec
+from wakeline_journal.write_types import Delivery, Snapshot
 
 
 class StreamsConformance:

@@ -14,18 +14,10 @@ import attrs
 import msgspec
 
 from wakeline.tools.docstrings import Docstring, class_docstring
+from wakeline.tools.schema import classes, containers, marks, pydantic_types, scalars, schemas
+from wakeline.tools.schema.objects import Field, object_shape
+from wakeline.tools.schema.type_codec import Schema, TypeCodec, Unsupported
 from wakeline.tools.scopes import resolve
-from wakeline.tools.schema import classes
-from wakeline.tools.schema import containers
-from wakeline.tools.schema import marks
-from wakeline.tools.schema import pydantic_types
-from wakeline.tools.schema import scalars
-from wakeline.tools.schema import schemas
-from wakeline.tools.schema.objects import Field
-from wakeline.tools.schema.objects import object_shape
-from wakeline.tools.schema.type_codec import Schema
-from wakeline.tools.schema.type_codec import TypeCodec
-from wakeline.tools.schema.type_codec import Unsupported
 
 UNIONS = (typing.Union, types.UnionType)
 _QUALIFIERS = ("Required", "NotRequired", "ReadOnly", "Final")
@@ -149,7 +141,9 @@ class Compiler:
         if key not in self._known:
             name = self._reserve(name)
             reference = {"$ref": schemas.DEFS + name}
-            self._known[key] = TypeCodec(reference, lambda value, lenient: made.read(value, lenient))
+            self._known[key] = TypeCodec(
+                reference, lambda value, lenient: made.read(value, lenient)
+            )
             made = make()
             self._definitions[name] = made.schema
             if made.schema.get("type") != "object" and schemas.DEFS not in repr(made.schema):

@@ -6,12 +6,14 @@ from typing import Any
 
 from wakeline.tools.schema.scalars import NULL
 from wakeline.tools.schema.schemas import any_of
-from wakeline.tools.schema.type_codec import Mismatch
-from wakeline.tools.schema.type_codec import Reader
-from wakeline.tools.schema.type_codec import Schema
-from wakeline.tools.schema.type_codec import TypeCodec
-from wakeline.tools.schema.type_codec import Unexpected
-from wakeline.tools.schema.type_codec import Unsupported
+from wakeline.tools.schema.type_codec import (
+    Mismatch,
+    Reader,
+    Schema,
+    TypeCodec,
+    Unexpected,
+    Unsupported,
+)
 from wakeline_journal.records import Json
 
 

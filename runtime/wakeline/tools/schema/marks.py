@@ -13,11 +13,7 @@ from typing import Any
 import msgspec
 
 from wakeline.tools.schema.scalars import is_scalar
-from wakeline.tools.schema.type_codec import Mismatch
-from wakeline.tools.schema.type_codec import Schema
-from wakeline.tools.schema.type_codec import TypeCodec
-from wakeline.tools.schema.type_codec import Unsupported
-from wakeline.tools.schema.type_codec import refusal
+from wakeline.tools.schema.type_codec import Mismatch, Schema, TypeCodec, Unsupported, refusal
 from wakeline_journal.records import Json
 
 _Test = Callable[[Any, Any], object]

@@ -7,11 +7,7 @@ from typing import Any
 import attrs
 
 from wakeline.tools.schema.scalars import is_scalar
-from wakeline.tools.schema.type_codec import Mismatch
-from wakeline.tools.schema.type_codec import Schema
-from wakeline.tools.schema.type_codec import TypeCodec
-from wakeline.tools.schema.type_codec import Unexpected
-from wakeline.tools.schema.type_codec import refusal
+from wakeline.tools.schema.type_codec import Mismatch, Schema, TypeCodec, Unexpected, refusal
 from wakeline_journal.records import Json
 
 

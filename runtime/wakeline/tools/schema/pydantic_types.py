@@ -5,12 +5,8 @@ from typing import Any
 
 import msgspec
 
-from wakeline.tools.schema.marks import CONSTRAINTS
-from wakeline.tools.schema.marks import library_of
-from wakeline.tools.schema.type_codec import Mismatch
-from wakeline.tools.schema.type_codec import TypeCodec
-from wakeline.tools.schema.type_codec import Unsupported
-from wakeline.tools.schema.type_codec import refusal
+from wakeline.tools.schema.marks import CONSTRAINTS, library_of
+from wakeline.tools.schema.type_codec import Mismatch, TypeCodec, Unsupported, refusal
 from wakeline_journal.records import Json
 
 _MAX_ERRORS = 5

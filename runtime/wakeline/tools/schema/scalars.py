@@ -13,11 +13,7 @@ from uuid import UUID
 
 import msgspec
 
-from wakeline.tools.schema.type_codec import Mismatch
-from wakeline.tools.schema.type_codec import Schema
-from wakeline.tools.schema.type_codec import TypeCodec
-from wakeline.tools.schema.type_codec import Unexpected
-from wakeline.tools.schema.type_codec import Unsupported
+from wakeline.tools.schema.type_codec import Mismatch, Schema, TypeCodec, Unexpected, Unsupported
 from wakeline_journal.records import Json
 
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import attrs
 
-from wakeline_actors.sanitize import MASK
-from wakeline_actors.sanitize import Secrets
+from wakeline_actors.sanitize import MASK, Secrets
 from wakeline_actors.tools.protocol import ToolContext, ToolError
 
 CONTEXT_KEY = "workspace"

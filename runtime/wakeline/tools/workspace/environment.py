@@ -5,9 +5,8 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 
-from wakeline.secret_patterns import names_a_secret
-from wakeline.secret_patterns import spots
 from wakeline.providers import KEY_VARIABLES
+from wakeline.secret_patterns import names_a_secret, spots
 from wakeline_actors.sanitize import Secrets
 from wakeline_journal.errors import InvalidInput
 

@@ -16,8 +16,7 @@ from wakeline.tools.workspace.read_file import read_file
 from wakeline.tools.workspace.search_files import search_files
 from wakeline.tools.workspace.secret_approval import SecretFileGuard
 from wakeline.tools.workspace.shell import run_command
-from wakeline.tools.workspace.write_file import edit_file
-from wakeline.tools.workspace.write_file import write_file
+from wakeline.tools.workspace.write_file import edit_file, write_file
 from wakeline_actors.callbacks import native
 from wakeline_actors.tools.protocol import Approval, ToolContext, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput

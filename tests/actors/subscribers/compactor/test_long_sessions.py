@@ -5,9 +5,7 @@ import pytest
 import trio
 
 import wakeline
-from tests.actors.subscribers.compactor.worker import USELESS
-from tests.actors.subscribers.compactor.worker import Worker
-from tests.actors.subscribers.compactor.worker import compactions
+from tests.actors.subscribers.compactor.worker import USELESS, Worker, compactions
 from tests.rig import open_virtual, results_of
 from tests.shared_data import json_lines, needs_data
 from wakeline import Compaction, SlidingWindow, Summarize, TokenBudget

@@ -5,9 +5,7 @@ import pytest
 import trio
 
 import wakeline
-from tests.actors.subscribers.compactor.worker import USELESS
-from tests.actors.subscribers.compactor.worker import Worker
-from tests.actors.subscribers.compactor.worker import compactions
+from tests.actors.subscribers.compactor.worker import USELESS, Worker, compactions
 from tests.rig import Gate, crash_at, kinds_in, open_virtual, until
 from wakeline.testing import Failure, Reply, ScriptedModel, call
 

@@ -133,11 +133,25 @@ const KINDS = {
   unreadable: ({ message }) => aside("damage", "bad", message),
 };
 
+// Each kind of record is either in KINDS or here. A test holds the two to that.
+const BOOKKEEPING = new Set([
+  "run_started",
+  "steered",
+  "run_waiting",
+  "model_called",
+  "tool_started",
+  "child_ended",
+  "rent",
+  "shape",
+  "compaction_requested",
+  "compaction_ready",
+]);
+
 /** Whether a record tells a reader nothing that those around it do not. */
 export function isBookkeeping(record) {
   if (record.kind === "call_checked") return !record.arguments;
   if (record.kind === "breaker_changed") return !record.breaker.until;
-  return !(record.kind in KINDS);
+  return BOOKKEEPING.has(record.kind);
 }
 
 export function describe(record, session) {

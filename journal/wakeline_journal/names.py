@@ -1,9 +1,11 @@
 """Checks the names that callers choose: sessions, deliveries, agents and sources."""
 
-from wakeline_actors.sanitize import clean_text
+import re
+
 from wakeline_journal.errors import InputTooLarge, InvalidInput
 
 MAX_NAME_CHARS = 512
+_UNFIT = re.compile("[\0\ud800-\udfff]")
 
 
 def checked_name(what: str, name: object) -> str:
@@ -12,7 +14,6 @@ def checked_name(what: str, name: object) -> str:
         raise InvalidInput(f"{what} must be a string that is not empty; got {name!r}")
     if len(name) > MAX_NAME_CHARS:
         raise InputTooLarge(f"{what} has {len(name):,} characters; the limit is {MAX_NAME_CHARS}")
-    plain = clean_text(name)
-    if plain != name or "\0" in name:
+    if _UNFIT.search(name):
         raise InvalidInput(f"{what} may not hold NUL or a surrogate; got {name!a}")
-    return plain
+    return str.__str__(name)  # a plain string, if it was of a subclass

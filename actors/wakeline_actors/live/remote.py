@@ -7,9 +7,9 @@ from typing import NoReturn
 import attrs
 import trio
 
-from wakeline_actors.sanitize import Secrets
 from wakeline_actors.live.channel import Channel, Draft
 from wakeline_actors.live.events import Progress
+from wakeline_actors.sanitize import Secrets
 from wakeline_journal.relay import Piece, Relay, Report
 
 TICK_SECONDS = 0.05

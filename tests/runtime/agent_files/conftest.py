@@ -1,0 +1,1 @@
+from tests.runtime.cli.conftest import cli, model  # noqa: F401
