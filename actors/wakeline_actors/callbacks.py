@@ -79,23 +79,28 @@ async def adopt(context: contextvars.Context) -> None:
     await trio.lowlevel.cancel_shielded_checkpoint()  # it holds from the task's next step
 
 
-async def convert(function: Callable[[Any], T], value: object) -> T:
-    """Call a function that walks a user's value, in a thread unless the value is plainly small."""
-    if _is_small(value):
+async def convert(
+    function: Callable[[Any], T], value: object, *, small: tuple[type, ...] = ()
+) -> T:
+    """Call a function that walks a user's value, in a thread unless the value is plainly small.
+
+    `small` are types that the function does not look into.
+    """
+    if _is_small(value, (str, int, float, *small)):
         return function(value)
     with trio.CancelScope(shield=True):  # whatever made the value has had its effect
         return await trio.to_thread.run_sync(function, value)
     raise AssertionError("nothing cancels this scope")
 
 
-def _is_small(value: object) -> bool:
+def _is_small(value: object, leaves: tuple[type, ...]) -> bool:
     """Any other type than JSON's own may hide a table behind it."""
     unseen = [value]
     for each in unseen:
-        if type(each) is dict or type(each) is list:
+        if type(each) is dict or type(each) is list or type(each) is tuple:
             if len(unseen) + len(each) > _SMALL_VALUES:
                 return False
             unseen += each.values() if isinstance(each, dict) else each
-        elif not (each is None or isinstance(each, str | int | float)):
+        elif not (each is None or isinstance(each, leaves)):
             return False
     return True

@@ -75,7 +75,7 @@ async def pages(
     skip: Kinds | None = None,
     size: int = PAGE,
 ) -> AsyncIterator[list[Entry]]:
-    """The stream after one seq and up to another, with each record's bytes and its chain checked."""
+    """The stream after one seq and up to another, with its bytes and its chain checked."""
     skipped = _names(skip) if skip else ()
     while after < until and (
         found := await journal.read(session, after, min(size, until - after), skipped)

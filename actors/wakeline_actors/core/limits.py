@@ -40,7 +40,7 @@ class OverBudget(Exception):
 
 
 def subagent_limits(state: SessionState, ways: int) -> Limits:
-    """An equal share of what the run has left, for one of `ways` subagents that are yet to start."""
+    """An equal share of what the run has left, for one of `ways` subagents yet to start."""
     assert state.definition and state.run
     limits, run = state.definition.limits, state.run
     if limits.depth == 0:

@@ -3,7 +3,7 @@
 import functools
 import secrets
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, Literal
+from typing import Any, Generic, Literal, Protocol
 
 from wakeline.api import decisions, mail
 from wakeline.api.address import Address
@@ -11,13 +11,14 @@ from wakeline.api.agent import Agent, Output
 from wakeline.api.result import NoOutput, Pending, Result
 from wakeline.api.run_watch import Results, RunWatch, before_delivery, compacted
 from wakeline.api.streams import Follower, RunStream
-from wakeline.bridge.loop_dispatch import on_runtime_loop
+from wakeline.bridge.loop_dispatch import Dispatch, on_runtime_loop
 from wakeline_actors.callbacks import convert
 from wakeline_actors.core.messages import PERSON
 from wakeline_actors.live.listener import Listener, LiveListener
 from wakeline_actors.session.branches import check_hideable, fork, hide_now
 from wakeline_actors.session.history import ChatMessage, MessageReader
 from wakeline_actors.supervisor.rest import wait_for_rest
+from wakeline_actors.supervisor.supervisor import Supervisor
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal import reader
 from wakeline_journal.errors import InvalidInput, SessionMismatch
@@ -40,17 +41,26 @@ from wakeline_journal.records import (
 )
 from wakeline_journal.session_info import STOPPED, UNFINISHED, Incarnation, SessionInfo, Status
 
-if TYPE_CHECKING:
-    from wakeline.api.runtime import Runtime
-
 _VERDICTS = (Decision.APPLIED, Decision.NOT_APPLIED, Decision.UNKNOWN)
+
+
+class _Runtime(Protocol):
+    """What a handle needs of its runtime."""
+
+    agents: Mapping[str, Agent[Any]]
+    supervisor: Supervisor
+    dispatch: Dispatch | None
+
+    def session(
+        self, id: str | None, agent: str | None, context: Mapping[str, Json] | None
+    ) -> "Session[Any]": ...
 
 
 class Session(Generic[Output]):
     """Cheap to make and to drop. The session itself begins with its first message."""
 
     def __init__(
-        self, runtime: "Runtime", id: str, agent: str | None, context: Mapping[str, Json] | None
+        self, runtime: _Runtime, id: str, agent: str | None, context: Mapping[str, Json] | None
     ) -> None:
         self.id = id
         self.dispatch = runtime.dispatch

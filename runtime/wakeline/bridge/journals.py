@@ -68,7 +68,7 @@ class BlockingJournal(JournalProxy):
 
 
 class _Batches:
-    """Reads an iterator for a moment at a time, since a hop between threads costs more than an item."""
+    """Reads an iterator in batches, since a hop between threads costs more than an item."""
 
     def __init__(self, items: AsyncIterator[Any]) -> None:
         self._items = items

@@ -116,11 +116,11 @@ async def _everything(journal: Journal, without: Collection[str]) -> list[list[_
 
 
 async def _family(journal: Journal, session: str, tree: bool) -> list[_Standing]:
-    """Children first. A parent is read before them, so that none is behind what it knows of them."""
+    """Children first. A parent is read before them, so that none lags what it knows of them."""
     found, wanted = list[_Standing](), set[str]()
     if root := await journal.info(session):
         async for info in reader.family(journal, root, lambda child: tree or child.id in wanted):
-            if standing := await _standing(journal, info.id):
+            if standing := await _standing(journal, info.incarnation):
                 found.append(standing)
                 wanted.update(() if tree else await _open_children(journal, standing.info))
     return found[::-1] if found and found[0].info.id == session else []
@@ -134,12 +134,13 @@ async def _open_children(journal: Journal, info: SessionInfo) -> set[str]:
     return {call.child.session for call in calls if call.child and call.stage is not Stage.DONE}
 
 
-async def _standing(journal: Journal, session: str) -> _Standing | None:
-    while info := await journal.info(session):
-        with contextlib.suppress(UnknownSession):  # it was deleted just now
-            inbox = await journal.inbox(info.incarnation) if info.unread else []
-            cursors = await journal.cursors(info.incarnation)
-            if not info.unread or (await reader.find(journal, info.incarnation)).seq == info.seq:
+async def _standing(journal: Journal, session: Incarnation) -> _Standing | None:
+    with contextlib.suppress(UnknownSession):  # it was deleted just now
+        while True:
+            info = await reader.find(journal, session)
+            inbox = await journal.inbox(session) if info.unread else []
+            cursors = await journal.cursors(session)
+            if not info.unread or (await reader.find(journal, session)).seq == info.seq:
                 return _Standing(info, inbox, {n: min(at, info.seq) for n, at in cursors.items()})
     return None
 

@@ -15,8 +15,7 @@ from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from wakeline.mcp.address import Address, Command
-from wakeline.mcp.failures import NotSent, OutcomeUnknown, Refused, Unreachable
-from wakeline.mcp.link import ToolRequest
+from wakeline.mcp.requests import NotSent, OutcomeUnknown, Refused, ToolRequest, Unreachable
 from wakeline.mcp.transports import ServerLog, masking_logs, noting_statuses, open_http, open_stdio
 from wakeline_actors.sanitize import Secrets
 

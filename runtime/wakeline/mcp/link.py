@@ -3,17 +3,16 @@
 import importlib
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import attrs
 import trio
 
 from wakeline.mcp.address import Address
-from wakeline.mcp.failures import NotSent, Unreachable
+from wakeline.mcp.requests import NotSent, ToolRequest, Unreachable
 from wakeline_actors.sanitize import Secrets
 from wakeline_actors.tools.protocol import ToolError
-from wakeline_journal.records import Json
 
 if TYPE_CHECKING:
     from mcp import types
@@ -24,17 +23,6 @@ log = logging.getLogger("wakeline.mcp")
 
 _FIRST_PAUSE = 1.0
 _MAX_PAUSE = 30.0
-
-
-@attrs.frozen
-class ToolRequest:
-    """A call in the server's own terms."""
-
-    tool: str
-    arguments: dict[str, Json]
-    idempotency_key: str
-    progress: Callable[[str], None]
-    timeout: float
 
 
 @attrs.define

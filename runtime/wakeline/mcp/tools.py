@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Self
 
 import attrs
 
-from wakeline.mcp.failures import NotSent, OutcomeUnknown, Refused
-from wakeline.mcp.link import Link, ToolRequest
+from wakeline.mcp.link import Link
 from wakeline.mcp.names import NOT_IN_TOOL, valid_names
+from wakeline.mcp.requests import NotSent, OutcomeUnknown, Refused, ToolRequest
 from wakeline.mcp.results import to_output
 from wakeline.mcp.schemas import portable
 from wakeline_actors.callbacks import convert

@@ -11,9 +11,9 @@ import litestar
 import msgspec
 
 import wakeline
-from wakeline.server.chat.retries import Retries
 from wakeline.server.json_limits import MAX_VALUES, check_json
 from wakeline.server.problems import Busy, Unavailable, UnknownAgent
+from wakeline.server.retries import Retries
 from wakeline.server.waits import Waits, stopping
 from wakeline_actors.sanitize import MAX_DEPTH
 

@@ -9,8 +9,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, Protocol, Self, TypeVar
 
 from wakeline.tools.definition import Flags, Tool, defining
 from wakeline.tools.docstrings import parse_docstring
+from wakeline.tools.schema.scopes import in_class_body
 from wakeline.tools.schema.type_codec import Unsupported
-from wakeline.tools.scopes import in_class_body
 from wakeline.tools.signature import arguments_shape, read_signature
 
 P = ParamSpec("P")

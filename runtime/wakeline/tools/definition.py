@@ -16,6 +16,7 @@ from wakeline.tools.signature import Signature, read_signature, source_of
 from wakeline.tools.validation import schema_shape
 from wakeline_actors.callbacks import convert
 from wakeline_actors.sanitize import NO_SECRETS
+from wakeline_actors.tools.attachment import Attachment
 from wakeline_actors.tools.protocol import Approval, Invocation, ToolContext, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records import Json, ToolSpec
@@ -107,7 +108,8 @@ class Tool:
         keywords = arguments.copy()
         positional = self._signature.arrange(keywords, context)
         value = await context.call_user(self._target, *positional, **keywords)
-        return await convert(functools.partial(to_output, secrets=context.secrets), value)
+        write = functools.partial(to_output, secrets=context.secrets)
+        return await convert(write, value, small=(ToolOutput, Attachment))
 
 
 @contextlib.contextmanager

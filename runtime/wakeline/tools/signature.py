@@ -12,8 +12,8 @@ from wakeline.tools.docstrings import Docstring
 from wakeline.tools.schema.compiler import UNIONS, Compiler
 from wakeline.tools.schema.objects import Field, object_shape
 from wakeline.tools.schema.pydantic_types import is_field
+from wakeline.tools.schema.scopes import resolve
 from wakeline.tools.schema.type_codec import TypeCodec, Unsupported
-from wakeline.tools.scopes import resolve
 from wakeline_actors.tools.protocol import ToolContext
 
 

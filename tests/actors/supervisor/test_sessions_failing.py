@@ -10,6 +10,7 @@ from wakeline import Agent
 from wakeline.testing import Reply, ScriptedModel, call
 from wakeline_actors.core.state import SessionState
 from wakeline_actors.session import actor
+from wakeline_actors.session.effects.definitions import Definer
 from wakeline_actors.supervisor import state_cache
 
 
@@ -74,7 +75,7 @@ async def test_a_subagent_that_is_given_up_is_cancelled_once_it_recovers(db, aut
     helper = Agent("helper", model=ScriptedModel("Done."))
     lead = Agent("lead", model=ScriptedModel([call("helper", task="Go."), "Over."]), tools=[helper])
     async with open_virtual(db, lead) as runtime:
-        with mock.patch.object(actor, "cannot_afford", side_effect=OSError):  # only children ask
+        with mock.patch.object(Definer, "cannot_afford", side_effect=OSError):  # only children ask
             assert (await runtime.session("s").run("Hi")).text == "Over."
         with trio.move_on_after(200):
             await runtime.work()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from msgspec import inspect
 
 from wakeline import JournalDamaged, Limits
-from wakeline_journal.records import codec
+from wakeline_journal.records import KINDS, codec
 
 SCALARS = {
     inspect.NoneType: st.none(),
@@ -47,7 +47,7 @@ def values(kind):
     return SCALARS[type(kind)]
 
 
-@pytest.mark.parametrize("kind", codec.KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 @settings(
     derandomize=True,
     max_examples=20,
@@ -57,7 +57,7 @@ def values(kind):
 )
 @given(st.data(), st.integers(1, 2**40), st.binary(min_size=16, max_size=16), st.integers(1, 255))
 def test_a_record_comes_back_whole_and_only_in_its_place(kind, data, seq, previous, flip):
-    record = data.draw(values(inspect.type_info(codec.KINDS[kind])))
+    record = data.draw(values(inspect.type_info(KINDS[kind])))
     _, body, hash = codec.seal(record, seq, 1.5, previous)
     read = codec.unseal("s", seq, body, hash, previous).record
     assert read == msgspec.structs.replace(record, seq=seq, time=1.5)

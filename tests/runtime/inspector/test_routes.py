@@ -31,7 +31,7 @@ async def test_an_outline_has_the_providers_counts_and_reads_on(tmp_path, monkey
         await session.hide(2)
         hidden = await until(session, "hidden")
         rest = (await hosted.get("s/outline", after=whole["through"])).json()
-        monkeypatch.setattr(outline, "_PAGES", 1)
+        monkeypatch.setattr(outline, "_MAX_RECORDS", 7)
         first = (await hosted.get("s/outline")).json()
 
     names = "context", "cache_read", "cache_write"

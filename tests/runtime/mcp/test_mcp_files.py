@@ -77,7 +77,7 @@ def test_a_bad_table_is_named_and_no_secret_is(load, table, complaint):
 
 
 def test_the_manuals_example_loads(tmp_path, monkeypatch):
-    manual = (PROGRAM.parents[2] / "docs" / "mcp.md").read_text()
+    manual = (PROGRAM.parents[3] / "docs" / "mcp.md").read_text()
     (example,) = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     monkeypatch.setenv("SHOP_TOKEN", TOKEN)
     monkeypatch.setenv("WIKI_TOKEN", TOKEN)

@@ -17,7 +17,7 @@ from temporalio.exceptions import ApplicationError, is_cancelled_exception  # no
 from temporalio.testing import ActivityEnvironment  # noqa: E402
 from temporalio.worker import Replayer, Worker  # noqa: E402
 
-from tests.runtime.temporal.workflows import (
+from tests.runtime.temporal.workflows import (  # noqa: E402
     Bare,
     Impatient,
     OneTurn,

@@ -44,9 +44,9 @@ async def send(
         attach: An image or a PDF. May be given more than once.
     """
     text, attachments = arguments.text(text), arguments.attachments(attach or ())
-    async with _open_errand(session, journal, json) as callback:
-        id = await callback.session.send(text, lane, id, attachments=attachments)
-        await callback.report(f"Delivered message {id}.", id=id, lane=lane)
+    async with _open_delivery(session, journal, json) as delivery:
+        id = await delivery.session.send(text, lane, id, attachments=attachments)
+        await delivery.report(f"Delivered message {id}.", id=id, lane=lane)
 
 
 async def cancel(session: str, /, *, journal: JournalFlag = None, json: JsonFlag = False) -> None:
@@ -55,10 +55,10 @@ async def cancel(session: str, /, *, journal: JournalFlag = None, json: JsonFlag
     Args:
         session: The session's id.
     """
-    async with _open_errand(session, journal, json) as callback:
-        cancelled = await callback.session.cancel()
+    async with _open_delivery(session, journal, json) as delivery:
+        cancelled = await delivery.session.cancel()
         said = "Delivered the cancel." if cancelled else "There is no run to cancel."
-        await callback.report(said, cancelled=cancelled)
+        await delivery.report(said, cancelled=cancelled)
 
 
 async def approve(
@@ -76,10 +76,10 @@ async def approve(
         session: The session's id.
         id: The pending item. It may be left out if there is only one.
     """
-    async with _open_errand(session, journal, json) as callback:
-        id = await callback.only_approval() if id is None else id
-        await callback.session.approve(id, by=by or os_user())
-        await callback.report(f"Approved {id}.", id=id, decision="approved")
+    async with _open_delivery(session, journal, json) as delivery:
+        id = await delivery.only_approval() if id is None else id
+        await delivery.session.approve(id, by=by or os_user())
+        await delivery.report(f"Approved {id}.", id=id, decision="approved")
 
 
 async def deny(
@@ -99,10 +99,10 @@ async def deny(
         id: The pending item. It may be left out if there is only one.
         reason: What to tell the model.
     """
-    async with _open_errand(session, journal, json) as callback:
-        id = await callback.only_approval() if id is None else id
-        await callback.session.deny(id, reason, by=by or os_user())
-        await callback.report(f"Denied {id}.", id=id, decision="denied")
+    async with _open_delivery(session, journal, json) as delivery:
+        id = await delivery.only_approval() if id is None else id
+        await delivery.session.deny(id, reason, by=by or os_user())
+        await delivery.report(f"Denied {id}.", id=id, decision="denied")
 
 
 async def resolve(
@@ -125,9 +125,9 @@ async def resolve(
         result: What an applied call gave, if you know; or `-` to read that from stdin.
     """
     result = result and arguments.text(result)
-    async with _open_errand(session, journal, json) as callback:
-        await callback.session.resolve(id, verdict, result, by=by or os_user())
-        await callback.report(f"Resolved {id} as {verdict}.", id=id, decision=verdict)
+    async with _open_delivery(session, journal, json) as delivery:
+        await delivery.session.resolve(id, verdict, result, by=by or os_user())
+        await delivery.report(f"Resolved {id} as {verdict}.", id=id, decision=verdict)
 
 
 async def answer(
@@ -148,13 +148,13 @@ async def answer(
         value: The text that the model gets, or `-` to read it from stdin.
     """
     value = arguments.text(value)
-    async with _open_errand(session, journal, json) as callback:
-        await callback.session.answer(id, value, by=by or os_user())
-        await callback.report(f"Answered {id}.", id=id, decision="answered")
+    async with _open_delivery(session, journal, json) as delivery:
+        await delivery.session.answer(id, value, by=by or os_user())
+        await delivery.report(f"Answered {id}.", id=id, decision="answered")
 
 
 @attrs.frozen
-class _Errand:
+class _Delivery:
     session: Session[Any]
     _journal: Journal
     _json: bool
@@ -183,6 +183,6 @@ class _Errand:
 
 
 @contextlib.asynccontextmanager
-async def _open_errand(session: str, journal: str | None, json: bool) -> AsyncIterator[_Errand]:
+async def _open_delivery(session: str, journal: str | None, json: bool) -> AsyncIterator[_Delivery]:
     async with open_to_deliver(journal) as runtime:
-        yield _Errand(runtime.session(session), runtime.journal, json)
+        yield _Delivery(runtime.session(session), runtime.journal, json)

@@ -123,3 +123,8 @@ def _data_of(url: str) -> bytes:
         return base64.b64decode(encoded, validate=True)
     except ValueError as error:
         raise InvalidInput(f"a data: URL is not base64: {error}") from None
+
+
+def stem_of(chat: ChatRequest, session: str | None, key: str | None) -> str:
+    content = msgspec.json.encode([session, key, chat.model, chat.messages])
+    return f"chat-{hashlib.sha256(content).hexdigest()[:20]}"

@@ -14,10 +14,10 @@ import wakeline
 from wakeline.api import mail
 from wakeline.server import bodies, sse
 from wakeline.server.chat.completions import Answer, ChatCompletion, LiveText
-from wakeline.server.chat.conversation import ChatRequest
-from wakeline.server.chat.retries import Ticket, new_ticket, stem_of
+from wakeline.server.chat.conversation import ChatRequest, stem_of
 from wakeline.server.problems import refusal
 from wakeline.server.request import Request, unescaped
+from wakeline.server.retries import Ticket, new_ticket
 from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_journal.names import checked_name
 

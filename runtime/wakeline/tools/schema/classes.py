@@ -10,8 +10,8 @@ import attrs
 import msgspec
 
 from wakeline.tools.schema.objects import Field
+from wakeline.tools.schema.scopes import local_names
 from wakeline.tools.schema.type_codec import Unsupported
-from wakeline.tools.scopes import local_names
 
 _Hints = Mapping[str, Any]
 _TAG = "<tag>"

@@ -16,8 +16,8 @@ import msgspec
 from wakeline.tools.docstrings import Docstring, class_docstring
 from wakeline.tools.schema import classes, containers, marks, pydantic_types, scalars, schemas
 from wakeline.tools.schema.objects import Field, object_shape
+from wakeline.tools.schema.scopes import resolve
 from wakeline.tools.schema.type_codec import Schema, TypeCodec, Unsupported
-from wakeline.tools.scopes import resolve
 
 UNIONS = (typing.Union, types.UnionType)
 _QUALIFIERS = ("Required", "NotRequired", "ReadOnly", "Final")

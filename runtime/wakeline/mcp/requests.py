@@ -1,4 +1,21 @@
-"""What can go wrong between us and an MCP server, by what it says about a call's effect."""
+"""A call on its way to an MCP server, and the ways in which it can fail."""
+
+from collections.abc import Callable
+
+import attrs
+
+from wakeline_journal.records import Json
+
+
+@attrs.frozen
+class ToolRequest:
+    """A call in the server's own terms."""
+
+    tool: str
+    arguments: dict[str, Json]
+    idempotency_key: str
+    progress: Callable[[str], None]
+    timeout: float
 
 
 class Unreachable(Exception):

@@ -7,17 +7,13 @@ try before it: among those that this process left unanswered, or else in the jou
 
 import collections
 import contextlib
-import hashlib
 import secrets
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import msgspec
-
 import wakeline
 from wakeline.records import InputReceived
-from wakeline.server.chat.conversation import ChatRequest
 from wakeline.server.problems import AmbiguousRetry
 from wakeline_journal import reader
 
@@ -34,11 +30,6 @@ class Ticket(NamedTuple):
     id: str
     stem: str
     """What all identical requests share."""
-
-
-def stem_of(chat: ChatRequest, session: str | None, key: str | None) -> str:
-    content = msgspec.json.encode([session, key, chat.model, chat.messages])
-    return f"chat-{hashlib.sha256(content).hexdigest()[:20]}"
 
 
 def new_ticket(stem: str, session: str | None) -> Ticket:
