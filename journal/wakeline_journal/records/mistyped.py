@@ -22,6 +22,8 @@ def decode_mistyped(body: bytes, expected: Any) -> Any:
 
 def _mended(value: Json, expected: inspect.Type) -> Json:
     match expected, value:
+        case inspect.Metadata(), _:
+            return _mended(value, expected.type)
         case inspect.UnionType(), _:
             member = _member_for(value, expected)
             return _mended(value, member) if member else value

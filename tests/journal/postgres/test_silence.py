@@ -16,7 +16,7 @@ from wakeline_journal import errors
 
 @pytest.fixture
 def short_silences(monkeypatch, server):
-    for module in "patience", "hints":
+    for module in "retry", "hints":
         monkeypatch.setattr(f"wakeline_journal.postgres.{module}.MIN_SILENCE_SECONDS", 0.2)
     monkeypatch.setattr("wakeline_journal.postgres.silence.MIN_PROBE_SECONDS", 0.1)
 

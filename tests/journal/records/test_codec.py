@@ -32,6 +32,8 @@ def values(kind):
             drawn = {field.name: values(field.type) for field in fields}
             needed = {field.name: drawn.pop(field.name) for field in fields if field.required}
             return st.fixed_dictionaries(needed, optional=drawn).map(lambda given: cls(**given))
+        case inspect.Metadata(type=annotated):
+            return values(annotated)
         case inspect.UnionType(types=options):
             return st.one_of(list(map(values, options)))
         case inspect.VarTupleType(item_type=item):

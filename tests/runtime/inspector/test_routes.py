@@ -33,6 +33,8 @@ async def test_an_outline_has_the_providers_counts_and_reads_on(tmp_path, monkey
         rest = (await hosted.get("s/outline", after=whole["through"])).json()
         monkeypatch.setattr(outline, "_MAX_RECORDS", 7)
         first = (await hosted.get("s/outline")).json()
+        monkeypatch.undo()
+        second = (await hosted.get("s/outline", after=first["through"])).json()
 
     names = "context", "cache_read", "cache_write"
     assert sorted([size.get(name, 0) for name in names] for size in whole["requests"]) == sorted(
@@ -42,7 +44,8 @@ async def test_an_outline_has_the_providers_counts_and_reads_on(tmp_path, monkey
     assert whole["compactions"] == cuts != []
     assert {miss["cause"] for miss in whole["misses"]} == {"compaction"}
     assert (rest["requests"], rest["hidden"]) == ([], [{"seq": hidden.seq, "item": 2}])
-    assert (whole["more"], first["more"], first["through"]) == (False, True, hidden.seq)
+    assert (whole["more"], first["more"], second["through"]) == (False, True, hidden.seq)
+    assert first["requests"] + second["requests"] == whole["requests"]
 
 
 @pytest.mark.parametrize("dialect", ["chat", "responses", "anthropic"])

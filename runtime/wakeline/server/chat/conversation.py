@@ -1,6 +1,7 @@
 """Reads a chat completion's request as a history and one new message."""
 
 import base64
+import hashlib
 import itertools
 from typing import Annotated, Any, Literal
 
