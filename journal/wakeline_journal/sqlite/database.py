@@ -46,8 +46,7 @@ class SqliteDatabase:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Sql]:
-        with self._explained("write"), self._connections.writer() as sql, _transaction(sql):
-            self._files.check_before_writing()
+        with self._explained("write"), self._connections.writer() as sql, self._transaction(sql):
             yield sql
 
     @contextlib.contextmanager
@@ -121,6 +120,20 @@ class SqliteDatabase:
     def close(self) -> None:
         self._connections.close()
 
+    @contextlib.contextmanager
+    def _transaction(self, connection: apsw.Connection) -> Iterator[None]:
+        execute = connection.execute
+        try:
+            self._files.begin(lambda: execute("BEGIN IMMEDIATE"), lambda: execute("ROLLBACK"))
+            yield
+            execute("COMMIT")
+        finally:
+            try:
+                if connection.in_transaction:
+                    execute("ROLLBACK")
+            finally:
+                self._files.end()
+
     def _empty_log(self, patience: float) -> None:
         """It needs a moment with no reader. Nobody can write meanwhile, so it waits little."""
         with self._explained("scrub"), self._connections.writer() as connection:
@@ -151,7 +164,7 @@ class SqliteDatabase:
             self._files.wait_for(lambda: _try_to_use_log(connection))
             self._files.protect_log(lambda: connection.pragma("schema_version"))
             if found != FORMAT:
-                with _transaction(connection):
+                with self._transaction(connection):
                     schema.bring_up_to_date(connection, self._path)
         return FORMAT
 
@@ -171,17 +184,6 @@ class SqliteDatabase:
         except (apsw.Error, OSError) as error:
             cause = getattr(error, "strerror", None) or str(error)
             raise StorageFailed(f"cannot {verb} journal {self.location}: {cause}") from error
-
-
-@contextlib.contextmanager
-def _transaction(connection: apsw.Connection) -> Iterator[None]:
-    try:
-        connection.execute("BEGIN IMMEDIATE")
-        yield
-        connection.execute("COMMIT")
-    finally:
-        if connection.in_transaction:
-            connection.execute("ROLLBACK")
 
 
 def _try_to_use_log(connection: apsw.Connection) -> bool:

@@ -10,27 +10,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wakeline_journal.errors import StorageFailed
-from wakeline_journal.sqlite import locks
+from wakeline_journal.sqlite import locks, wal_index
 from wakeline_journal.sqlite.locks import LockedFile
+from wakeline_journal.sqlite.wal_index import IndexHeader
 
 log = logging.getLogger("wakeline")
 
 PATIENCE_SECONDS = 60
 _WARN_SECONDS = 2
-_HEADER_BYTES, _INDEX_HEADER_BYTES = 100, 136
+_HEADER_BYTES = 100
 
 
 class _Seen(NamedTuple):
     """The database file as it was before one write."""
 
-    checkpoint: bytes
+    checkpoint: object
     modified: int
-    size: int
-    header: bytes
-
-    def is_overwritten_since(self, before: "_Seen") -> bool:
-        has_changed = (self.size, self.header) != (before.size, before.header)
-        return has_changed and self.checkpoint == before.checkpoint
+    contents: tuple[int, bytes]
 
 
 class JournalFiles:
@@ -39,7 +35,9 @@ class JournalFiles:
     def __init__(self, path: Path, *, writable: bool) -> None:
         self.closing = threading.Event()
         self.database = LockedFile(path, writable=writable)
+        self._writable = writable
         self._index: LockedFile | None = None
+        self._log: LockedFile | None = None
         self._identities = {path: self.database.opened_as}
         self._readers = 0
         self._counting = threading.Lock()
@@ -57,17 +55,42 @@ class JournalFiles:
         log_path, index_path = (Path(f"{self.database.path}-{end}") for end in ("wal", "shm"))
         if not index_path.exists():  # it is on read-only media, or was taken out of WAL mode
             return self.unprotect_log()
-        index = self._index = LockedFile(index_path)
+        index = self._index = LockedFile(index_path, writable=self._writable)
         self.wait_for(lambda: index.try_share(locks.INDEX_IN_USE))
-        self._identities |= {log_path: log_path.stat(), index_path: index.opened_as}
+        self._log = LockedFile(log_path)
+        self._identities |= {log_path: self._log.opened_as, index_path: index.opened_as}
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         self.wait_for(lambda: self.database.try_take(locks.WRITING))
         try:
+            if index := self._index:  # SQLite would wait too, but a fork would wait for it
+                self.wait_for(lambda: not index.is_locked_by_another(locks.LOG_WRITER))
             yield
         finally:
             self.database.release(locks.WRITING)
+
+    def begin(self, begin: Callable[[], object], roll_back: Callable[[], object]) -> None:
+        """Begin a transaction, and swap SQLite's lock on the log for ours. `end` must follow.
+
+        Another program may commit during the swap, which shows in the index.
+        """
+        assert self._index, "a journal that can be written has a log"
+        index, wait = self._index, None
+        while True:
+            before = self._read_index()
+            begin()
+            if index.try_take_over(locks.LOG_WRITER):
+                if (now := self._read_index()).last_commit == before.last_commit:
+                    return self._check_before_writing(now)
+                self.end()
+            roll_back()
+            if not (wait := wait or LockWait(self)).pause():
+                raise wait.failure()
+
+    def end(self) -> None:
+        if self._index:
+            self._index.release(locks.LOG_WRITER)
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
@@ -100,20 +123,36 @@ class JournalFiles:
             raise self._misplaced()
         return statuses[0]
 
-    def check_before_writing(self) -> None:
-        """`cp` over the database keeps its identity. But only a checkpoint may change that file,
-        and each checkpoint shows in the index. The caller holds the lock for writing.
-        """
-        status, before = self.check_in_place(), self._last_seen
-        index = self._index.read(_INDEX_HEADER_BYTES) if self._index else b""
-        salt, copied, attempted = index[32:40], index[96:100], index[128:132]
-        is_untouched = before and before.modified == status.st_mtime_ns
-        header = before.header if before and is_untouched else self.database.read(_HEADER_BYTES)
-        now = _Seen(salt + copied, status.st_mtime_ns, status.st_size, header)
-        self._last_seen = now if copied == attempted else None  # or one is under way
-        if before and self._last_seen and now.is_overwritten_since(before):
+    def _check_before_writing(self, index: IndexHeader) -> None:
+        """`cp` over a file keeps its identity, so the contents are checked against the index."""
+        status = self.check_in_place()
+        assert self._log
+        if index.frames and self._log.read(len(index.salt), index.last_salt_at) != index.salt:
+            self._trouble = f"{self._log.path.name} has been overwritten"
+        elif self._has_changed_outside_checkpoints(status, index):
             self._trouble = f"{self.database.path.name} has been overwritten"
+        if self._trouble:
             raise self._misplaced()
+
+    def _has_changed_outside_checkpoints(self, status: os.stat_result, index: IndexHeader) -> bool:
+        before = self._last_seen
+        if before and (before.checkpoint, before.modified) == (
+            index.checkpoint,
+            status.st_mtime_ns,
+        ):
+            return False
+        contents = status.st_size, self.database.read(_HEADER_BYTES)
+        is_settled = index.checkpoint and index.checkpoint == self._read_index().checkpoint
+        self._last_seen = (
+            _Seen(index.checkpoint, status.st_mtime_ns, contents) if is_settled else None
+        )
+        if not (before and is_settled):
+            return False
+        return before.checkpoint == index.checkpoint and before.contents != contents
+
+    def _read_index(self) -> IndexHeader:
+        assert self._index
+        return IndexHeader.of(self._index.read(wal_index.SIZE))
 
     def _status(self, path: Path, identity: os.stat_result) -> os.stat_result | None:
         try:
@@ -137,9 +176,8 @@ class JournalFiles:
             self._index.release(locks.INDEX_IN_USE)
 
     def close(self) -> None:
-        self.database.close()
-        if self._index:
-            self._index.close()
+        for file in filter(None, (self.database, self._index, self._log)):
+            file.close()
 
 
 class LockWait:

@@ -9,7 +9,8 @@ other, so other programs' SQLite respects ours.
     while it is open      IN_USE        taking themselves for the last user, and deleting the log
     while it is open      INDEX_IN_USE  resetting the log's index
     during a read         READING       moving the log into the database, or restarting it
-    during a write        WRITING       writing (only Wakeline knows this one)
+    during a write        LOG_WRITER    writing to the log
+    around that           WRITING       competing for it (only Wakeline knows this one)
     from the first claim  owner_range   taking this owner's sessions
 """
 
@@ -33,6 +34,7 @@ WRITING = Range(0x4000_0200)
 _FIRST_OWNER = 0x8000_0000
 
 # In the "-shm" file, as given at sqlite.org/walformat.html.
+LOG_WRITER = Range(120)
 READING = Range(123, 2)
 INDEX_IN_USE = Range(128)
 
@@ -76,13 +78,17 @@ class LockedFile:
     def release(self, span: Range) -> None:
         self._try(fcntl.F_UNLCK, span)
 
+    def try_take_over(self, span: Range) -> bool:
+        """Swap the POSIX lock that SQLite has taken for one of ours, which it conflicts with."""
+        fcntl.lockf(self._file, fcntl.LOCK_UN, span.length, span.start)
+        return self.try_take(span)
+
     def is_locked_by_another(self, span: Range) -> bool:
         answer = fcntl.fcntl(self._file, _GET, _request(fcntl.F_WRLCK, span))
         return bool(_FLOCK.unpack(answer)[_TYPE_FIELD] != fcntl.F_UNLCK)
 
-    def read(self, size: int) -> bytes:
-        """The first bytes of the file."""
-        return os.pread(self._file.fileno(), size, 0)
+    def read(self, size: int, offset: int = 0) -> bytes:
+        return os.pread(self._file.fileno(), size, offset)
 
     def close(self) -> None:
         """In a forked child, this leaves the parent's locks as they are."""

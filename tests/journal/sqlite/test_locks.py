@@ -66,6 +66,9 @@ def test_a_write_keeps_other_writers_out_though_the_files_are_closed_meanwhile(d
     with database.writing():
         read_every_file(db)
         ran = subprocess.run([sys.executable, "-c", program, db], capture_output=True, text=True)
+        assert in_another_process(db, "CREATE TABLE mine (x)") == ""  # the database is locked
+        with pytest.raises(sqlite3.OperationalError, match="locked"):
+            sqlite3.connect(db, 0).execute("CREATE TABLE mine (x)")
     database.close()
     assert "another process has kept it locked" in ran.stderr
 
@@ -85,6 +88,10 @@ def overwrite(db, older):
         (lambda db, _: db.with_name("journal.db-wal").unlink(), "-wal has been removed"),
         (lambda db, _: db.with_name("journal.db-shm").unlink(), "-shm has been removed"),
         (lambda db, _: shutil.rmtree(db.parent), "has been removed"),
+        (
+            lambda db, _: db.with_name("journal.db-wal").write_bytes(b""),
+            "-wal has been overwritten",
+        ),
         (replace, "has been replaced"),
         (overwrite, "has been overwritten"),
     ],
