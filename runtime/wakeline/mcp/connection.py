@@ -16,7 +16,14 @@ from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
 from wakeline.mcp.address import Address, Command
 from wakeline.mcp.requests import NotSent, OutcomeUnknown, Refused, ToolRequest, Unreachable
-from wakeline.mcp.transports import ServerLog, masking_logs, noting_statuses, open_http, open_stdio
+from wakeline.mcp.transports import (
+    ServerLog,
+    masked,
+    masking_logs,
+    noting_statuses,
+    open_http,
+    open_stdio,
+)
 from wakeline_actors.sanitize import Secrets
 
 log = logging.getLogger("wakeline.mcp")
@@ -157,7 +164,7 @@ class Connection:
                 text = str(error)
             case _:
                 text = f"{type(error).__name__}: {error}"
-        return self._secrets.clean(text)[:_CAUSE_CHARS].rstrip(".")
+        return masked(text, self._secrets)[:_CAUSE_CHARS].rstrip(".")
 
 
 async def _report(

@@ -25,6 +25,7 @@ Streams: TypeAlias = tuple[Any, Any]
 MAX_EVENT_BYTES = 256_000_000
 """The SDK's own limit, 1 MB, is less than one screenshot."""
 _SDK_LOGGER = re.compile(r"(mcp|client|httpx2|httpcore2)(\.|$)")
+_QUOTED_VALUE = re.compile(r"input_value=.*, (?=input_type=)")
 _LINE_CHARS = 65_536
 _LAST_WORDS_CHARS = 500
 _NEVER_PROXIED = dict.fromkeys(["all://localhost", "all://127.0.0.1", "all://[::1]"])
@@ -102,14 +103,20 @@ async def open_http(endpoint: Endpoint, connect_timeout: float) -> AsyncIterator
         yield streams
 
 
+def masked(text: str, secrets: Secrets) -> str:
+    """Pydantic's errors quote the two ends of a value, and no mask matches a secret cut so."""
+    return secrets.clean(_QUOTED_VALUE.sub("", text))
+
+
 @contextlib.contextmanager
 def masking_logs(secrets: Secrets) -> Iterator[None]:
     """The SDK logs what a server sent if it cannot parse it, and its HTTP client logs URLs."""
 
     def mask(record: logging.LogRecord) -> bool:
         trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else ""
-        if secrets.found_in(text := f"{record.getMessage()}\n{trace}"):
-            record.msg, record.args = secrets.clean(text).rstrip(), ()
+        text = f"{record.getMessage()}\n{trace}"
+        if (safe := masked(text, secrets)) != text:
+            record.msg, record.args = safe.rstrip(), ()
             record.exc_info = record.exc_text = None
         return True
 

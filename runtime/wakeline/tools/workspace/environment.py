@@ -13,8 +13,8 @@ from wakeline_journal.errors import InvalidInput
 _RUNTIME_KEYS = frozenset({*KEY_VARIABLES, "WAKELINE_TOKEN"})
 # These words are too common in prose for `names_a_secret`, but in a variable they mean a secret.
 _SECRET_NAME = re.compile(
-    r"(?i)(?:^|_)(?:keys?|key_id|pat|pw|creds|jwt|bearer|cookies?|auth|authorization|auth_config"
-    r"|webhook(?:_url)?|otlp_(?:\w+_)?headers)(?:_?\d+)?$|^bw_session$|^op_session_"
+    r"(?i)(?:^|_)(?:keys?|key_id|sk|pat|pw|creds|jwt|bearer|cookies?|auth|authorization|auth_config"
+    r"|webhook(?:_url)?|otlp_(?:\w+_)?headers)(?:_?\d+)?$|^sshpass$|^bw_session$|^op_session_"
 )
 _HARMLESS_NAME = re.compile(r"(?i)^pwd$|^git_config_key_\d+$|(?:^|_)(?:public|publishable)_keys?$")
 # A password may hold "@" or "/" unescaped, so it runs to the URL's last "@". Digits that are
