@@ -62,7 +62,7 @@ class StorageFailed(WakelineError):
 
 
 class MessageHeld(WakelineError):
-    """An input hook failed. The message is stored, and will be tried again."""
+    """A hook failed on a message or an answer. That is stored, and will be tried again."""
 
     def __init__(self, session: str, delivery_id: str, reason: str) -> None:
         super().__init__(session, delivery_id, reason)
@@ -71,8 +71,8 @@ class MessageHeld(WakelineError):
     def __str__(self) -> str:
         session, id, reason = self.args
         return (
-            f"session {session!r} holds message {id!r} and any after it, since {reason}; it will"
-            " be tried again, at once if it is sent again with that id, unless it is cancelled"
+            f"session {session!r} holds {id!r} in its inbox, since {reason};"
+            " it will be tried again, and at once if it is sent again"
         )
 
 

@@ -68,7 +68,7 @@ class Journal(Protocol):
         """Begin a session with no records, under an id of the journal's choosing."""
 
     async def delete(
-        self, sessions: Collection[str], *, idle_since: float | None = None
+        self, sessions: Collection[SessionRef], *, idle_since: float | None = None
     ) -> list[str]:
         """Delete these and their descendants, and leave none of their text in `files`.
 

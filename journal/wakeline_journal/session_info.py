@@ -93,7 +93,8 @@ class SessionInfo:
 
     @property
     def status(self) -> Status:
-        return Status.RUNNING if self.unread else self.overview.status
+        is_parked = self.due and self.overview.status is Status.WAITING  # all of its mail is held
+        return Status.RUNNING if self.unread and not is_parked else self.overview.status
 
     @property
     def has_new_mail(self) -> bool:

@@ -54,6 +54,7 @@ from wakeline_journal.records import (
     ToolReturned,
     ToolStarted,
 )
+from wakeline_journal.records.mail import key_of
 
 _TITLE_CHARS = 80
 
@@ -200,6 +201,7 @@ def _cancel_requested(state: SessionState, record: CancelRequested) -> None:
 
 
 def _decided(state: SessionState, record: Decided) -> None:
+    _release(state, key_of(record) or "")
     for call in state.calls:  # none matches if a cancel or an expiry came first
         if call.stage is Stage.WAITING and call.request and call.request.seq == record.request:
             goes_on = call.request.via or record.decision in (

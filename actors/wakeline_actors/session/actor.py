@@ -107,10 +107,9 @@ class SessionActor:
                 finally:
                     self._listening = False
 
-    def notify_mail(self, *, resent: bool = False) -> bool:
+    def notify_mail(self) -> bool:
         """There may be mail. False if this actor will not be the one to read it."""
         if self._listening:
-            self._mailbox.retry_now |= resent
             self._mailbox.notify_mail()
         return self._listening
 

@@ -10,13 +10,11 @@ from wakeline_actors.sanitize import Secrets
 from wakeline_actors.session.blueprint import Blueprint
 from wakeline_actors.session.bound_agent import BoundAgent
 from wakeline_actors.tools.guards import (
-    GuardFailed,
     Hook,
     Input,
     Refuse,
     hook_input,
     hook_result,
-    log_failure,
 )
 from wakeline_actors.tools.protocol import Call
 from wakeline_journal import reader
@@ -54,7 +52,10 @@ class Admission:
         return replace(record, text=text, source=source)
 
     async def decision(self, decided: Decided, pending: Sequence[DecisionRequested]) -> Decided:
-        """An answer or a verdict's result passes the result hooks before it is journalled."""
+        """An answer or a verdict's result passes the result hooks before it is journalled.
+
+        Raises GuardFailed.
+        """
         clean = self._secrets.clean
         decided = replace(decided, text=decided.text and clean(decided.text), by=clean(decided.by))
         is_result = decided.decision in (Decision.ANSWERED, Decision.APPLIED)
@@ -70,8 +71,7 @@ class Admission:
             return decided
         try:
             text, withheld = await hook_result(hooks, call, decided.text), False
-        except (Refuse, GuardFailed) as refusal:
-            log_failure(call.session, refusal, self._secrets)
+        except Refuse as refusal:
             text, withheld = str(refusal), True
         return replace(decided, text=clean(text), hooked=True, withheld=withheld)
 

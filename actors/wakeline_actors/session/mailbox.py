@@ -1,13 +1,14 @@
 """Drains a session's inbox into its stream, in the order of delivery.
 
-A message whose input hook fails is held in the inbox, with the messages after it, and tried again
-later. Decisions and cancels pass them.
+A message or an answer whose hook fails is held in the inbox, and tried again later. The messages
+after a held one stay behind it. Decisions and cancels pass.
 """
 
 import logging
 
 import attrs
 import trio
+from msgspec.structs import replace
 
 from wakeline_actors.callbacks import adopt
 from wakeline_actors.live.channel import Channel
@@ -48,59 +49,67 @@ class Mailbox:
     reading: bool = True
     work: trio.CancelScope | None = None
     """While the actor does something that a cancel of its run cuts off."""
-    retry_now: bool = True
-    """Whether held messages are to be tried without waiting for their time."""
     _has_hooks: bool
     _held: list[Mail] = attrs.field(factory=list)
     _may_have_mail: bool = False
+    _latest: int = 0
+    """The highest position that the journal has told of."""
 
     def notify_mail(self, position: int | None = None) -> None:
         """There may be mail, up to `position` if that is known. It is read beside other work."""
         if position is None or position > self.taken:
-            self._may_have_mail = True
+            self._may_have_mail, self._latest = True, max(self._latest, position or 0)
             if not self.reading:
                 self.reading = True
                 self._nursery.start_soon(self._read)
 
     async def take_first(self) -> None:
         """The mail that came with the claim."""
-        await self._take(self._claim.mail)
+        mail = self._claim.mail
+        await self._take(mail, resent=bool(mail) and mail[-1].position < self._claim.mailed)
         self.reading = False
         if self._may_have_mail:
             self.notify_mail()
 
     async def _read(self) -> None:
         while self._may_have_mail:
-            self._may_have_mail = False
+            if self._held:
+                await self._log.confirm()  # only a commit tells whether one was sent again
+            self._may_have_mail, latest = False, self._latest
             inbox = await self._services.journal.inbox(self._claim.incarnation)
-            await self._take([item for item in inbox if item.position > self.taken])
+            new = [item for item in inbox if item.position > self.taken]
+            latest = max([latest, self.taken, *(item.position for item in new)])
+            resent, self.taken = latest - self.taken > len(new), latest
+            await self._take(new, resent=resent)
         self.reading = False
         self._signals.notify()
         await self._log.commit()
 
-    async def _take(self, new: list[Mail]) -> None:
+    async def _take(self, new: list[Mail], *, resent: bool) -> None:
         held = self._log.state.held
-        if not (new or self.retry_now or (held and held.retry_at <= self._log.now())):
-            return
-        mail, self._held, self.retry_now = self._held + new, [], False
+        waiting = held if held and not resent and held.retry_at > self._log.now() else None
+        mail, self._held = self._held + new, []
         cancelled = {each.record.run for each in mail if isinstance(each.record, CancelRequested)}
-        failure: GuardFailed | None = None
+        cause: tuple[str, GuardFailed | None] | None = None
         for item in mail:
-            record = item.record
-            try:
-                if failure and isinstance(record, RunOpener):
-                    raise failure
-                self._append(await self._admit(record), item)
-            except GuardFailed as error:
-                assert isinstance(record, RunOpener)
-                if record.id in cancelled:
-                    self._append(InputRefused(record.id, "it was cancelled while held"), item)
-                else:
+            record, name = item.record, _name(item)
+            is_behind = isinstance(record, RunOpener) and any(
+                isinstance(each.record, RunOpener) for each in self._held
+            )
+            failure = None
+            if not (is_behind or (waiting and waiting.id == name)):
+                try:
+                    self._append(await self._admit(record), item)
+                    continue
+                except GuardFailed as error:
                     failure = error
-                    self._held.append(item)
-            self.taken = max(self.taken, item.position)
-        if failure:
-            self._hold(failure)
+            if name in cancelled:
+                self._append(InputRefused(name, "it was cancelled while held"), item)
+            else:
+                self._held.append(item)
+                cause = cause or (name, failure)
+        if cause:
+            self._hold(*cause)
 
     def _append(self, record: Record, item: Mail) -> None:
         state = self._log.state
@@ -108,16 +117,24 @@ class Mailbox:
         if self.work and state.run and state.run.opener in state.cancels:
             self.work.cancel()
 
-    def _hold(self, failure: GuardFailed) -> None:
-        first, secrets = self._held[0].record, self._services.secrets
-        assert isinstance(first, InputReceived)
-        failures = self._log.state.held.failures + 1 if self._log.state.held else 1
+    def _hold(self, name: str, failure: GuardFailed | None) -> None:
+        """Without a new `failure`, only the count of what is held may have changed."""
+        before, count, clean = self._log.state.held, len(self._held), self._services.secrets.clean
+        if failure is None:
+            assert before
+            if count != before.count:
+                self._log.append(replace(before, count=count))
+            return
+        failures = before.failures + 1 if before else 1
         pause = min(_FIRST_PAUSE * 2 ** min(failures - 1, 20), _LONGEST_PAUSE)
-        reason, retry_at = secrets.clean(str(failure)), round(self._log.now() + pause, 3)
-        self._log.append(InputHeld(first.id, reason, failures, retry_at, len(self._held)))
+        retry_at = round(self._log.now() + pause, 3)
+        reason = clean(str(failure))
+        self._log.append(
+            InputHeld(id=name, reason=reason, failures=failures, retry_at=retry_at, count=count)
+        )
         log.error(
-            "session %r holds message %r for %d s, since %s\n%s",
-            *(self._claim.session, first.id, pause, reason, secrets.clean(failure.traceback)),
+            "session %r holds %r for %d s, since %s\n%s",
+            *(self._claim.session, name, pause, reason, clean(failure.traceback)),
         )
 
     async def _admit(self, record: Record) -> Record:
@@ -128,3 +145,8 @@ class Mailbox:
         if self._has_hooks:
             await adopt(self._channel.contexts.get(record.id, self._services.context))
         return await self._admission.message(record)
+
+
+def _name(mail: Mail) -> str:
+    """What `input_held` calls a delivery."""
+    return mail.record.id if isinstance(mail.record, RunOpener) else mail.key

@@ -11,6 +11,8 @@ from wakeline_actors.live.listener import Listener
 from wakeline_actors.session.blueprint import Blueprint
 from wakeline_actors.session.services import Services
 from wakeline_journal.errors import MessageHeld, UnknownSession
+from wakeline_journal.records import Decided, Decision, InputHeld
+from wakeline_journal.records.mail import key_of
 from wakeline_journal.session_info import UNFINISHED, SessionInfo, SessionRef, Status
 
 _HELD_SECONDS = 0.1
@@ -43,8 +45,7 @@ async def wait_for_rest(
             now, held = supervisor.services.clock(), info.overview.held
             waiting = is_waiting(info, now)
             busy = info.status in UNFINISHED and not waiting
-            is_stalled = not info.has_new_mail and info.overview.status not in UNFINISHED
-            if held and is_stalled and held.retry_at > now and info.due != 0:
+            if held and info.due and held.retry_at > now and _is_stalled_by(held, info):
                 raise MessageHeld(id, held.id, held.reason)
             due = busy or (info.due is not None and info.due <= now)
             if due and not (woken or info.owned) and info.agent in supervisor.blueprints:
@@ -57,6 +58,13 @@ async def wait_for_rest(
     raise UnknownSession(id)
 
 
+def _is_stalled_by(held: InputHeld, info: SessionInfo) -> bool:
+    answers = {key_of(Decided(asked.seq, Decision.ANSWERED)) for asked in info.overview.pending}
+    return info.overview.status not in UNFINISHED or held.id in answers
+
+
 def is_waiting(info: SessionInfo, now: float) -> bool:
     expired = any(asked.expires and asked.expires <= now for asked in info.overview.pending)
-    return info.overview.status is Status.WAITING and not (info.has_new_mail or expired)
+    has_held_answer = info.overview.held and _is_stalled_by(info.overview.held, info)
+    is_stale = info.has_new_mail or expired or has_held_answer
+    return info.overview.status is Status.WAITING and not is_stale

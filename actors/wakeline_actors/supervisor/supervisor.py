@@ -126,12 +126,12 @@ class Supervisor:
                 self._host(delivery.session).doubtful = True
             raise
         if receipt.ours or (not has_room and receipt.agent in self.blueprints):
-            self.wake(delivery.session, receipt.claim, resent=receipt.duplicate)
+            self.wake(delivery.session, receipt.claim)
             if run:
                 self.channel(delivery.session).contexts.setdefault(run, contextvars.copy_context())
         return receipt
 
-    def wake(self, session: str, claim: Claim | None = None, *, resent: bool = False) -> None:
+    def wake(self, session: str, claim: Claim | None = None) -> None:
         """Have the session's actor read its mail, starting one if need be."""
         if self.stopping:
             return
@@ -139,7 +139,7 @@ class Supervisor:
         if claim and claim.tenure > host.tenure:
             host.claim, host.tenure = claim, claim.tenure
             self._take_channel(claim)
-        if claim or not (host.actor and host.actor.notify_mail(resent=resent)):
+        if claim or not (host.actor and host.actor.notify_mail()):
             host.wanted = True
 
     async def wait_for_rest(

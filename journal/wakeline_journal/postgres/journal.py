@@ -13,6 +13,7 @@ from wakeline_journal.postgres.database import PostgresDatabase
 from wakeline_journal.postgres.hints import EVERYONE, Follow, Hello, Hint, Hints, Look, Told
 from wakeline_journal.postgres.relay import PostgresRelay
 from wakeline_journal.relay import Advanced
+from wakeline_journal.session_info import SessionRef
 from wakeline_journal.storage.journal import POLL_SECONDS, SqlJournal
 from wakeline_journal.storage.writer import Offload
 from wakeline_journal.write_types import Appended, Batch, Delivery, Receipt
@@ -69,7 +70,7 @@ class PostgresJournal(SqlJournal):
         return appended
 
     async def delete(
-        self, sessions: Collection[str], *, idle_since: float | None = None
+        self, sessions: Collection[SessionRef], *, idle_since: float | None = None
     ) -> list[str]:
         deleted = await super().delete(sessions, idle_since=idle_since)
         self._hints.post(EVERYONE, Look())

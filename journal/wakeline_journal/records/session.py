@@ -78,9 +78,10 @@ class InputRefused(Record, frozen=True):
 
 
 class InputHeld(Record, frozen=True):
-    """An input hook failed. The message stays in the inbox, and so do those sent after it."""
+    """A hook failed on a message or an answer, which stays in the inbox with later messages."""
 
     id: str
+    """The message's, or for an answer `decision` and its request's seq."""
     reason: str
     failures: int
     retry_at: float

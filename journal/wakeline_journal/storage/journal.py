@@ -68,7 +68,7 @@ class SqlJournal:
         return await self.writer.write("", Transaction.draft, draft)
 
     async def delete(
-        self, sessions: Collection[str], *, idle_since: float | None = None
+        self, sessions: Collection[SessionRef], *, idle_since: float | None = None
     ) -> list[str]:
         def remove() -> list[str]:
             with self._database.writing() as sql:

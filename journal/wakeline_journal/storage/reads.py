@@ -156,7 +156,8 @@ class Filter:
             labelled = "number IN (SELECT session FROM labels WHERE name = ? AND value = ?)"
             yield labelled, rows.label(name), rows.label(value)
         if self.status is not None:
-            yield "CASE WHEN unread > 0 THEN 'running' ELSE status END = ?", self.status.value
+            has_work = "unread > 0 AND NOT (status = 'waiting' AND coalesce(due, 0) > 0)"
+            yield f"CASE WHEN {has_work} THEN 'running' ELSE status END = ?", self.status.value
         if self.pending:
             yield ("pending > 0",)
         if self.parent is not None:

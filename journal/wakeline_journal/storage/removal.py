@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from wakeline_journal.session_info import SessionRef
 from wakeline_journal.storage import rows
 from wakeline_journal.storage.database import Database, Sql
 
@@ -15,14 +16,20 @@ _FAMILY = (
 
 
 def delete(
-    sql: Sql, database: Database, sessions: Collection[str], idle_since: float | None
+    sql: Sql, database: Database, sessions: Collection[SessionRef], idle_since: float | None
 ) -> list[str]:
-    if idle_since is not None:
-        infos = [
-            row.info(owned=row.is_held(sql, database)) for row in rows.lock(sql, database, sessions)
-        ]
-        sessions = [info.id for info in infos if info.is_idle_since(idle_since)]
-    named, locked = [(session,) for session in sessions], dict[int, str]()
+    wanted, ids = set(sessions), [each if isinstance(each, str) else each.id for each in sessions]
+    found_rows = {row.id: row for row in rows.lock(sql, database, ids)}
+    infos = [
+        row.info(owned=row.is_held(sql, database)) for id in ids if (row := found_rows.get(id))
+    ]
+    named = [
+        (info.id,)
+        for info in infos
+        if wanted & {info.id, info.incarnation}
+        and (idle_since is None or info.is_idle_since(idle_since))
+    ]
+    locked = dict[int, str]()
     # A family may change while we wait for its locks.
     while (found := dict(sql.executemany(_FAMILY, named))) != locked:
         locked = {row.number: row.id for row in rows.lock(sql, database, found.values())}

@@ -94,8 +94,9 @@ class Transaction:
         if not receipt.duplicate:
             self._check_room(row, delivery)
             mail.append(self._post(row, delivery, body))
-        elif row.unread:
-            row.due = 0.0  # sending a held message again has it tried at once
+        elif row.unread and row.read_overview().held:
+            # A position with no delivery tells the owner to try what is held at once.
+            row.mail_position, row.due = row.mail_position + 1, 0.0
         if claiming and (mail or row.due is not None):
             receipt.claim = self._take(row, mail, opened)
         receipt.holder = row.owner if row.held else None

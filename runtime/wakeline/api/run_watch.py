@@ -13,6 +13,7 @@ from wakeline_journal.protocol import Journal
 from wakeline_journal.records import (
     CompactionEnded,
     CompactionRequested,
+    Decided,
     InputHeld,
     InputRead,
     InputReceived,
@@ -100,6 +101,8 @@ class RunWatch:
                 raise MessageRefused(f"session {session!r} refused the message: {record.reason}")
             case InputHeld() if not self.input and await self._is_in_inbox():
                 raise MessageHeld(self._results.session.id, record.id, record.reason)
+            case InputHeld() if self.admitted and await self._is_answer(record):
+                raise MessageHeld(self._results.session.id, record.id, record.reason)
             case RunStarted(input=self.input) | Steered(input=self.input):
                 self.admitted = True
             case RunEnded() if self.admitted:
@@ -120,6 +123,10 @@ class RunWatch:
         """The delivery may be yet to be sent, or may have been read since."""
         inbox = await self._results.journal.inbox(self._results.session)
         return any(getattr(mail.record, "id", None) == self.delivery for mail in inbox)
+
+    async def _is_answer(self, held: InputHeld) -> bool:
+        inbox = await self._results.journal.inbox(self._results.session)
+        return any(isinstance(mail.record, Decided) and mail.key == held.id for mail in inbox)
 
     async def _still_waiting(self, record: RunWaiting) -> Result[Any] | None:
         """If the session has moved on, a later record will tell where to."""

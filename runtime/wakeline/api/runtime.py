@@ -150,7 +150,8 @@ class Runtime:
                 )
         if idle_since is None:
             await let_subscribers_finish(self.supervisor, infos)
-        deleted = await self._journal.delete(ids, idle_since=idle_since)
+        sessions = [info.incarnation for info in infos]  # an id may have been taken anew by now
+        deleted = await self._journal.delete(sessions, idle_since=idle_since)
         for id in deleted:
             self.supervisor.retire(self.supervisor.channel(id))
         return deleted

@@ -146,6 +146,8 @@ class Portal(Generic[Held]):
 
     def _close_at_exit(self) -> None:
         """For a runtime that the program left open. After this, its thread would never run."""
+        if getattr(self._host, "thread", True):
+            self.abort()  # asyncio's executors are gone, so an async tool could only fail
         self.leave()
         with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread at this point
             self.wait_until_closed()

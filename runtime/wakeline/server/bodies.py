@@ -70,7 +70,7 @@ class History(Body, frozen=True):
     context: dict[str, Any] | None = None
 
 
-class Retry(Body, frozen=True):
+class DeliveryId(Body, frozen=True):
     id: Name | None = None
 
 

@@ -137,3 +137,17 @@ async def test_an_export_of_everything_outlasts_a_deletion(open_with, tmp_path, 
     (file := tmp_path / "all.jsonl").write_bytes(b"".join(lines))
     async with wakeline.open_journal(tmp_path / "copy.db") as copy:
         assert await keeping.import_file(copy, file) == [id for id in "012" if id != victim]
+
+
+async def test_a_deletion_spares_a_session_that_took_the_id_while_it_waited(db, autojump_clock):
+    async with (
+        open_virtual(db, lead(), subscribers=[Ledger(50)]) as runtime,
+        open_virtual(db, lead()) as other,
+    ):
+        await runtime.session("s").run("Go.")
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(runtime.delete, "s")
+            await trio.sleep(1)
+            await other.journal.delete(["s"])
+            await other.session("s", context={"tenant": "next"}).run("Go.")
+        assert (await other.session("s").info()).context == {"tenant": "next"}

@@ -103,3 +103,19 @@ async def test_a_new_policy_judges_a_call_that_waited_behind_another(open_with, 
     today = before.replace(policies=[lambda call: ruling if call.tool == "email" else None])
     started, _, result = await approve_after_deploy(open_with, before, today)
     assert (started, result.outcome) == (["pay"], outcome)
+
+
+async def test_a_policy_that_fails_asks_again_and_voids_nothing(open_with):
+    today = payer(first, policies=[lambda call: 1 / 0])
+    started, results, result = await approve_after_deploy(open_with, payer(first), today)
+    assert (started, results, [item.kind for item in result.pending]) == ([], [], ["approval"])
+
+
+async def test_a_new_policy_sees_the_number_that_a_model_wrote_as_text(open_with):
+    model = ScriptedModel([call("pay", cents="100", to={"name": "A"}), "ok"])
+    before = payer(first).replace(model=model)
+    today = before.replace(
+        policies=[lambda call: None if call.arguments["cents"] == 100 else "deny"]
+    )
+    started, _, _ = await approve_after_deploy(open_with, before, today)
+    assert started == ["pay"]

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from tests.rig import Gate, kinds_in, open_virtual, relaying, until
-from wakeline import Agent, Hook, MessageHeld, MessageRefused, tool
+from wakeline import Agent, Defer, Hook, MessageHeld, MessageRefused, tool
 from wakeline.keeping import verify
 from wakeline.testing import ScriptedModel, call
 
@@ -56,7 +56,8 @@ async def test_it_is_tried_again_with_back_off_and_keeps_its_place(db, autojump_
         pauses = [int(b - a) for a, b in zip(moderator.tries, moderator.tries[1:], strict=False)]
         assert pauses == [1, 2, 4]
         await session.send("Second.")
-        await until(session, "input_held", 5)
+        behind = await until(session, "input_held", 5)
+        assert (behind.failures, behind.count, len(moderator.tries)) == (4, 2, 4)
         moderator.is_down = False
         await until(session, "run_ended", 2)
         assert await said_by_user(session) == ["First.", "Second."]
@@ -66,7 +67,7 @@ async def test_cancelling_a_held_message_frees_those_behind_it(db, autojump_cloc
     async with open_virtual(db, Moderator().agent()) as runtime:
         session = runtime.session("s")
         await session.send("poison", id="p")
-        with pytest.raises(MessageHeld, match="holds message 'p'"):
+        with pytest.raises(MessageHeld, match="holds 'p'"):
             await session.run("Fine.", id="f")
         assert await session.cancel("p")
         assert (await session.result("f")).text == "ok"
@@ -95,6 +96,8 @@ async def test_a_decision_passes_a_held_message(db, autojump_clock):
         await until(session, "input_held")
         gate.opened.set()
         [pending] = (await session.result("go")).pending
+        await trio.sleep(0.1)
+        assert [info.status for info in await runtime.sessions(status="waiting")] == ["waiting"]
         await session.approve(pending.id)
         await until(session, "run_ended")
         assert (await session.result("go")).text == "done"
@@ -106,3 +109,39 @@ async def test_a_parent_is_told_when_its_subagents_hook_fails(db, autojump_clock
     model = relaying(call("a", task="poison"))
     async with open_virtual(db, Agent("lead", model=model, tools=[child])) as runtime:
         assert "input hook raised" in (await runtime.session("s").run("Go.")).text
+
+
+async def test_sending_again_from_another_runtime_reaches_a_busy_owner(db, autojump_clock):
+    moderator, gate = Moderator(), Gate()
+    agent = moderator.agent([call("wait"), "ok", "ok"], tools=[tool(gate, name="wait")])
+    async with open_virtual(db, agent) as owner, open_virtual(db) as other:
+        await owner.session("s").send("Go.")
+        await gate.reached.wait()
+        moderator.is_down = True
+        await other.session("s").send("Next.", id="m")
+        await until(owner.session("s"), "input_held", 6)
+        moderator.is_down, began = False, trio.current_time()
+        await other.session("s").send("Next.", id="m")
+        await until(owner.session("s"), "input_received", 2)
+        assert trio.current_time() - began < 2
+
+
+async def test_an_answer_outlasts_a_result_hook_that_fails(db, autojump_clock):
+    outages = [ConnectionError(), ConnectionError()]
+
+    async def redact(call, text):
+        if outages:
+            raise outages.pop()
+
+    async def ask():
+        raise Defer
+
+    agent = Agent("a", model=relaying(call("ask")), tools=[ask], hooks=[Hook(result=redact)])
+    async with open_virtual(db, agent) as runtime:
+        session = runtime.session("s")
+        [pending] = (await session.run("Go.")).pending
+        await session.answer(pending.id, "The blue one.")
+        with pytest.raises(MessageHeld, match="result hook raised"):
+            await session.wait()
+        await until(session, "run_ended")
+        assert (await session.wait()).text == "The blue one."

@@ -85,7 +85,7 @@ class ModelCaller:
             route.leave(target, error, answered=answered)
 
     def _cannot_resume_pause(self, target: int) -> bool:
-        """Only the model that paused takes a request that ends with its reply, and only as it was."""
+        """Only the model that paused accepts a request that ends with its unchanged reply."""
         last = self._log.state.conversation.messages[-1]
         identity = self._agent.definition.targets[target].identity
         if not isinstance(last, AssistantMessage):
@@ -190,7 +190,8 @@ class ModelCaller:
         run = self._log.state.run
         if run and not run.estimating:
             log.warning(
-                "%s reports no usage: in this run of session %r, sizes are estimates and costs unknown",
+                "%s reports no usage: in this run of session %r, sizes are estimates"
+                " and costs unknown",
                 called.model,
                 self._agent.session.id,
             )
@@ -216,8 +217,9 @@ class ModelCaller:
         )
 
     def _admit_parts(self, completion: Completion) -> tuple[Part, ...]:
-        """The calls of a refusal are never run. Masking breaks a block's signature, but the provider
-        then refuses that block, and it is left out.
+        """Drops the calls of a refusal, which are never run, and masks secrets.
+
+        Masking breaks a block's signature. The provider then refuses it, and it is left out.
         """
         parts = completion.parts
         if completion.stop is Stop.REFUSAL:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import json
 from collections.abc import Iterator
 
 import attrs
@@ -11,7 +12,7 @@ from wakeline_actors.sanitize import Secrets
 from wakeline_actors.session.appender import Log
 from wakeline_actors.session.bound_agent import BoundAgent
 from wakeline_actors.session.effects.results import ResultWriter
-from wakeline_actors.tools.guards import GuardFailed, Refuse, hook_call, needs_approval
+from wakeline_actors.tools.guards import GuardFailed, Refuse, hook_call, log_failure, needs_approval
 from wakeline_actors.tools.protocol import Approval, Call, Lenient, Tool, ToolError, ToolOutput
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records import CallChecked, DecisionRequested, Json, Need, codec
@@ -36,12 +37,20 @@ class CallChecker:
         """Whether a call that has waited may still run: a deploy may have brought new policies.
 
         They can deny it. They can ask for an approval only if nobody has decided on it yet.
+        One that fails must not void a decision, so the call then waits for a new one.
         """
         with self._refusing(call):
-            self._validate(tool, call)
-            approval = False if call.decided else tool.approval
-            if not await self._needs_approval(call, tool, approval) or call.decided:
-                return True
+            exact = attrs.evolve(call, arguments=_as_typed(self._agent.describe(call), tool))
+            self._validate(tool, exact)
+            try:
+                asks = await self._needs_approval(exact, tool, not call.decided and tool.approval)
+            except GuardFailed as failure:
+                if not call.decided:
+                    raise
+                log_failure(self._agent.session.id, failure, self._secrets)  # and it asks again
+            else:
+                if call.decided or not asks:
+                    return True
             self._request_approval(call, tool)
         return False
 
@@ -120,6 +129,17 @@ class CallChecker:
             raise
         except Exception as error:
             raise ToolError(f"Invalid arguments: {type(error).__name__}: {error}") from error
+
+
+def _as_typed(call: Call, tool: Tool) -> dict[str, Json]:
+    """With no guards, "3" was accepted for 3. A new policy must see the 3 that the tool gets."""
+    arguments = dict(call.arguments)
+    for name, schema in tool.spec.schema.get("properties", {}).items():
+        is_text = isinstance(arguments.get(name), str) and isinstance(schema, dict)
+        if is_text and schema.get("type") in ("integer", "number", "boolean"):
+            with contextlib.suppress(ValueError):
+                arguments[name] = json.loads(arguments[name])
+    return arguments
 
 
 def _with_defaults(call: Call, tool: Tool) -> Call:

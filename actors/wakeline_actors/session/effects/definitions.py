@@ -54,7 +54,7 @@ class Definer:
             self._log.append(AgentDefined(moved, models_only=True))
 
     def cannot_afford(self) -> str | None:
-        """A subagent's first call is checked beforehand, or a wide fan-out would outrun any budget."""
+        """Checks a subagent's first call beforehand, so that a wide fan-out keeps the budget."""
         state, limits = self._log.state, self._agent.definition.limits
         tokens = state.conversation.tokens
         price = limits.cost and self._agent.blueprint.pricing.price(

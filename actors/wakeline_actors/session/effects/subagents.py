@@ -73,6 +73,8 @@ class Subagents:
             except _LOST as error:
                 with contextlib.suppress(*_LOST):  # should it recover, it has nobody to work for
                     await self._send(child, CancelRequested(_TASK))
+                if isinstance(error, MessageHeld) and error.delivery_id == _TASK:
+                    raise ToolError(f"The agent did not begin, since {error.args[2]}.") from error
                 raise ToolError(f"The agent was lost: {error}.{MAY_HAVE_RUN}") from error
             if info.overview.status is Status.WAITING:
                 return self._pass_up(call, info)

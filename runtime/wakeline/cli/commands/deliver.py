@@ -49,14 +49,17 @@ async def send(
         await delivery.report(f"Delivered message {id}.", id=id, lane=lane)
 
 
-async def cancel(session: str, /, *, journal: JournalFlag = None, json: JsonFlag = False) -> None:
+async def cancel(
+    session: str, /, *, id: str | None = None, journal: JournalFlag = None, json: JsonFlag = False
+) -> None:
     """Cancel a session's present run, or its next if none has begun.
 
     Args:
         session: The session's id.
+        id: Cancel only the run of the message with this delivery id, which may be held.
     """
     async with _open_delivery(session, journal, json) as delivery:
-        cancelled = await delivery.session.cancel()
+        cancelled = await delivery.session.cancel(id)
         said = "Delivered the cancel." if cancelled else "There is no run to cancel."
         await delivery.report(said, cancelled=cancelled)
 

@@ -11,7 +11,7 @@ from wakeline.server.request import Request
 from wakeline.server.views import Accepted, Cancelled, RunResult
 from wakeline_journal.records import CompactionEnded
 
-_AFRESH = bodies.Retry()
+_AFRESH = bodies.DeliveryId()
 
 
 @post("/v1/sessions/{id:str}/messages", status_code=202)
@@ -50,7 +50,7 @@ async def wait(request: Request, through_pending: FromQuery[bool] = False) -> Ru
 
 
 @post("/v1/sessions/{id:str}/retry", status_code=200)
-async def retry(request: Request, data: JSONBody[bodies.Retry] = _AFRESH) -> RunResult:
+async def retry(request: Request, data: JSONBody[bodies.DeliveryId] = _AFRESH) -> RunResult:
     """Go on after a failure, a limit or a cancel, with no new input."""
     session = request.handle
     request.admit(session.id)
@@ -58,9 +58,9 @@ async def retry(request: Request, data: JSONBody[bodies.Retry] = _AFRESH) -> Run
 
 
 @post("/v1/sessions/{id:str}/cancel", status_code=200)
-async def cancel(request: Request) -> Cancelled:
-    """Cancel the present run, or the next if none has begun."""
-    return Cancelled(await request.handle.cancel())
+async def cancel(request: Request, data: JSONBody[bodies.DeliveryId | None] = None) -> Cancelled:
+    """Cancel the present run, or the next if none has begun. With an `id`, only that message's."""
+    return Cancelled(await request.handle.cancel(data.id if data else None))
 
 
 @post("/v1/sessions/{id:str}/compact", status_code=200)
