@@ -11,6 +11,7 @@ from wakeline_journal import reader
 from wakeline_journal.errors import MessageHeld
 from wakeline_journal.protocol import Journal
 from wakeline_journal.records import (
+    CancelRequested,
     CompactionEnded,
     CompactionRequested,
     Decided,
@@ -23,6 +24,7 @@ from wakeline_journal.records import (
     Record,
     RetryRequested,
     RunEnded,
+    RunOpener,
     RunStarted,
     RunWaiting,
     Steered,
@@ -99,7 +101,7 @@ class RunWatch:
             case InputRefused(id=self.delivery):
                 session = self._results.session.id
                 raise MessageRefused(f"session {session!r} refused the message: {record.reason}")
-            case InputHeld() if not self.input and await self._is_in_inbox():
+            case InputHeld() if not self.input and await self._is_held_by(record):
                 raise MessageHeld(self._results.session.id, record.id, record.reason)
             case InputHeld() if self.admitted and await self._is_answer(record):
                 raise MessageHeld(self._results.session.id, record.id, record.reason)
@@ -119,10 +121,12 @@ class RunWatch:
                         return result
                 await listener.wait()
 
-    async def _is_in_inbox(self) -> bool:
-        """The delivery may be yet to be sent, or may have been read since."""
-        inbox = await self._results.journal.inbox(self._results.session)
-        return any(getattr(mail.record, "id", None) == self.delivery for mail in inbox)
+    async def _is_held_by(self, held: InputHeld) -> bool:
+        """The delivery may be yet to be sent, and what was held may since be read or cancelled."""
+        inbox = [mail.record for mail in await self._results.journal.inbox(self._results.session)]
+        unread = {each.id for each in inbox if isinstance(each, RunOpener)}
+        cancelled = {each.run for each in inbox if isinstance(each, CancelRequested)}
+        return {self.delivery, held.id} <= unread and held.id not in cancelled
 
     async def _is_answer(self, held: InputHeld) -> bool:
         inbox = await self._results.journal.inbox(self._results.session)
