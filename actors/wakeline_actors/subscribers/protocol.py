@@ -8,7 +8,7 @@ import copy
 from collections.abc import Awaitable, Iterable, Mapping
 from typing import Protocol, TypeAlias, TypeVar
 
-from wakeline_actors.core.messages import Message
+from wakeline_actors.core.messages import AssistantMessage, Results, ToolMessage, UserMessage
 from wakeline_actors.core.state import SessionState
 from wakeline_journal.records import ChildStarted, Definition, Json, Record, Target, ToolCall
 
@@ -76,9 +76,13 @@ class SessionView:
         return self.definition.targets[self._state.target] if self.definition else None
 
     @property
-    def messages(self) -> tuple[Message, ...]:
+    def messages(self) -> tuple[UserMessage | AssistantMessage | ToolMessage, ...]:
         """The model's context, in whole steps."""
-        return tuple(self._state.conversation.messages)
+        return tuple(
+            each
+            for message in self._state.conversation.messages
+            for each in (message.results if isinstance(message, Results) else (message,))
+        )
 
     @property
     def calls(self) -> tuple[tuple[ToolCall, ChildStarted | None], ...]:

@@ -2,18 +2,27 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
+from typing import TypeAlias
 
-from wakeline_actors.core.messages import AssistantMessage, Message, Results, UserMessage
+from wakeline_actors.core.messages import AssistantMessage, ToolMessage, UserMessage
 from wakeline_actors.tools.arguments import parse_arguments
 from wakeline_actors.tools.protocol import ToolError
 from wakeline_journal.records import Json, Part, Text, ToolCall
+
+Message: TypeAlias = UserMessage | AssistantMessage | ToolMessage
 
 
 def news(messages: Sequence[Message], before: int) -> list[Json]:
     """What a request adds to the last reply. All of it each time would grow quadratically."""
     sent = (message for message in reversed(messages) if message.seq < before)
     added = itertools.takewhile(lambda message: not isinstance(message, AssistantMessage), sent)
-    return [_message(message) for message in added][::-1]
+    shown: list[Json] = []
+    for message in map(_message, reversed(list(added))):
+        if shown and shown[-1]["role"] == message["role"] == "tool":
+            shown[-1]["parts"] += message["parts"]  # the results of one step are one message
+        else:
+            shown.append(message)
+    return shown
 
 
 def asked(messages: Sequence[Message], seq: int) -> list[Json] | None:
@@ -42,12 +51,9 @@ def _message(message: Message) -> Json:
     match message:
         case UserMessage():
             return {"role": "user", "parts": [_part(Text(message.presented))]}
-        case Results():
-            parts = [
-                {"type": "tool_call_response", "id": str(each.call), "response": each.text}
-                for each in message.results
-            ]
-            return {"role": "tool", "parts": parts}
+        case ToolMessage():
+            part = {"type": "tool_call_response", "id": str(message.call), "response": message.text}
+            return {"role": "tool", "parts": [part]}
     return reply(message.parts)[0]
 
 

@@ -2,7 +2,7 @@ import pytest
 import trio
 
 import wakeline
-from tests.rig import Gate, crash_at, kinds_in, open_virtual
+from tests.rig import Gate, crash_at, kinds_in, open_virtual, until
 from wakeline import Agent, Note
 from wakeline.testing import ScriptedModel
 
@@ -137,3 +137,24 @@ async def test_one_that_hangs_keeps_no_session_from_its_place(db, autojump_clock
         assert trio.current_time() < 1
         await trio.sleep(200)
         assert not (await runtime.session("a").info()).owned
+
+
+async def test_a_subscriber_can_change_nothing_through_its_view(open_with):
+    seen = []
+
+    class Meddler:
+        name, kinds = "meddler", [wakeline.records.RunEnded]
+
+        async def react(self, session, record):
+            session.context["tags"].append("changed")
+            with pytest.raises(AttributeError):
+                session.id = "other"
+            seen.append((session.context, [message.text for message in session.messages]))
+            return wakeline.Note("seen")
+
+    agent = wakeline.Agent("a", model=ScriptedModel("ok"))
+    async with open_with(agent, subscribers=[Meddler()]) as runtime:
+        session = runtime.session("s", context={"tags": []})
+        await session.run("Hello")
+        await until(session, "note")
+    assert seen == [({"tags": []}, ["Hello", "ok"])]
