@@ -24,6 +24,7 @@ from wakeline_journal.records import (
     Measure,
     ModelCalled,
     Record,
+    ServerWork,
     Source,
     Surface,
     Target,
@@ -140,6 +141,8 @@ class Redactor:
                 return {"encoder": Fidelity.REDACTED, "sha256": ""}
             case Measure() | Surface():
                 return {"hash": hmac.digest(self._salt, value.hash.encode(), "sha256").hex()[:12]}
+            case ServerWork():  # a fee may be named like a secret, but its count is none
+                return {"fees": {self._text(name): count for name, count in value.fees.items()}}
             case Source():
                 return {"skipped": value.skipped}
             case Target():  # no live model is this one, so altered reasoning is never sent back
