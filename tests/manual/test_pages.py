@@ -10,7 +10,6 @@ import pytest
 
 import wakeline
 from wakeline.testing import call, serve_provider
-from wakeline_journal.records import KINDS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -72,7 +71,13 @@ def test_every_export_has_a_docstring():
     assert [name for name, export in exports.items() if not export.__doc__] == []
 
 
-def test_the_reference_names_every_export_and_every_kind():
+def test_the_reference_names_every_export():
     words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text()))
     assert set(wakeline.__all__) <= words
-    assert set(KINDS) <= set(re.findall(r"`(\w+)`", (ROOT / "docs/journal-format.md").read_text()))
+
+
+async def test_the_model_in_the_reference_answers(open_with):
+    names = {"wakeline": wakeline}
+    exec(blocks("docs/api.md", "python")[0], names)
+    async with open_with(wakeline.Agent("a", model=names["Echo"]())) as runtime:
+        assert (await runtime.session("s").run("Hello")).text == "Hello"

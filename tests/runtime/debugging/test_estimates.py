@@ -99,3 +99,20 @@ async def test_the_cache_model_gives_the_pi_sessions_own_bill(open_with):
     assert found.baseline.tally.cost == pytest.approx(billed, rel=Decimal("0.01"))
     # Each of Haiku's rates is a third of Sonnet's.
     assert found.estimate.tally.cost == pytest.approx(billed / 3, rel=Decimal("0.01"))
+
+
+async def test_a_smaller_window_caps_results_as_a_real_session_does(open_with, prices):
+    @wakeline.tool
+    async def dump() -> str:
+        """Dump."""
+        return "data " * 6000
+
+    for id, window in ("was", 200_000), ("real", 16_000):
+        model = ScriptedModel([call("dump"), "Done."], window=window)
+        async with open_with(wakeline.Agent("a", model=model, tools=[dump])) as runtime:
+            await runtime.session(id).run("Go")
+    async with open_with(readonly=True) as runtime:
+        found = await debugging.what_if(runtime.journal, "was", prices=prices, window=16_000)
+    real = model.requests[-1].usage.input
+    assert found.recorded.peak > real * 1.2
+    assert found.estimate.peak == pytest.approx(real, rel=0.02)
