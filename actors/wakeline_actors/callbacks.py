@@ -45,7 +45,7 @@ async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 
 
 def _alone(error: BaseException) -> BaseException:
-    """A nursery in the function may have wrapped it."""
+    """Unwrap an error that a nursery in the function has put in groups of one."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
     return error
@@ -66,7 +66,8 @@ async def _call(function: Callable[..., Any], call: Callable[[], Any]) -> Any:
         host = None
     if inspect.iscoroutinefunction(function):
         return await (host(call) if host else call())
-    # In a list, since Trio refuses a thread's coroutine, and a lambda may well give one.
+    # The result is wrapped in a list, because Trio refuses a coroutine as a thread's result and a
+    # lambda may well return one.
     [result] = await run_in_thread(function, lambda: [call()])
     if inspect.isawaitable(result):
         return await (host(lambda: result) if host else result)
@@ -94,7 +95,7 @@ async def convert(
 
 
 def _is_small(value: object, leaves: tuple[type, ...]) -> bool:
-    """Any other type than JSON's own may hide a table behind it."""
+    """Whether a value is cheap to walk. A type that JSON lacks may hide any amount of data."""
     unseen = [value]
     for each in unseen:
         if type(each) is dict or type(each) is list or type(each) is tuple:

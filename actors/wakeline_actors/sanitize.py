@@ -1,4 +1,4 @@
-"""Makes outside values fit to store. It is done once, where they enter, and never after."""
+"""Masks secrets and repairs text and JSON from outside. It is done once, where they enter."""
 
 import json
 import math
@@ -35,7 +35,7 @@ def has_more_values(value: object, limit: int) -> bool:
 
 
 def _forms(value: str) -> tuple[str, ...]:
-    """As it is, and as an error's message or a JSON text would quote it."""
+    """The value as it is, and as an error's message or a JSON text would quote it."""
     return (
         value,
         repr(value)[1:-1],
@@ -72,7 +72,7 @@ class Secrets:
         return self._pattern.sub(MASK, text) if self._values and self.found_in(text) else text
 
     def split(self, text: str) -> tuple[str, str]:
-        """Of a growing text: what may be shown, and an end that may begin a secret."""
+        """Split streaming text into what may be shown and an end that may begin a secret."""
         if not self._values:
             return text, ""
         text = self._pattern.sub(MASK, text) if self.found_in(text) else text

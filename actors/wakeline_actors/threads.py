@@ -25,6 +25,8 @@ _nesting = contextvars.ContextVar("wakeline thread nesting", default=0)
 
 @attrs.define
 class _Pool:
+    """The threads of one function at one level of nesting."""
+
     limiter: trio.CapacityLimiter = attrs.field(factory=lambda: trio.CapacityLimiter(MAX_THREADS))
     calls: int = 0
     abandoned: "list[threading.Lock]" = attrs.field(factory=list)
@@ -71,7 +73,8 @@ async def _run(pool: _Pool, call: Callable[[], T]) -> T:
         with running:
             return call()
 
-    unlimited = trio.CapacityLimiter(1)  # Trio would keep a shared one's place for the thread
+    # Trio would keep a shared limiter's token for as long as an abandoned thread runs.
+    unlimited = trio.CapacityLimiter(1)
     try:
         return await trio.to_thread.run_sync(work, abandon_on_cancel=True, limiter=unlimited)
     except trio.Cancelled:

@@ -58,7 +58,7 @@ class StorageFailed(WakelineError):
 
     def __str__(self) -> str:
         advice = f"; it is safe to send again with id={self.delivery_id!r}"
-        return str(self.args[0]) + advice * bool(self.delivery_id)
+        return str(self.args[0]) + (advice if self.delivery_id else "")
 
 
 class MessageHeld(WakelineError):

@@ -9,7 +9,10 @@ _UNFIT = re.compile("[\0\ud800-\udfff]")
 
 
 def checked_name(what: str, name: object) -> str:
-    """Any text will do, since a name is only ever data. None is altered, or two might meet."""
+    """Accept almost any text, since a name is only ever data.
+
+    A name is never altered, since two different names could then collide.
+    """
     if not isinstance(name, str) or not name:
         raise InvalidInput(f"{what} must be a string that is not empty; got {name!r}")
     if len(name) > MAX_NAME_CHARS:

@@ -37,22 +37,23 @@ class Journal(Protocol):
 
     @property
     def location(self) -> str:
-        """For messages. It holds no password."""
+        """Where the journal is, for messages. It holds no password."""
 
     @property
     def files(self) -> tuple[Path, ...]: ...
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        """What it takes to connect, to be masked."""
+        """The credentials that it connects with, which must be masked."""
 
     @property
     def relay(self) -> Relay | None: ...
 
     def assurance(self) -> Callable[[], bool] | None:
-        """A check, for any thread, that nobody can have taken us for dead since this call.
+        """Return a check that our ownership cannot have lapsed since this call.
 
-        None if a live owner never is.
+        Any thread may call the check. The result is None if the backend never takes a live owner
+        for dead.
         """
 
     async def deliver(self, delivery: Delivery) -> Receipt:
@@ -89,7 +90,7 @@ class Journal(Protocol):
         """
 
     async def abandon(self, session: str) -> None:
-        """Let go of a session, if it is ours, whatever it holds. It stays unfinished."""
+        """Release a session if it is ours, whatever its inbox holds. It stays unfinished."""
 
     async def info(self, session: str) -> SessionInfo | None: ...
 
@@ -151,7 +152,7 @@ class Journal(Protocol):
         """
 
     async def heads(self, sessions: Collection[str]) -> dict[str, Head]:
-        """Of each of these sessions that exists."""
+        """The number and last seq of each of these sessions that exists."""
 
     async def overtaken(self, sessions: Collection[str]) -> dict[str, int]:
         """The present epoch of each of these sessions of which we are not the last owner."""

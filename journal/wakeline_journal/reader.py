@@ -28,7 +28,7 @@ from wakeline_journal.session_info import Incarnation, SessionInfo, SessionRef
 
 R = TypeVar("R", bound=Record)
 Progress: TypeAlias = Callable[[int, int], None]
-"""Is told how much of some work is done, and how much there is in all."""
+"""A callback that is given how much of some work is done, and how much there is in all."""
 
 TEXT_PAGE = 200
 """A page for kinds that hold text, whose size has no small bound."""

@@ -21,7 +21,7 @@ class Piece(Value, frozen=True, tag=True):
 
 
 class Report(Value, frozen=True, tag=True):
-    """A tool's word of its progress."""
+    """A running tool's report of its progress."""
 
     head: int
     call: int

@@ -41,9 +41,9 @@ class Overview(Value, frozen=True, forbid_unknown_fields=False):
     """The seq of the present run's last reply."""
     run_tally: Tally = Tally()
     tally: Tally = Tally()
-    """Of its own attempts: neither its subagents' nor those that a fork inherited."""
+    """The total of its own attempts, without its subagents' or those that a fork inherited."""
     extent: Extent | None = None
-    """Of the same attempts."""
+    """The model and the time span of the same attempts."""
     forked_at: int = 0
     held: InputHeld | None = None
     """Why some of the inbox cannot be read yet."""
@@ -54,7 +54,7 @@ class Overview(Value, frozen=True, forbid_unknown_fields=False):
 
 
 class Incarnation(NamedTuple):
-    """One session, and no later one that takes its id once it has been deleted."""
+    """A reference to one session that never matches a later session that reuses its id."""
 
     id: str
     number: int
@@ -65,6 +65,8 @@ SessionRef: TypeAlias = str | Incarnation
 
 
 class Head(NamedTuple):
+    """A session's number and the seq of its last record."""
+
     number: int
     seq: int
 
@@ -111,7 +113,7 @@ class SessionInfo:
         return Incarnation(self.id, self.number)
 
     def checked_seq(self, seq: int | None) -> int:
-        """The last, if none is given."""
+        """Check that the session has record `seq`, and return it. None means the last record."""
         if seq is not None and not 1 <= seq <= self.seq:
             raise InvalidInput(f"session {self.id!r} has records 1 to {self.seq}, and no {seq}")
         return self.seq if seq is None else seq

@@ -21,12 +21,14 @@ class Mail:
 
 @attrs.define
 class Delivery:
+    """A record to put in a session's inbox, with the conditions under which it is accepted."""
+
     session: str
     key: str
     """Unique in the session for ever. A second delivery with this key stores nothing."""
     record: Record
     fingerprint: bytes
-    """Of the content. A second delivery with the same key must have the same one."""
+    """A hash of the content. A second delivery with the same key must have the same one."""
     time: float
     blobs: Mapping[Digest, bytes] = attrs.field(factory=dict)
     opening: SessionOpened | None = None
@@ -86,6 +88,8 @@ class Claim:
 
 @attrs.define
 class Receipt:
+    """The journal's answer to a delivery: whether it was new, and who owns the session."""
+
     number: int
     agent: str
     duplicate: bool
@@ -122,7 +126,7 @@ class Batch:
     """How far each subscriber has read. None leaves them as they are."""
     snapshot: Snapshot | None = None
     release: bool = False
-    """Let go of the session, unless its inbox has more than what the overview says is held."""
+    """Release the session, unless its inbox has more than what the overview says is held."""
     due: float | None = None
     """When it will need an owner again, if it is released."""
     # The rest is for a draft.
@@ -137,6 +141,8 @@ class Batch:
 
 @attrs.frozen
 class Appended:
+    """The journal's answer to a batch: whether the session was released, and its latest mail."""
+
     released: bool
     mailed: int
     """The position of the latest mail."""

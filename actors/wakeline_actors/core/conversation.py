@@ -19,9 +19,9 @@ from wakeline_journal.records import Media, Opaque, Part, Text, ToolCall
 WithText = TypeVar("WithText", UserMessage, ToolMessage)
 CHARS_PER_TOKEN = 4.0
 _FRAME = 20
-"""Characters' worth of the tokens that a provider puts around each message and call."""
+"""The tokens that a provider adds around each message and call, expressed in characters."""
 _PAGE = 6400
-"""Characters' worth of an image, or of a page of a PDF."""
+"""The tokens of an image or of a page of a PDF, expressed in characters."""
 
 
 @attrs.frozen
@@ -43,13 +43,15 @@ class Past:
     collapsed: tuple[int, int, int] = (0, 0, 0)
     """How many inputs have shrunk to one line, and the seqs of the first and the last."""
     last: int = 0
-    """The seq of the last record that has left."""
+    """The seq of the last record that a compaction removed from the context."""
     summarized: int = 0
-    """The same, of those that the summary covers."""
+    """The seq of the last record that the summary covers."""
 
 
 @attrs.define
 class Conversation:
+    """The messages of a session's next request, with running totals of their size."""
+
     messages: list[Message] = attrs.field(factory=list)
     """Whole steps only: a reply with calls comes in together with its results."""
     generation: int = 0

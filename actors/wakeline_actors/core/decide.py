@@ -32,51 +32,55 @@ from wakeline_journal.records import (
 
 @attrs.define
 class Write:
-    """A record that needs nothing from outside."""
+    """Append a record that needs no I/O to produce."""
 
     record: Record
 
 
 @attrs.define
 class CallModel:
-    pass
+    """Make an attempt at the model's next reply."""
 
 
 @attrs.define
 class AwaitMeter:
-    """Under a money limit, no call is made until the last one has its cost."""
+    """Wait for the meter. Under a cost limit, no call is made until the last one is priced."""
 
 
 @attrs.define
 class AwaitCompactor:
-    """The window is full."""
+    """Wait for the compactor, because the context window is full."""
 
 
 @attrs.define
 class CheckCall:
+    """Check a new call against its tool, the hooks and the policies."""
+
     call: CallState
 
 
 @attrs.define
 class RunCalls:
-    pass
+    """Run the calls that are ready."""
 
 
 @attrs.define
 class RecoverCalls:
-    """They were started, and whoever ran them is gone."""
+    """Recover calls that were started by a runtime that has since stopped."""
 
     calls: list[CallState]
 
 
 @attrs.define
 class CancelChildren:
+    """Cancel the subagents that these calls started."""
+
     calls: list[CallState]
 
 
 @attrs.define
 class SettleCall:
-    """A decision stands in for the call's result."""
+    """Give a call the result that follows from a decision, instead of running it."""
 
     call: CallState
     decided: Decided
@@ -84,17 +88,23 @@ class SettleCall:
 
 @attrs.define
 class CheckAnswer:
+    """Check the model's final answer against the agent's output type."""
+
     answer: AssistantMessage
 
 
 @attrs.define
 class EndRun:
+    """End the open run with this outcome."""
+
     outcome: Outcome
     reason: str = ""
 
 
 @attrs.define
 class Rest:
+    """Do nothing until mail arrives, or until the time `until`."""
+
     until: float | None = None
 
 
@@ -115,7 +125,11 @@ Action: TypeAlias = Work | Rest
 
 
 def decide(state: SessionState, now: float) -> Action:
-    """What is due. It is asked only while nothing runs, so what has begun was cut off."""
+    """The session's next action.
+
+    This is called only while nothing is running, so an attempt or a call that has begun and not
+    ended was interrupted.
+    """
     run = state.run
     if state.compacting.ready and not (state.attempt or state.calls):
         return Write(land(state, state.compacting.ready, now))
@@ -151,7 +165,10 @@ def remedy_for(state: SessionState, failure: ModelFailed) -> Record | None:
 
 
 def waiting_steers(state: SessionState) -> list[Steered]:
-    """Those that belong to this run. One sent after its cancel opens the next instead."""
+    """The queued steers that belong to this run.
+
+    A steer that was sent after the run's cancel opens the next run instead.
+    """
     if not (state.queued and state.run):
         return []
     before = state.cancels.get(state.run.opener, state.seq + 1)
@@ -163,7 +180,7 @@ def waiting_steers(state: SessionState) -> list[Steered]:
 
 
 def runnable(calls: list[CallState]) -> list[CallState]:
-    """The calls whose turn it is: the first open one, or all of a row of readonly ones."""
+    """The calls that may run now: the first open one, or consecutive readonly ones together."""
     turn: list[CallState] = []
     for call in calls:
         if call.stage is Stage.DONE:
@@ -218,7 +235,10 @@ def make_room(state: SessionState, run: Run, now: float) -> Action | None:
 
 
 def _room_for_the_next_run(state: SessionState, run: Run, now: float) -> Action | None:
-    """If failing summaries took all that a run may spend, they would take the next one's too."""
+    """Compact before a run ends at a limit, if summaries keep failing and it has made no step.
+
+    Failing summaries that used up this run's budget would otherwise use up the next run's too.
+    """
     is_failing = COMPACTOR in state.breakers and state.breakers[COMPACTOR].until is not None
     return make_room(state, run, now) if is_failing and not run.steps else None
 
@@ -235,7 +255,10 @@ def _conclude(run: Run, answer: AssistantMessage) -> Action:
 
 
 def _ends_on_a_reply(state: SessionState, run: Run) -> bool:
-    """As it can on a retry. Providers refuse such a request, unless they asked for it."""
+    """Whether the conversation ends with a reply, as it can on a retry.
+
+    Providers refuse such a request, unless they paused the reply themselves.
+    """
     messages = state.conversation.messages
     return run.stop is not Stop.PAUSE and (not messages or type(messages[-1]) is AssistantMessage)
 

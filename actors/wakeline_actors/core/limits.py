@@ -21,7 +21,7 @@ def limit_reached(state: SessionState, run: Run) -> str | None:
 
 
 def spending_limit(state: SessionState, run: Run) -> str | None:
-    """The same, of the limits that hold for summaries too."""
+    """Like `limit_reached`, but only for the limits that apply to summaries too."""
     assert state.definition
     limits = state.definition.limits
     if limits.tokens and run.tokens >= limits.tokens:
@@ -36,7 +36,7 @@ def spending_limit(state: SessionState, run: Run) -> str | None:
 
 
 class OverBudget(Exception):
-    """The run can afford no subagent. The message is for the model."""
+    """The run cannot afford to start a subagent. The message is for the model."""
 
 
 def subagent_limits(state: SessionState, ways: int) -> Limits:

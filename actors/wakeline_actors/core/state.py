@@ -43,6 +43,8 @@ from wakeline_journal.records import (
 
 
 class Stage(enum.Enum):
+    """How far a tool call has got. The module's docstring lists the transitions."""
+
     NEW = enum.auto()
     READY = enum.auto()
     STARTED = enum.auto()
@@ -53,6 +55,8 @@ class Stage(enum.Enum):
 
 @attrs.define
 class CallState:
+    """One tool call of the open step, and what has happened to it so far."""
+
     call: ToolCall
     cut_off: bool = False
     stage: Stage = Stage.NEW
@@ -96,9 +100,11 @@ class Baseline:
 
 @attrs.define
 class Attempt:
+    """One request to a model, with what the meter and the tracer need to account for it."""
+
     called: ModelCalled
     chars: int
-    """Of the request, as the conversation weighs it."""
+    """The request's size in characters, as `conversation.weight` measures it."""
     definition: Definition
     run: int
     baseline: Baseline | None
@@ -125,7 +131,7 @@ class Attempt:
 
 @attrs.define
 class Written:
-    """A record that holds something which later ones refer to, while `key` stays the same."""
+    """The seq of a record whose content later records refer to, while `key` stays the same."""
 
     seq: int
     key: str
@@ -133,7 +139,10 @@ class Written:
 
 @attrs.frozen
 class LearnedWindow:
-    """A window that an overflow taught. Servers change, so a run that starts later tries anew."""
+    """A context window size that was learned from an overflow error.
+
+    Servers change, so a run that starts after `until` discards it.
+    """
 
     tokens: int
     until: float
@@ -142,6 +151,8 @@ class LearnedWindow:
 
 @attrs.define
 class Compacting:
+    """The compaction in progress, if any, and the measurements that say when the next is due."""
+
     request: CompactionRequested | None = None
     ready: CompactionReady | None = None
     attempt: Attempt | None = None
@@ -160,11 +171,16 @@ class Compacting:
     """What has been paid, in cache reads, for history that a compaction would have removed."""
     windows: dict[str, LearnedWindow] = attrs.field(factory=dict)
     max_bytes: dict[str, int] = attrs.field(factory=dict)
-    """With `windows`, what overflows have taught us, by target identity."""
+    """Request size limits learned from overflows.
+
+    Like `windows`, it is keyed by target identity.
+    """
 
 
 @attrs.define
 class Run:
+    """The state of the open run: its current step, and what it has used of its limits."""
+
     seq: int
     opener: str
     """The delivery id of the input or retry that opened it."""
@@ -200,6 +216,8 @@ class Run:
 
 @attrs.define
 class SessionState:
+    """Everything that is known about a session from its records, up to `seq`."""
+
     seq: int = 0
     agent: str = ""
     nonce: str = ""
@@ -213,12 +231,12 @@ class SessionState:
     conversation: Conversation = attrs.field(factory=Conversation)
     queued: list[RunOpener] = attrs.field(factory=list)
     held: InputHeld | None = None
-    """While a failing hook keeps messages in the inbox."""
+    """Set while a failing hook keeps messages in the inbox."""
     cancels: dict[str, int] = attrs.field(factory=dict)
     """The seq at which each open or queued run was cancelled, by its opener."""
     run: Run | None = None
     outcome: Outcome | None = None
-    """Of the last run."""
+    """The outcome of the last run."""
     settled: int = 0
     asked: int = 0
     """The seq of the last input that opened a run."""
@@ -232,7 +250,7 @@ class SessionState:
     """What has changed since the baseline, by part."""
     unmetered: dict[int, Attempt] = attrs.field(factory=dict)
     untraced: dict[int, Attempt] = attrs.field(factory=dict)
-    """With `unmetered`, the ended attempts that are owed a record."""
+    """Ended attempts that the tracer has yet to record. `unmetered` is the same for the meter."""
     ledger: Written | None = None
     parts: Written | None = None
     compacting: Compacting = attrs.field(factory=Compacting)
@@ -240,7 +258,7 @@ class SessionState:
     tally: Tally = Tally()
     extent: Extent | None = None
     snapshot_at: int = attrs.field(default=0, eq=False)
-    """The seq of the last snapshot. It alone does not come from the records."""
+    """The seq of the last snapshot. This is the only field that does not come from the records."""
 
     @property
     def calls(self) -> list[CallState]:
@@ -252,7 +270,11 @@ class SessionState:
         return self.run
 
     def owe_announcement(self) -> None:
-        """Whoever sent mail waits to hear how the session stands, even if that has not changed."""
+        """Have a waiting run write `run_waiting` again.
+
+        The sender of mail waits for a record of the session's status, even if the status has not
+        changed.
+        """
         if self.run:
             self.run.announced = False
 

@@ -44,6 +44,8 @@ _SETTLING = frozenset(
 
 @attrs.define
 class Draft:
+    """The text so far of a reply that is still being streamed."""
+
     attempt: int
     pieces: list[str] = attrs.field(factory=list)
     open_at: int | None = None
@@ -53,10 +55,12 @@ class Draft:
 
 
 class Channel:
+    """One session's recent records, live text and progress, for this runtime's listeners."""
+
     def __init__(self, session: str) -> None:
         self.session = session
         self.number = 0
-        """The session's, once it is known."""
+        """The session's number, once it is known."""
         self.head = 0
         """The highest seq known to be durable."""
         self.owned = False

@@ -13,6 +13,8 @@ from wakeline_journal.records import ModelFailed, ModelReturned, Record, Text
 
 
 class Listener:
+    """A cursor over one session's durable records, read from its channel or the journal."""
+
     def __init__(self, journal: Journal, channel: Channel, after: int) -> None:
         self.channel = channel
         self.seq = after
@@ -72,9 +74,10 @@ class Listener:
 
 
 class LiveListener(Listener):
-    """Weaves text and progress in among the records.
+    """A listener that also yields live text and progress, in order among the records.
 
-    Text that it did not see live, for a reply made since `since`, comes just before its record.
+    If it missed the live text of a reply made after `since`, it yields that text just before the
+    reply's record.
     """
 
     def __init__(self, journal: Journal, channel: Channel, after: int, since: float) -> None:
@@ -111,7 +114,7 @@ class LiveListener(Listener):
         draft = self.channel.draft
         if draft is None or draft.open_at not in (None, self.seq):
             return []
-        if len(draft.pieces) == (self._pieces_shown * (draft is self._draft)):
+        if len(draft.pieces) == (self._pieces_shown if draft is self._draft else 0):
             return []
         if draft is not self._draft:
             self._draft, self._pieces_shown = draft, 0

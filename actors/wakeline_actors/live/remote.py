@@ -23,6 +23,8 @@ that missed the last piece, or came after it, would see nothing until the model 
 
 @attrs.define
 class _Sent:
+    """How much of one channel's draft and progress has been sent to other runtimes."""
+
     audience: int = 0
     draft: Draft | None = None
     pieces: int = 0
@@ -32,7 +34,7 @@ class _Sent:
 
 
 async def tell(relay: Relay, channels: Mapping[str, Channel], secrets: Secrets) -> NoReturn:
-    """It sleeps for as long as nobody elsewhere listens."""
+    """Send live text and progress through the relay. It sleeps while no other runtime listens."""
     sent = weakref.WeakKeyDictionary[Channel, _Sent]()
 
     def tick() -> None:  # a function, so that no channel is kept alive between ticks

@@ -16,6 +16,8 @@ _CAUTION = 0.05
 
 
 class Gate:
+    """The circuit breaker, concurrency cap and rate limit of one model target."""
+
     def __init__(self, label: str, concurrency: int | None, rpm: float | None) -> None:
         self.label = label
         self.breaker = breaker.CLOSED
@@ -24,7 +26,8 @@ class Gate:
         self._slots = trio.Semaphore(concurrency) if concurrency else None
         self._spacing = 60 / rpm if rpm else 0.0
         self._caution = 0.0
-        """More spacing, after a throttle, so that those who waited do not all start at once."""
+        """Extra spacing after a throttle, so that waiting calls do not all start at once.
+        """
         self._next_start = float("-inf")
         self._resume = float("-inf")
         self._starting = trio.StrictFIFOLock()
@@ -92,7 +95,7 @@ class Gate:
         self._caution = self._caution * 0.9 if self._caution > _CAUTION / 50 else 0.0
 
     def failed(self, cause: str, *, probe: bool) -> None:
-        """A call used up its attempts here."""
+        """Count a failure against the breaker: a call has used up its attempts on this target."""
         if self.is_open and not probe:
             return  # it began before the breaker opened, and tells nothing new
         self.breaker = breaker.after_failure(self.breaker, trio.current_time(), cause)

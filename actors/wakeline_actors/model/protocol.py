@@ -1,4 +1,4 @@
-"""The seam between the actors and a provider."""
+"""The interface between the actors and a model provider."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
@@ -27,7 +27,7 @@ class Preamble:
     """What every request of a generation starts with."""
 
     slots: tuple[Slot, ...] = ()
-    """None of them is blank."""
+    """The parts of the system prompt. None of them is blank."""
     tools: tuple[ToolSpec, ...] = ()
     output: dict[str, Json] | None = None
     """The JSON Schema of the final answer. A slot already asks for it in words."""
@@ -37,11 +37,11 @@ class Preamble:
 
 @attrs.define
 class Place:
-    """Where a message stands in a request."""
+    """What a dialect needs to know about a message's position in a request to encode it."""
 
     previous: Message | None
     generation: int
-    """The request's. A reply of another generation was written after a different prefix."""
+    """The request's generation. A reply of another one was written after a different prefix."""
     blobs: Mapping[Digest, bytes]
     """Holds the message's media."""
     breakpoint: bool = False
@@ -128,7 +128,7 @@ class ModelError(WakelineError):
         self.usage = usage
         """Zero if the provider cannot have billed the attempt; None if that is unknown."""
         self.partial_usage: Usage | None = None
-        """In that case, what the provider had counted before the reply broke off."""
+        """If `usage` is unknown, what the provider had counted before the reply broke off."""
         self.tier: str | None = None
         self.work: ServerWork | None = None
 

@@ -36,6 +36,8 @@ def plan_breakpoints(
 
 @attrs.define
 class Body:
+    """An encoded request, with its SHA-256 and the size and hash of its messages."""
+
     data: bytes
     hash: str
     conversation: Measure
@@ -53,9 +55,9 @@ class Transcript:
         self._hash = hashlib.sha256()
         self._head = 0
         self._talk = hashlib.sha256()
-        """Of the prefix after its head."""
+        """The running hash of the prefix's messages, without its head."""
         self._settled = 0
-        """Messages in the prefix. No later request can mark them."""
+        """How many messages the prefix holds. No later request puts a cache breakpoint on them."""
 
     def media(self, messages: Sequence[Message]) -> set[Digest]:
         """The blobs that `encode` will need."""
@@ -78,7 +80,9 @@ class Transcript:
         rest: list[bytes] = []
         for at in range(self._settled, len(messages)):
             place = Place(messages[at - 1] if at else None, self.generation, blobs, at in marked)
-            data = b"," * bool(at) + self.dialect.message(self.target, messages[at], place)
+            data = self.dialect.message(self.target, messages[at], place)
+            if at:
+                data = b"," + data
             if at < first_marked:
                 self._settle(data)
                 self._talk.update(data)
@@ -87,7 +91,8 @@ class Transcript:
                 rest.append(data)
         if ask:
             place = Place(messages[-1] if messages else None, self.generation, blobs)
-            rest.append(b"," * bool(messages) + self.dialect.message(self.target, ask, place))
+            data = self.dialect.message(self.target, ask, place)
+            rest.append(b"," + data if messages else data)
         return self._finish(b"".join(rest))
 
     def _finish(self, rest: bytes) -> Body:
@@ -104,13 +109,13 @@ class Transcript:
 
 @attrs.frozen
 class Ask:
-    """Makes an attempt one at a summary."""
+    """A request for a summary. An attempt that is given one asks for that instead of a reply."""
 
     text: str
     alone: bool = False
     """Whether the text is the whole request, or follows the session's own."""
     most: int | None = None
-    """Characters after which the reply is broken off, so that a rambler holds up no server."""
+    """The characters after which the reply is cut off, so that it cannot tie up the server."""
 
 
 def encode_request(
@@ -120,7 +125,7 @@ def encode_request(
     ask: Ask | None,
     breakpoints: Breakpoints | None = None,
 ) -> tuple[Body, ModelRequest, Breakpoints]:
-    """From state to bytes. A replay gives the breakpoints that were recorded."""
+    """Encode the next request. A replay passes the breakpoints that were recorded."""
     messages, preamble = [] if ask and ask.alone else conversation.messages, transcript.preamble
     if breakpoints is None:
         breakpoints = plan_breakpoints(transcript.target, preamble, messages)

@@ -44,7 +44,7 @@ class Route:
 
     def __init__(self, chain: Mapping[int, Gate], retry: Retry, *, spare: bool = False) -> None:
         self.label = ""
-        """Of the target last entered."""
+        """The label of the target that was entered last."""
         self._spare = spare
         self._chain = chain
         self._retry = retry

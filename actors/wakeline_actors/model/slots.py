@@ -9,11 +9,13 @@ from wakeline_journal.records import Slot, Source
 
 _BETWEEN = "\n\n"
 _MARKER = "\n[the rest is left out]"
-"""It gives no count, or a change beyond the cap would cost the cache."""
+"""The marker gives no count, or an edit beyond the cap would invalidate the prompt cache."""
 
 
 @attrs.frozen
 class Offer:
+    """One text or file that is a candidate for a prompt slot, or the reason it was skipped."""
+
     name: str
     text: str = ""
     skipped: Literal["unreadable", "not_utf8"] | None = None
@@ -21,12 +23,14 @@ class Offer:
 
 @attrs.frozen
 class Prompt:
+    """A system prompt's slots, with an account of what was kept from each source."""
+
     slots: tuple[Slot, ...] = ()
     sources: tuple[Source, ...] = ()
 
 
 def assemble(offered: Sequence[tuple[str, Sequence[Offer], int | None]]) -> Prompt:
-    """From each slot's name, sources and cap. A cap counts the sources' own bytes."""
+    """Build a prompt from each slot's name, sources and cap. A cap counts the sources' bytes."""
     slots, sources, seen = [], [], set[str]()
     for name, offers, room in offered:
         texts = []
@@ -46,9 +50,9 @@ def texts_of(slot: str, sources: Sequence[Source]) -> list[str]:
     """What each of a slot's sources gave to its text."""
     data, texts, start = slot.encode(), [], 0
     for source in sources:
-        end = start + source.kept + len(_MARKER) * source.marker
+        end = start + source.kept + (len(_MARKER) if source.marker else 0)
         texts.append(data[start:end].decode())
-        start = end + len(_BETWEEN) * (end > start)
+        start = end + len(_BETWEEN) if end > start else end
     return texts
 
 

@@ -44,7 +44,7 @@ from wakeline_journal.scopes import open_service_nursery
 from wakeline_journal.write_types import Claim
 
 _PASSING = Fault.RETRYABLE, Fault.THROTTLED, Fault.OVERFLOW
-"""The route, or the compactor, deals with these."""
+"""Faults that do not end the run, because the route or the compactor handles them."""
 METER_SECONDS = 5
 """The longest that a result waits for its cost."""
 
@@ -108,7 +108,7 @@ class SessionActor:
                     self._listening = False
 
     def notify_mail(self) -> bool:
-        """There may be mail. False if this actor will not be the one to read it."""
+        """Tell the actor that there may be mail. Returns False if this actor will not read it."""
         if self._listening:
             self._mailbox.notify_mail()
         return self._listening
@@ -147,7 +147,7 @@ class SessionActor:
         )
 
     async def _work_until_interrupted(self) -> None:
-        """One scope serves many turns, since making one costs as much as most turns do."""
+        """Run turns in one shared cancel scope, since making one costs as much as most turns."""
         with trio.CancelScope() as self._scope:
             while self._listening and not self._scope.cancel_called:
                 await self._turn()
@@ -199,7 +199,7 @@ class SessionActor:
                 assert_never(action)
 
     async def _interruptibly(self, work: Callable[[], Awaitable[None]]) -> None:
-        """A cancel cuts the work off where it stands. `decide` then sees what it left."""
+        """Do work that a cancel of the run interrupts at once. `decide` handles what is left."""
         self._mailbox.work = self._scope
         try:
             await work()
@@ -286,7 +286,7 @@ class SessionActor:
             self.log.append(CompactionDeclined("down", "the compactor keeps crashing"))
 
     def _give_up_place(self) -> None:
-        """A slow subscriber must not keep another session from running."""
+        """Free the limiter's slot, so that a slow subscriber does not block another session."""
         self._has_place = False
         self._supervisor.leave_place(self._claim.session)
 
@@ -294,7 +294,7 @@ class SessionActor:
         return self._mailbox.reading or self._subscriptions.is_catching_up()
 
     async def _rest(self, due: float | None) -> None:
-        """Let go once the subscribers have caught up, unless there is mail first."""
+        """Release the session once the subscribers have caught up, unless mail arrives first."""
         if self._state.attempt:  # a shutdown cut it off
             self.log.append(interrupted(self._state.attempt.called))
         if self._is_busy():

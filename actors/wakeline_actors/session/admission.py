@@ -30,7 +30,10 @@ from wakeline_journal.records import (
 
 @attrs.define(kw_only=True)
 class Admission:
-    """Makes the record that a delivery becomes. The owner may know more secrets than the sender."""
+    """Turns a delivery into its record, by masking secrets and running hooks.
+
+    Secrets are masked again here because the owner may know more of them than the sender.
+    """
 
     _agent: BoundAgent
     _blueprints: Mapping[str, Blueprint]
@@ -76,7 +79,7 @@ class Admission:
         return replace(decided, text=clean(text), hooked=True, withheld=withheld)
 
     async def _hooks_for(self, asked: DecisionRequested) -> tuple[Sequence[Hook], Call]:
-        """Those of the agent whose call it is, which may be a subagent at any depth."""
+        """The hooks of the agent that made the call, which may be a subagent at any depth."""
         agent = self._agent
         id, hooks = agent.session.id, agent.blueprint.hooks
         while asked.via and (child := await self._journal.info(asked.via[0])):

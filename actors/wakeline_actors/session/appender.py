@@ -17,7 +17,7 @@ from wakeline_journal.write_types import Appended, Batch, Claim
 
 R = TypeVar("R", bound=Record)
 _SNAPSHOT_AFTER = 500
-"""Records since the last snapshot, before a new generation is worth another."""
+"""How many records must follow the last snapshot before a new generation gets another."""
 
 
 class Log(Protocol):
@@ -25,7 +25,7 @@ class Log(Protocol):
 
     @property
     def state(self) -> SessionState:
-        """After the last record that was appended."""
+        """The state after the last record that was appended."""
 
     def now(self) -> float: ...
 
@@ -39,13 +39,13 @@ class Log(Protocol):
 
 
 class Watcher(Protocol):
-    """The actor, as its appender sees it."""
+    """The callbacks through which an appender reports to its actor."""
 
     def appended(self, record: Record) -> None:
         """Sees each record in order, before it is durable. It may append."""
 
     def committed(self, entries: list[Entry], mailed: int | None) -> None:
-        """`mailed` is the position of the latest mail, or None if the session was let go."""
+        """`mailed` is the position of the latest mail, or None if the session was released."""
 
     def cursors(self) -> dict[str, int]: ...
 
@@ -131,7 +131,7 @@ class Appender:
         await self._write()
 
     async def release(self, due: float | None) -> bool:
-        """Commit, and let go of the session. False if there is mail to read first."""
+        """Commit, and release the session. Returns False if there is mail to read first."""
         while self._writing:
             await self._turn.park()
         appended = await self._write(release=True, due=due)
@@ -140,13 +140,20 @@ class Appender:
         return appended.released
 
     def allow_cancel(self) -> None:
-        """A commit outlasts the cancel of a run. It must not outlast the runtime's closing."""
+        """Stop shielding commits.
+
+        A commit survives the cancel of a run, but it must not outlast the closing of the runtime.
+        """
         self._is_patient = False
         if self._commit_scope:
             self._commit_scope.shield = False
 
     def close(self) -> None:
-        """Without its watcher, a session is freed at once, and not left to the cycle collector."""
+        """Refuse further appends.
+
+        Dropping the watcher breaks a reference cycle, so the session is freed at once and not by
+        the cycle collector.
+        """
         self._closed = self._closed or self._ended()
         del self._watcher
 

@@ -41,6 +41,8 @@ from wakeline_journal.records import (
 
 @attrs.frozen
 class Defined:
+    """A definition, with the preamble that it describes and the blobs that it refers to."""
+
     definition: Definition
     preamble: Preamble
     blobs: Mapping[Digest, bytes]
@@ -49,17 +51,19 @@ class Defined:
 NONCE_CHARS = 24
 _PROMPT_SECONDS = 60
 _USUAL_PRICES = 12.5, 50.0
-"""A cache write and an output token, in cache reads, for a model with no price."""
+"""The cost of a cache write and of an output token, in cache reads, for an unpriced model."""
 
 PromptWriter: TypeAlias = Callable[[Mapping[str, Json]], Awaitable[Prompt]]
 
 
 @attrs.define(kw_only=True, eq=False, slots=False)
 class Blueprint:
+    """An agent's live models, tools, hooks and settings, shared by all of its sessions."""
+
     name: str
     models: Sequence[Model]
     write_prompt: PromptWriter
-    """From a session's context."""
+    """Makes the prompt from a session's context."""
     resolve: Callable[[Model], Awaitable[Target]]
     """Fills in what a model does not know about itself, such as its window."""
     pricing: Pricing
@@ -82,13 +86,19 @@ class Blueprint:
     _listed: dict[str, list[ToolSpec]] = attrs.field(factory=dict, init=False)
 
     def __attrs_post_init__(self) -> None:
-        own = [self.masked(tool.spec) for tool in self.tools.values()] + [RECALL] * self.recall
+        own = [self.masked(tool.spec) for tool in self.tools.values()]
+        if self.recall:
+            own.append(RECALL)
         self._own = tuple(sorted(own, key=lambda spec: spec.name))
 
     async def define(
         self, context: Mapping[str, Json], earlier: Sequence[ToolSpec] | None = None
     ) -> Defined:
-        """`earlier` is the session's list of tools, which stands while a toolset is out."""
+        """Make the definition for a run.
+
+        `earlier` is the session's last list of tools, which is used for a toolset that cannot be
+        reached.
+        """
         with trio.fail_after(_PROMPT_SECONDS):
             prompt = await self.write_prompt(context)
         targets = await self.targets()
@@ -107,7 +117,7 @@ class Blueprint:
         return msgspec.structs.replace(spec, description=description, schema=schema)
 
     async def list_toolset(self, name: str) -> list[ToolSpec]:
-        """Raises ToolError while it has never been reached."""
+        """The tools of a toolset. Raises ToolError if it has never been reached."""
         if name in self.toolsets and name not in self._listed:
             tools = {tool.spec.name: tool for tool in await self.toolsets[name]()}
             if name not in self._listed:  # another session may have been quicker
@@ -131,7 +141,7 @@ class Blueprint:
 
     @property
     def strategy(self) -> Strategy | None:
-        """The user's own, if that is what the agent has."""
+        """The agent's compaction strategy if the user wrote it, or None if it is built in."""
         chosen = self.compaction.strategy if self.compaction else None
         return None if isinstance(chosen, Summarize | SlidingWindow | TokenBudget) else chosen
 
@@ -140,7 +150,8 @@ class Blueprint:
         return (price.break_even if price else None) or _USUAL_PRICES
 
     def envelopes(self, targets: Sequence[Target], preamble: Preamble) -> tuple[int, ...]:
-        # As JSON, so that a slot's escapes are not the envelope's. Its quotation marks are.
+        # Slots are measured as JSON, so that their escapes do not count towards the envelope. Their
+        # quotation marks do count towards it.
         told = [*(slot.text for slot in preamble.slots), *map(_as_told, preamble.tools)]
         own = sum(len(codec.encode(each).decode()) for each in told) - 2 * len(preamble.slots)
         preamble = attrs.evolve(preamble, cache_key="0" * NONCE_CHARS)

@@ -23,7 +23,7 @@ from wakeline_journal.session_info import Incarnation
 
 @attrs.define
 class CachedState:
-    """What is worth keeping for a moment after a run, in case another follows."""
+    """A session's state and encoded requests, kept briefly after a run in case another follows."""
 
     state: SessionState
     hash: bytes = b""
@@ -53,7 +53,7 @@ class BoundAgent:
         return result_cap(self._log.state, self.blueprint.result_cap)
 
     async def preamble(self) -> Preamble:
-        """The journalled one, which outlives a deploy."""
+        """The journalled prompt and tools, which stay the same across a deploy."""
         definition, known = self.definition, self._cached.preamble
         if known and known[0] is definition:
             return known[1]

@@ -67,7 +67,7 @@ async def check_hideable(journal: Journal, info: SessionInfo, seq: int) -> None:
 
 
 async def hide_now(journal: Journal, info: SessionInfo, seq: int, now: float) -> bool:
-    """Append the record ourselves, for an idle session that this runtime cannot run."""
+    """Write `hidden` directly, for an idle session that this runtime cannot run."""
     if info.owned or info.unread:
         return False
     released = False

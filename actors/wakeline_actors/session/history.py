@@ -1,4 +1,4 @@
-"""The whole conversation of a session, as it was said, whatever has since left the context."""
+"""Reads a session's whole conversation, including the messages that have left the context."""
 
 import bisect
 import sys
@@ -25,11 +25,11 @@ from wakeline_journal.session_info import Incarnation
 
 ChatMessage = UserMessage | AssistantMessage | ToolMessage
 _BOOKKEEPING = AccountRecord | ModelCalled | CallChecked | ToolStarted | RunEnded
-"""Two thirds of all records."""
+"""Records that hold no message, and so are skipped. They are two thirds of all records."""
 
 
 class MessageReader:
-    """What entered the conversation after the record `after`."""
+    """Reads the messages that entered the conversation after the record `after`."""
 
     def __init__(self, journal: Journal, session: Incarnation, after: int = 0) -> None:
         self.said: list[ChatMessage] = []
@@ -38,7 +38,7 @@ class MessageReader:
         self._after = after
         self._inputs: dict[int, InputReceived] = {}
         self._tools: dict[int, str] = {}
-        """Of the last reply's calls."""
+        """The tool name of each of the last reply's calls."""
         self._results_at = 0
 
     async def read(self, wanted: int = sys.maxsize) -> int | None:
@@ -58,7 +58,7 @@ class MessageReader:
         return None
 
     def _take(self, record: Record) -> UserMessage | AssistantMessage | None:
-        """It gives the message that the record begins. A result joins its step, in call order."""
+        """Return the message that the record begins. A result is put in its step, in call order."""
         match record:
             case ModelReturned() if record.purpose == "reply":
                 reply = AssistantMessage.of(record)

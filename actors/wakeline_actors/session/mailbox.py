@@ -48,12 +48,12 @@ class Mailbox:
     """The position of the last delivery that has been looked at."""
     reading: bool = True
     work: trio.CancelScope | None = None
-    """While the actor does something that a cancel of its run cuts off."""
+    """The scope of the actor's current work, if a cancel of the run should interrupt it."""
     _has_hooks: bool
     _held: list[Mail] = attrs.field(factory=list)
     _may_have_mail: bool = False
     _latest: int = 0
-    """The highest position that the journal has told of."""
+    """The highest inbox position that the journal has reported."""
 
     def notify_mail(self, position: int | None = None) -> None:
         """There may be mail, up to `position` if that is known. It is read beside other work."""
@@ -64,7 +64,7 @@ class Mailbox:
                 self._nursery.start_soon(self._read)
 
     async def take_first(self) -> None:
-        """The mail that came with the claim."""
+        """Take the mail that came with the claim."""
         mail = self._claim.mail
         await self._take(mail, resent=bool(mail) and mail[-1].position < self._claim.mailed)
         self.reading = False

@@ -43,7 +43,7 @@ NOT_RUN = "This call was not run in this branch; the parent may have run it."
 
 
 class DeliveredIds:
-    """The records of a stream that came as mail, whose ids are to stay used."""
+    """Collects the records of a stream that came as mail, so that their ids stay used."""
 
     def __init__(self) -> None:
         self._records: dict[str | None, Record] = {}
@@ -134,13 +134,13 @@ class OfflineWriter:
         self._batch.mail.append(record)
 
     async def pace(self) -> None:
-        """Call this as you go, so that memory stays bounded."""
+        """Commit the batch if it is large. Call this as you write, so that memory stays bounded."""
         if self._size > _BATCH_BYTES:
             await self._journal.append(self._batch)
             self._batch, self._size = self._new_batch(), 0
 
     async def finish(self, cursors: dict[str, int], due: float | None, *, new: bool) -> bool:
-        """Commit the rest, and let go. False if there is mail, and so the session is still held."""
+        """Commit the rest and release the session. Returns False if mail keeps it claimed."""
         batch, state = self._batch, self.state
         batch.overview, batch.cursors = overview(state), cursors
         batch.release, batch.due = True, due
@@ -183,7 +183,7 @@ async def open_new_session(
 
 
 def _cursors(state: SessionState) -> dict[str, int]:
-    """At the end, but for the built-in subscribers that still owe the session something."""
+    """Cursors at the last record, except for built-in subscribers that have work outstanding."""
     cursors = {EVERYONE: state.seq}
     if owed := [*state.unmetered, *state.untraced]:
         cursors |= dict.fromkeys((Meter.name, Tracer.name), min(owed))

@@ -1,4 +1,4 @@
-"""From a journal to a session's state, and from the state to the caches kept beside it."""
+"""Loads a session's state from the journal, and makes its snapshot and its overview."""
 
 import functools
 import hashlib
@@ -55,7 +55,7 @@ def _restore(snapshot: Snapshot | None) -> SessionState:
 
 @functools.cache
 def _release() -> bytes:
-    """Changes with the version and with the core's code, so no fold loads another fold's state."""
+    """A hash of the version and the core's source, so that no other code's snapshot is loaded."""
     digest = hashlib.sha256(RELEASE.encode())
     core = Path(wakeline_actors.core.__file__).parent
     for source in sorted(core.rglob("*.py")):
@@ -88,7 +88,10 @@ def overview(state: SessionState) -> Overview:
 
 
 class Walk:
-    """Gives the records up to `until`. Each is folded into `state` when the next is asked for."""
+    """An async iterator that replays a session's records up to `until`.
+
+    Each record is folded into `state` when the next one is asked for.
+    """
 
     def __init__(
         self,
@@ -103,7 +106,7 @@ class Walk:
         self._until = info.checked_seq(until)
         self._progress = progress
         self._ahead: list[Record] = []
-        """The last is the one that was given."""
+        """The current page in reverse order. Its last record is the one that was just yielded."""
 
     def __aiter__(self) -> Self:
         return self

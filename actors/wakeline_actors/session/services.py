@@ -31,7 +31,7 @@ class Services:
 
 
 class Supervision(Protocol):
-    """What a session asks of its supervisor: a place to run, and the running of its subagents."""
+    """What a session asks of its supervisor: a slot to run in, and the running of its subagents."""
 
     @property
     def blueprints(self) -> Mapping[str, Blueprint]: ...

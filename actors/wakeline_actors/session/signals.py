@@ -28,7 +28,7 @@ class Signals:
 
     @contextlib.contextmanager
     def cut_off_by_stop(self, scope: trio.CancelScope) -> Iterator[None]:
-        """The same, in a scope that the caller has entered already."""
+        """Like `until_stopped`, but for a scope that the caller has already entered."""
         if self.stopping:
             scope.cancel()
         self._waits.append(scope)

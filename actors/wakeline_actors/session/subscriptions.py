@@ -174,7 +174,9 @@ class Subscriptions:
         return recent or await reader.page(self._services.journal, self._claim.incarnation, seq)
 
     def _vet(self, each: Subscription, about: Record, emitted: Emitted) -> list[Record]:
-        """What may enter the stream: notes, cleaned, and what the session is still owed."""
+        """The emitted records that may be appended: notes, with secrets masked, and the records
+        that the session still awaits from a built-in subscriber.
+        """
         records: list[Record] = []
         if emitted is None:
             return records

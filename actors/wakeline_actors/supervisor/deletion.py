@@ -33,7 +33,10 @@ async def _finish(supervisor: Supervisor, info: SessionInfo) -> None:
 
 
 async def _wait_for_owner(journal: Journal, info: SessionInfo) -> None:
-    """Another runtime holds a session that is at rest only while its subscribers catch up."""
+    """Wait for another runtime to release the session.
+
+    It keeps a session that is at rest only while the subscribers catch up.
+    """
     while (now := await journal.info(info.id)) and now.number == info.number and now.owned:
         if now.status in UNFINISHED and not await _has_backlog(journal, info):
             return

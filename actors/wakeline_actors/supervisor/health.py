@@ -21,11 +21,13 @@ class Health:
     failing: int
     """Sessions whose actors failed when they last ran."""
     records: Mapping[str, int]
-    """With `tally`, what this runtime has committed since it was opened."""
+    """Counts of the records committed since the runtime opened. `tally` covers the same period."""
     tally: Tally
 
 
 class Counters:
+    """Running totals of the records, tokens and costs that this runtime has committed."""
+
     def __init__(self) -> None:
         self.kinds = collections.defaultdict[type[Record], int](int)
         self.tally = Tally()

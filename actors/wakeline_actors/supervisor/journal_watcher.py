@@ -1,4 +1,4 @@
-"""Watches the journal for what other processes do: mail, new records, and dying."""
+"""Watches the journal for other processes' mail and records, and for owners that have died."""
 
 import contextlib
 import logging
@@ -16,15 +16,17 @@ from wakeline_journal.relay import Advanced, Relay
 log = logging.getLogger("wakeline")
 
 ROUND_SECONDS = 0.5
-"""A death or a deadline changes nothing in the journal, so they are looked for this often."""
+"""How often to poll. An owner's death or a passed deadline causes no change in the journal."""
 MAX_CLAIMED = 1000
 """Looking for work stops at this many active sessions, if the runtime has no cap of its own."""
 _SHARE = 16
-"""Sessions claimed at a time. A busy worker is slow to come back for more, so work spreads."""
+"""Sessions claimed at a time. A busy worker is slow to claim more, which spreads the work."""
 _SHARE_SECONDS = 0.01
 
 
 class JournalWatcher:
+    """The background tasks that poll the journal and wake sessions and listeners."""
+
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._journal = supervisor.journal
@@ -43,7 +45,7 @@ class JournalWatcher:
                 nursery.start_soon(self._hear, relay)
 
     async def work(self) -> NoReturn:
-        """Until cancelled, have each look claim unfinished sessions too."""
+        """Until cancelled, make each poll claim unfinished sessions too."""
         self._workers += 1
         self._pause.cancel()
         try:
@@ -89,7 +91,7 @@ class JournalWatcher:
                 log.warning("cannot look for work: %s", error)
 
     async def _claim_backlog(self) -> None:
-        """Until nothing is left, or there has been no room for a round."""
+        """Claim sessions until none is left, or until there has been no room for a round."""
         limiter, pause, share = self._supervisor.limiter, _SHARE_SECONDS, list[str]()
         while self._workers and pause < ROUND_SECONDS:
             pause *= 2
@@ -100,7 +102,7 @@ class JournalWatcher:
             await trio.sleep(pause)
 
     async def _claim_share(self, room: int, last: list[str]) -> list[str]:
-        """The claims of the `last` share may still be on their way."""
+        """Wake some claimable sessions. Those of the `last` share may not be claimed yet."""
         supervisor = self._supervisor
         found = await self._claimable(min(room, 4 * _SHARE) + len(last) + len(supervisor.failing))
         fresh = [each for each in found if each not in supervisor.failing and each not in last]

@@ -19,7 +19,7 @@ _HELD_SECONDS = 0.1
 
 
 class Waker(Protocol):
-    """What this needs of the supervisor."""
+    """The part of the supervisor that `wait_for_rest` uses."""
 
     services: Services
     blueprints: Mapping[str, Blueprint]
@@ -54,7 +54,9 @@ async def wait_for_rest(
             if not (busy or (waiting and through_pending)):
                 return info
             with trio.move_on_after(_HELD_SECONDS if held else math.inf):
-                await listener.wait()  # no record tells that its owner has let go
+                # While mail is held this polls, since no record says that the owner has released
+                # it.
+                await listener.wait()
     raise UnknownSession(id)
 
 

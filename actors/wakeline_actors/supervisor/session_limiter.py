@@ -1,4 +1,4 @@
-"""The cap on active sessions. Children are outside it, or parents could starve their own."""
+"""The cap on active sessions. Subagents do not count, or their parents could starve them."""
 
 import collections
 import contextlib
@@ -8,6 +8,8 @@ import trio
 
 
 class SessionLimiter:
+    """A first-come, first-served semaphore with one slot for each active session."""
+
     def __init__(self, size: int | None) -> None:
         self.size = size
         self._taken: set[str] = set()
@@ -23,7 +25,7 @@ class SessionLimiter:
         return is_in or self.size is None or len(self._taken) < self.size
 
     def take(self, session: str) -> None:
-        """At once, for a session that there is room for."""
+        """Take a slot without waiting, for a session that there is room for."""
         if session not in self._children:
             self._taken.add(session)
 
@@ -53,7 +55,7 @@ class SessionLimiter:
             self._children.discard(session)
 
     def admit(self, session: str) -> None:
-        """End a session's wait for a place, whether or not there is room."""
+        """End a session's wait for a slot, whether or not there is room."""
         if session in self._queue:
             self.take(session)
             self._queue.pop(session).set()

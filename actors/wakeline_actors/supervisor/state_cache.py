@@ -14,12 +14,14 @@ from wakeline_journal.protocol import Journal
 from wakeline_journal.write_types import Claim
 
 _FIRST_ROOM, _MOST_ROOM = 32, 1024
-"""In sessions. The room grows by one for each that comes back after it was crowded out."""
+"""The capacity, in sessions. It grows by one for each session that returns soon after eviction."""
 _CHARS = 32_000_000
 _SECONDS = 30
 
 
 class StateCache:
+    """An LRU cache of idle sessions' states, bounded by count, size and age."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._kept = collections.OrderedDict[str, tuple[float, CachedState]]()

@@ -43,7 +43,7 @@ _DRAIN_SECONDS = 0.01
 
 @attrs.define
 class _Host:
-    """The task that looks after one session."""
+    """The state of the task that claims one session and runs its actor."""
 
     channel: Channel
     """Held here, since the supervisor keeps a channel only while somebody else does."""
@@ -82,7 +82,7 @@ class Supervisor:
         self.state_cache = StateCache(services.journal)
         self.stopping = False
         self.failing: dict[str, tuple[Breaker, float]] = {}
-        """Sessions whose actors have failed, with when each may next be started unasked."""
+        """Sessions whose actors have failed, with when each may next be started automatically."""
         self._subscriptions = subscriptions
         self._nursery = nursery
         self._hosts: dict[str, _Host] = {}
@@ -98,7 +98,7 @@ class Supervisor:
         return channel
 
     def retire(self, channel: Channel) -> None:
-        """The session has been deleted. One that takes its id gets a channel of its own."""
+        """Forget a deleted session. A new session that reuses its id gets a new channel."""
         session = channel.session
         if self.channels.get(session) is channel:
             del self.channels[session]
@@ -148,7 +148,7 @@ class Supervisor:
         return await wait_for_rest(self, session, through_pending=through_pending)
 
     def wake_if_due(self, session: str) -> None:
-        """`wake`, when no caller asked for it: a session that has just failed is left alone."""
+        """Like `wake`, for when no caller asked: a session that has just failed is left alone."""
         host = self._hosts.get(session)
         if host and host.draining:
             return
@@ -163,8 +163,10 @@ class Supervisor:
             host.scope.cancel()
 
     async def drain(self, info: SessionInfo) -> bool:
-        """Start nothing more in a session, and wait for its subscribers. False if another runtime
-        has it. One at rest is taken up for the sake of a subscriber that is due another try.
+        """Stop new work in a session, and wait for its subscribers to catch up.
+
+        Returns False if another runtime owns the session. A session at rest is claimed if one of
+        its subscribers is due another try.
         """
         is_due = info.due is not None and info.due <= self.services.clock()
         if is_due and not info.owned and info.agent in self.blueprints:
@@ -206,7 +208,7 @@ class Supervisor:
             self._hosts[session] = _Host(self.channel(session))
             if self.limiter.has_room(session) or IN_TOOL.get():  # the tool may be waiting for it
                 self.limiter.take(session)
-            # Whoever happens to wake a session must not lend it their context variables.
+            # The task must not inherit the context variables of whoever happens to wake it.
             self.services.context.copy().run(self._nursery.start_soon, self._look_after, session)
         return self._hosts[session]
 
@@ -241,7 +243,8 @@ class Supervisor:
         if host.claim is None or host.claim.tenure < claim.tenure:
             host.claim, host.tenure = None, claim.tenure
         self._take_channel(claim)
-        if host.channel is not channel:  # the claim is to a namesake of the session that we knew
+        # The session that we knew was deleted, and the claim is for a new one with the same id.
+        if host.channel is not channel:
             host.claim, host.wanted = host.claim or claim, True
             return
         try:
@@ -267,7 +270,7 @@ class Supervisor:
         channel.advance(claim.seq)
 
     async def _abandon(self, host: _Host, session: str) -> None:
-        """Until this succeeds, other runtimes wait for an owner that is doing nothing."""
+        """Give up ownership. Until this succeeds, other runtimes wait for an idle owner."""
         host.doubtful = False
         try:
             await self.journal.abandon(session)
@@ -289,7 +292,8 @@ class Supervisor:
             self.failing[session] = state, math.inf
             log.warning("leaving session %r to a worker of a later release: %s", session, error)
             return channel.fail(error)
-        if isinstance(error, WakelineError):  # the journal's: starting again now would not help
+        # This error comes from the journal, so restarting the actor now would not help.
+        if isinstance(error, WakelineError):
             log.log(
                 logging.INFO if channel.waiters else logging.ERROR, "%r stops: %s", session, error
             )

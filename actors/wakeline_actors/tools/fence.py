@@ -1,4 +1,4 @@
-"""Keeps a tool from beginning in a session that was lost while it waited for a thread or a loop."""
+"""Stops a tool from starting if its session was lost while it waited for a thread or a loop."""
 
 import functools
 import inspect
@@ -16,7 +16,10 @@ class _Doubt(Exception):
 
 @attrs.define
 class Fence:
-    """Made before the tool's start is committed."""
+    """Checks that the session is still ours just before a tool's function starts.
+
+    Create it before the tool's start is committed.
+    """
 
     _assurance: Callable[[], Callable[[], bool] | None]
     _confirm: Callable[[], Awaitable[None]]

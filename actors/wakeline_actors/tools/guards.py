@@ -52,7 +52,10 @@ class Input:
 
 @attrs.frozen(kw_only=True)
 class Hook:
-    """Each function returns a replacement, or None to change nothing, or raises Refuse."""
+    """Functions that intercept messages, calls and results.
+
+    Each returns a replacement, or None to change nothing, or raises Refuse.
+    """
 
     input: Callable[[Input], _Now[str | None]] | None = None
     call: Callable[[Call], _Now[Mapping[str, Json] | None]] | None = None
@@ -129,7 +132,7 @@ async def _consult(who: str, expected: type, function: Callable[..., Any], *args
         except Refuse:
             raise
         except Exception as error:
-            # Its message may quote what it was there to hold back.
+            # The error's message is left out, since it may quote what the guard should withhold.
             raise GuardFailed(
                 f"{who} raised {type(error).__name__}", traceback.format_exc()
             ) from error

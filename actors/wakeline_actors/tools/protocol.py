@@ -1,4 +1,4 @@
-"""The seam between the actors and a tool."""
+"""The interface between the actors and a tool."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -80,6 +80,8 @@ Approval: TypeAlias = bool | Callable[[Call], bool | Awaitable[bool]]
 
 
 class Tool(Protocol):
+    """A tool as the session runs it: its spec, its safety flags, and a way to bind arguments."""
+
     @property
     def spec(self) -> ToolSpec: ...
 
@@ -108,10 +110,13 @@ class Tool(Protocol):
 
 @runtime_checkable
 class Lenient(Protocol):
-    """A tool whose `bind` takes "3" for 3. A guard must not judge one and it get the other."""
+    """A tool whose `bind` coerces arguments, such as "3" to 3.
+
+    A guard must judge the same values that the tool will get.
+    """
 
     def check_exactly(self, arguments: Mapping[str, Json]) -> None:
-        """Raises ToolError unless the arguments need no such help."""
+        """Raises ToolError unless the arguments are valid without coercion."""
 
 
 def reads_only_strings(rule: Callable[[Call], T]) -> Callable[[Call], T]:

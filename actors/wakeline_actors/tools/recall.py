@@ -41,7 +41,7 @@ _MAX_WORDS = 16
 _MAX_RECORDS = 50_000
 _MAX_CHARS = 100_000_000
 _FRAME = 150
-"""Room in a page for what is said about it."""
+"""The characters that are reserved in a page for its heading."""
 
 
 class _Arguments(msgspec.Struct, forbid_unknown_fields=True):
@@ -51,6 +51,8 @@ class _Arguments(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Recall:
+    """The tool with which a model searches and reads its own session's journal."""
+
     spec = RECALL
     readonly = idempotent = True
     pinned = approval = False

@@ -30,6 +30,8 @@ def means_the_same(arguments: Json, old: dict[str, Json], new: dict[str, Json]) 
 
 @attrs.frozen
 class _Change:
+    """A tool's old and new schemas, which are kept whole to resolve `$ref`."""
+
     old_root: dict[str, Json]
     new_root: dict[str, Json]
 

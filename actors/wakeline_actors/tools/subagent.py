@@ -19,6 +19,8 @@ SCHEMA: dict[str, Json] = {
 
 @attrs.frozen(slots=False)
 class Subagent:
+    """A tool that gives a task to another agent, which runs in a child session."""
+
     agent: str
     spec: ToolSpec
     approval: Approval = False

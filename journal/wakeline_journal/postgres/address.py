@@ -1,4 +1,4 @@
-"""Takes a journal's URL apart: libpq's share, Wakeline's own settings, and what may be shown."""
+"""Splits a journal's URL into libpq's part, Wakeline's own settings, and what may be shown."""
 
 import os
 import re
@@ -31,6 +31,8 @@ MALFORMED = (
 
 @attrs.frozen
 class Address:
+    """A parsed PostgreSQL journal URL."""
+
     location: str
     """The URL without its secrets."""
     for_libpq: str

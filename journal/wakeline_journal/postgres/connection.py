@@ -46,6 +46,8 @@ SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND (classid, objid, objsub
 
 
 class Connection(psycopg.Connection[tuple[Any, ...]]):
+    """A psycopg connection that applies the journal's settings and gives up on a silent server."""
+
     check_silence: SilenceCheck
     """It is called about ten times a second, for as long as nothing comes from the server."""
     abort_reason: BaseException | None = None

@@ -72,6 +72,8 @@ _SNAPSHOT = "SELECT pg_catalog.txid_current_snapshot()::text"
 
 
 class PostgresDatabase:
+    """The `Database` protocol over one schema of a PostgreSQL database."""
+
     files: tuple[Path, ...] = ()
 
     def __init__(self, address: Address, *, readonly: bool = False) -> None:
@@ -90,7 +92,8 @@ class PostgresDatabase:
         self._next_eviction = 0.0
         self._snapshot = ""
         with self._explained("open"):
-            with self.readers.connection() as first:  # a wrong address is not worth any patience
+            # This is not retried, so that a wrong address fails at once.
+            with self.readers.connection() as first:
                 self.is_pooled = first.is_pooled
             try:
                 self.format, self.channel = self._patience.persist(self._prepare)

@@ -1,6 +1,6 @@
-"""Sends hints between workers by LISTEN and NOTIFY. Any may be lost, so polling stands behind them.
+"""Sends hints between workers by LISTEN and NOTIFY. Any may be lost, so workers also poll.
 
-They go outside the commits: NOTIFY takes a lock on the whole database until its commit ends.
+Hints are sent outside the commits, since NOTIFY locks the whole database until its commit ends.
 """
 
 import collections
@@ -29,7 +29,7 @@ _RECONNECT_SECONDS = 1
 
 
 class Look(Value, frozen=True, tag=True):
-    """There is mail for a session of yours, or a session that needs an owner."""
+    """A hint to poll the journal: a session has new mail, or needs an owner."""
 
 
 class Hello(Value, frozen=True, tag=True):
@@ -39,6 +39,8 @@ class Hello(Value, frozen=True, tag=True):
 
 
 class Follow(Value, frozen=True, tag=True):
+    """A worker asks a session's owner for news of the session."""
+
     sender: str
     key: str
     live: bool
@@ -46,6 +48,8 @@ class Follow(Value, frozen=True, tag=True):
 
 
 class Told(Value, frozen=True, tag=True):
+    """News of a session, from its owner to a worker that follows it."""
+
     key: str
     news: News
 
@@ -55,6 +59,8 @@ _decode = msgspec.json.Decoder(Hint).decode_lines
 
 
 class Hints:
+    """One worker's queue of outgoing hints, and its listener for incoming ones."""
+
     def __init__(self, database: PostgresDatabase) -> None:
         self._database = database
         self._outbox = collections.deque[tuple[str, Hint]](maxlen=MAX_WAITING)

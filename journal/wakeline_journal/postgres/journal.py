@@ -1,4 +1,4 @@
-"""What many machines add to a SQL journal: an owner that doubts its lease, and hints to others."""
+"""Adds to a SQL journal what several machines need: lease checks, and hints between workers."""
 
 import functools
 import math
@@ -22,6 +22,8 @@ UNHINTED_SECONDS = 1.0
 
 
 class PostgresJournal(SqlJournal):
+    """A SQL journal that checks its lease after each append and exchanges hints with workers."""
+
     def __init__(self, database: PostgresDatabase, offload: Offload) -> None:
         super().__init__(database, offload)
         self.secrets = database.address.secrets
@@ -55,7 +57,7 @@ class PostgresJournal(SqlJournal):
         return receipt
 
     async def append(self, batch: Batch) -> Appended:
-        """The caller is about to act as the owner, so it must still be that when this returns."""
+        """Append, and confirm that we still own the session, since the caller acts on that next."""
         began = lease.now()
         appended = await super().append(batch)
         self._relay.send(batch.publish or batch.claim.session, Advanced())

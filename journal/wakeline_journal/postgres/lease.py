@@ -21,7 +21,7 @@ log = logging.getLogger("wakeline")
 
 _BEATS = 4
 _TRUSTED = 0.9
-"""The share of a lease that its holder counts on, since two clocks never run quite alike."""
+"""The share of a lease that its holder relies on, since two clocks never run at the same rate."""
 _RENEW = """
 INSERT INTO workers VALUES (%(token)s, clock_timestamp(), make_interval(secs => %(seconds)s))
 ON CONFLICT (token) DO UPDATE SET renewed = excluded.renewed
@@ -43,6 +43,8 @@ def living(sql: Sql) -> list[str]:
 
 
 class Lease:
+    """This worker's row in the `workers` table, and the thread that keeps renewing it."""
+
     def __init__(self, pool: Pool, seconds: float) -> None:
         self.token = secrets.token_hex(8)
         self._pool = pool
@@ -54,7 +56,7 @@ class Lease:
         self._heart: threading.Thread | None = None
 
     def has_held_since(self, moment: float) -> bool:
-        """Whether nobody can have taken us for dead between then and now."""
+        """Whether the lease has been valid without a break from `moment` until now."""
         since, until = self._term
         return since <= moment and now() < until
 

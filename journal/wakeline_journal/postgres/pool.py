@@ -30,6 +30,8 @@ _CHECK_SECONDS = 0.1
 
 
 class Connector:
+    """A callable that opens and configures connections to the journal's server."""
+
     def __init__(self, address: Address, patience: RetryWindow, *, readonly: bool) -> None:
         try:
             given = conninfo_to_dict(address.conninfo)
@@ -124,7 +126,7 @@ def _limit_silence(seconds: float, since: float) -> None:
 
 
 class Pool:
-    """It holds as many connections as have been in use at once."""
+    """A pool of idle connections. It holds as many as have been in use at once."""
 
     def __init__(self, connect: Connector, *, cancellable: bool = False) -> None:
         self._connect = connect
@@ -134,7 +136,10 @@ class Pool:
 
     @contextlib.contextmanager
     def connection(self) -> Iterator[Connection]:
-        """One that is left in mid-transaction, or that failed, is closed, and so rolls back."""
+        """Borrow a connection.
+
+        If it fails or is left in a transaction, it is closed, which rolls the transaction back.
+        """
         self._connect.patience.fail_if_given_up()
         connection = self._take() or self._connect(cancellable=self._cancellable)
         try:

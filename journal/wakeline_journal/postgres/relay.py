@@ -18,11 +18,16 @@ from wakeline_journal.relay import Advanced, News, Piece, Report
 _REPEAT_SECONDS = 4
 _FORGET_SECONDS = 10
 _CHARS = 1200
-"""JSON takes up to 6 bytes for one, and a hint must fit a payload."""
+"""The most characters in one hint.
+
+JSON takes up to 6 bytes for each, and a hint must fit in a NOTIFY payload.
+"""
 
 
 @attrs.define
 class _Audience:
+    """The other workers that follow one session."""
+
     number: int = 0
     followers: dict[tuple[str, bool], float] = attrs.field(factory=dict)
     """When each worker last said that it follows, by its token and whether live."""
@@ -32,6 +37,8 @@ class _Audience:
 
 
 class PostgresRelay:
+    """The `Relay` protocol over LISTEN and NOTIFY."""
+
     def __init__(self, hints: Hints, token: str) -> None:
         self._hints = hints
         self._token = token
@@ -114,7 +121,7 @@ class PostgresRelay:
 
 
 def _key(session: str) -> str:
-    """Of a fixed length, unlike an id."""
+    """A key for the session that has a fixed length, which its id does not."""
     return hashlib.blake2b(session.encode(), digest_size=12).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""Which of PostgreSQL's failures will pass, and for how long they are waited out."""
+"""Which of PostgreSQL's failures are transient, and for how long they are retried."""
 
 import logging
 import math
@@ -15,7 +15,7 @@ log = logging.getLogger("wakeline")
 T = TypeVar("T")
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.5
 MIN_SILENCE_SECONDS = 2
-"""However little patience is left, a server gets this long to answer."""
+"""A server gets at least this long to answer, however little of the retry window is left."""
 _GIVEN_UP_SECONDS = 0.25
 _CONTENTION = (
     psycopg.errors.DeadlockDetected,
@@ -44,7 +44,10 @@ def is_contention(error: psycopg.Error) -> bool:
 
 
 class RetryWindow:
-    """An outage uses it up for all callers at once, or those in a queue would each wait anew."""
+    """The time for which failures are retried during an outage.
+
+    All callers share it, or those in a queue would each wait for the whole time again.
+    """
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
@@ -54,7 +57,7 @@ class RetryWindow:
         self.is_closing = False
 
     def begin_closing(self) -> None:
-        """Nothing that is left to do is worth a long wait."""
+        """Stop retrying, since nothing that is left to do is worth a long wait."""
         self._seconds, self.is_closing = 0, True
 
     def allowed_silence(self, since: float) -> float:
@@ -70,12 +73,16 @@ class RetryWindow:
             self._down_since, self._last_silence = math.inf, None
 
     def fail_if_given_up(self) -> None:
-        """Those who queued behind a wait that used up the patience fail with it, and at once."""
+        """Fail at once a caller that queued behind a wait that used up the retry window."""
         if self._has_given_up():
             raise NoAnswer(max(time.monotonic() - self._down_since, 0))
 
     def persist(self, work: Callable[[], T]) -> T:
-        """For a thread of Trio's. A lost connection always gets a second try: it may be stale."""
+        """Call `work`, and retry transient failures.
+
+        It must run in one of Trio's threads. A lost connection always gets a second try, since it
+        may only have been stale.
+        """
         first_failure, pause = math.inf, _FIRST_PAUSE
         while True:
             try:

@@ -12,9 +12,11 @@ _QUERY = re.compile(r"^\s*(SELECT|WITH)\b|\bRETURNING\b")
 
 
 class _Statement(NamedTuple):
+    """A statement translated to PostgreSQL's numbered parameters."""
+
     text: str
     takes: tuple[int | slice, ...] | None
-    """If it has lists, what each of its parameters is among those given."""
+    """If it has `IN` lists, the index or slice of the given values for each parameter."""
     is_query: bool
 
     def bind(self, values: Sequence[Any]) -> Sequence[Any]:

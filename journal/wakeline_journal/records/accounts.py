@@ -9,18 +9,22 @@ from wakeline_journal.records.record import Record
 
 
 class LedgerLine(Value, frozen=True):
+    """The size of one prompt slot, one tool or the envelope, which every request pays for."""
+
     surface: str
     chars: int
     est_tokens: int
 
 
 class Rent(Record, frozen=True):
+    """What one attempt used and cost, and how much of its request was fixed overhead."""
+
     attempt: int
     model: str
     usage: Usage | None = None
     cost: Money | None = None
     source: str = ""
-    """Of the cost: the provider's bill, or a price file or the price library, with its version."""
+    """Where the cost came from: the bill, or a price file or the price library with its version."""
     allowance: Money | None = None
     """What a money limit counts instead, if the cost is unknown or in another currency."""
     context: int = 0
@@ -45,6 +49,8 @@ class Moved(Value, frozen=True):
 
 
 class Cause(StrEnum):
+    """Why a request missed the provider's prompt cache."""
+
     PART_MOVED = "part_moved"
     COMPACTION = "compaction"
     MODEL_CHANGED = "model_changed"
@@ -57,6 +63,8 @@ class Cause(StrEnum):
 
 
 class Miss(Value, frozen=True):
+    """A miss of the prompt cache: its cause, its size and its cost."""
+
     cause: Cause
     tokens: int
     """Sent before, and not read from the cache."""
@@ -67,6 +75,8 @@ class Miss(Value, frozen=True):
 
 
 class Shape(Record, frozen=True):
+    """How one attempt's request compares with the last one, and whether it missed the cache."""
+
     attempt: int
     verdict: Literal["first", "extended", "rewritten"]
     conversation: Measure

@@ -33,7 +33,7 @@ class ModelCalled(Record, frozen=True):
     model: str
     encoder: str
     sha256: str
-    """Of the body."""
+    """The SHA-256 of the body."""
     size: int
     estimate: int
     """Input tokens, as judged beforehand. Limits count it if the usage is never known."""
@@ -54,6 +54,8 @@ class ModelCalled(Record, frozen=True):
 
 
 class ModelReturned(Record, frozen=True):
+    """An attempt ended with a reply."""
+
     attempt: int
     """The seq of its `model_called`."""
     parts: tuple[Part, ...]
@@ -70,6 +72,8 @@ class ModelReturned(Record, frozen=True):
 
 
 class ModelFailed(Record, frozen=True):
+    """An attempt ended without a reply."""
+
     attempt: int
     fault: Fault
     message: str
@@ -118,6 +122,8 @@ class Breaker(Value, frozen=True):
 
 
 class BreakerChanged(Record, frozen=True):
+    """The circuit breaker of a subscriber or of the compactor has a new state."""
+
     actor: str
     breaker: Breaker
 

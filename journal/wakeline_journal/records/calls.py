@@ -27,6 +27,8 @@ class ToolStarted(Record, frozen=True):
 
 
 class ToolReturned(Record, frozen=True):
+    """The result of a tool call. Each call gets exactly one."""
+
     call: int
     text: str
     """What the model sees."""
@@ -52,6 +54,8 @@ class ChildStarted(Record, frozen=True):
 
 
 class ChildEnded(Record, frozen=True):
+    """A subagent's run has ended, and what it used is charged to this run."""
+
     call: int
     tally: Tally
     used: Used
@@ -82,6 +86,8 @@ class DecisionRequested(Record, frozen=True):
 
 
 class Decision(StrEnum):
+    """The outcome of a request for an approval, a verdict or an answer."""
+
     APPROVED = "approved"
     DENIED = "denied"
     APPLIED = "applied"
@@ -92,6 +98,8 @@ class Decision(StrEnum):
 
 
 class Decided(Record, frozen=True):
+    """A `decision_requested` was decided, or it expired. `request` is its seq."""
+
     request: int
     decision: Decision
     text: str | None = None

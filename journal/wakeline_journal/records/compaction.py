@@ -11,6 +11,8 @@ from wakeline_journal.records.record import Record
 
 
 class Trigger(StrEnum):
+    """Why a compaction was requested."""
+
     BACKGROUND = "background"
     """The limit is near. The session goes on meanwhile."""
     CHEAPEST = "cheapest"
@@ -21,6 +23,8 @@ class Trigger(StrEnum):
 
 
 class CompactionRequested(Record, frozen=True):
+    """Asks the compactor to shorten the context."""
+
     trigger: Trigger
     tokens: int = 0
     window: int = 0
@@ -56,6 +60,8 @@ class CompactionReady(Record, frozen=True):
 
 
 class Summarized(Record, frozen=True):
+    """A compaction took effect: a summary replaced the messages before the cut."""
+
     cut: Cut
     author: str
     summary: str
@@ -79,6 +85,8 @@ class Dropped(Record, frozen=True):
 
 
 class SummaryRejected(Record, frozen=True):
+    """An attempt at a summary failed or gave an unusable one. The context is unchanged."""
+
     reason: str
 
 

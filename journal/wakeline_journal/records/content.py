@@ -126,7 +126,7 @@ class Fault(StrEnum):
 
     RETRYABLE = "retryable"
     THROTTLED = "throttled"
-    """Retryable, and no sign that the provider is unwell."""
+    """Retryable, and no sign that the provider is failing."""
     OVERFLOW = "overflow"
     REASONING = "reasoning"
     """The provider refused reasoning blocks from earlier replies."""
@@ -156,7 +156,7 @@ class Tally(Value, frozen=True):
 
     @property
     def currency(self) -> str | None:
-        """Of `cost`."""
+        """The currency of `cost`."""
         return self.costs[0].currency if len(self.costs) == 1 else None
 
     @property

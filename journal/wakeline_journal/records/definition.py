@@ -134,6 +134,8 @@ def _is_number(value: object) -> bool:
 
 
 class CompactionPolicy(Value, frozen=True):
+    """An agent's compaction settings, as they are journalled."""
+
     strategy: str = "summarize"
     """`summarize`, `sliding_window`, `token_budget`, or `custom:<name>`."""
     tail_steps: int = 4
@@ -150,6 +152,8 @@ class CompactionPolicy(Value, frozen=True):
 
 
 class Definition(Value, frozen=True):
+    """An agent's models, prompt, tools and limits, as they are journalled."""
+
     targets: tuple[Target, ...]
     """The model, then its fallbacks, then the summaries' own model if there is one."""
     prompt: Digest

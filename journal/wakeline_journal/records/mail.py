@@ -19,7 +19,10 @@ ANY_CONTENT = b""
 
 
 def key_of(record: Record) -> str | None:
-    """Unique in a session for ever. A request has one key, so it cannot be decided twice."""
+    """The key of a record that travels as mail, or None.
+
+    It is unique in a session for ever. A request has one key, so it cannot be decided twice.
+    """
     match record:
         case InputReceived() | InputRefused() | RetryRequested():
             return f"id {record.id}"  # one space, since a cancel names its run by this id
@@ -35,7 +38,7 @@ def key_of(record: Record) -> str | None:
 
 
 def fingerprint_of(record: Record) -> bytes:
-    """Of what must be the same when a key is sent again."""
+    """A hash of the content that must be the same when a key is sent again."""
     content: object = None
     if isinstance(record, InputReceived):
         content = record.text, [item.blob for item in record.media]

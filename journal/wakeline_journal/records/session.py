@@ -39,6 +39,8 @@ class Hidden(Record, frozen=True):
 
 
 class AgentDefined(Record, frozen=True):
+    """The definition of the agent that the session uses from this record on."""
+
     definition: Definition
     models_only: bool = False
     """Whether only the models and the compaction policy were brought up to date."""
@@ -96,16 +98,22 @@ class RetryRequested(Record, frozen=True):
 
 
 class CancelRequested(Record, frozen=True):
+    """Asks to cancel a run that is open or queued."""
+
     run: str
     """The delivery id of the input or retry that opens the run."""
 
 
 class RunStarted(Record, frozen=True):
+    """A run began with a queued message or retry."""
+
     input: int
     """The seq of an `input_received` or a `retry_requested`."""
 
 
 class Steered(Record, frozen=True):
+    """The queued message whose seq is `input` entered the context of the open run."""
+
     input: int
 
 
@@ -134,6 +142,8 @@ class Outcome(StrEnum):
 
 
 class RunEnded(Record, frozen=True):
+    """A run ended, with its outcome and what it used."""
+
     run: int
     """The seq of its `run_started`."""
     outcome: Outcome

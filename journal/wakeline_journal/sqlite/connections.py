@@ -23,7 +23,10 @@ PRAGMAS: dict[str, str | int] = {
 
 
 class Connections:
-    """Each is opened when it is needed, since a fork closes them all."""
+    """The connections to one SQLite file.
+
+    Each is opened on demand, since a fork closes them all.
+    """
 
     def __init__(self, path: Path, *, readonly: bool) -> None:
         self._path = path

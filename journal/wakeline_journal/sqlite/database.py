@@ -135,7 +135,10 @@ class SqliteDatabase:
                 self._files.end()
 
     def _empty_log(self, patience: float) -> None:
-        """It needs a moment with no reader. Nobody can write meanwhile, so it waits little."""
+        """Truncate the write-ahead log, which needs a moment with no reader.
+
+        Nobody can write meanwhile, so it waits only briefly.
+        """
         with self._explained("scrub"), self._connections.writer() as connection:
             connection.set_busy_timeout(int(patience * 1000))
             try:

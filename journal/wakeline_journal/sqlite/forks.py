@@ -1,7 +1,7 @@
 """Keeps SQLite's connections and our locks out of a forked child.
 
-SQLite keeps one table for the whole process of the files that it has open and locked. A child
-that inherited the table would take locks for held that are not. So a fork waits for the
+SQLite keeps one table for the whole process of the files that it has open and locked. A child that
+inherited the table would believe that it held locks which it does not. So a fork waits for the
 transactions in progress, and every connection is closed first and opened again when it is needed.
 """
 
@@ -12,13 +12,18 @@ from typing import Protocol
 
 
 class OpenJournal(Protocol):
+    """What an open journal must do before and after the process forks."""
+
     def before_fork(self) -> None: ...
 
     def after_fork_in_child(self) -> None: ...
 
 
 class _ForkGate:
-    """`with gate:` surrounds every use of SQLite. It must not be nested."""
+    """A lock that makes a fork wait until no thread is using SQLite.
+
+    `with gate:` surrounds every use of SQLite, and must not be nested.
+    """
 
     def __init__(self) -> None:
         self.journals = weakref.WeakSet[OpenJournal]()

@@ -24,6 +24,8 @@ from typing import NamedTuple
 
 
 class Range(NamedTuple):
+    """A range of bytes in a file, to be locked."""
+
     start: int
     length: int = 1
 

@@ -18,7 +18,10 @@ class Sql(Protocol):
 
 
 class Database(Protocol):
-    """The engine's errors leave `retrying` as StorageFailed or JournalDamaged."""
+    """A SQL engine that holds a journal.
+
+    Its errors leave `retrying` as StorageFailed or JournalDamaged.
+    """
 
     @property
     def location(self) -> str: ...
@@ -28,7 +31,7 @@ class Database(Protocol):
 
     @property
     def format(self) -> int:
-        """Of the tables. It is older than the release's only if they were opened read-only."""
+        """The tables' format. It is older than the release's only if they were opened read-only."""
 
     @property
     def owner(self) -> str:
@@ -41,7 +44,7 @@ class Database(Protocol):
         """A consistent view. Several threads may each have one."""
 
     def retrying(self, transact: Callable[[], T]) -> T:
-        """Call it, and again if its transaction fails in a way that passes and leaves no trace."""
+        """Call `transact`, and again if it fails with a transient error and was rolled back."""
 
     def lock(self, sql: Sql, query: str, ids: Sequence[str]) -> Iterable[Any]:
         """Run a query for these sessions, and keep other writers from them until the commit."""
@@ -55,10 +58,10 @@ class Database(Protocol):
     def is_alive(self, sql: Sql, owner: str) -> bool: ...
 
     def poll(self) -> bool:
-        """Whether others may have committed since the last poll. Never beside `writing`."""
+        """Whether others may have committed since the last poll. Never called during `writing`."""
 
     def scrub(self) -> None:
-        """Take what has been deleted out of the files. Never beside `writing`."""
+        """Erase deleted data from the files. Never called during `writing`."""
 
     def check(self) -> list[str]:
         """What the engine finds wrong with its own files."""

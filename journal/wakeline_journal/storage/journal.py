@@ -39,6 +39,8 @@ _READERS = 4
 
 
 class SqlJournal:
+    """A journal in a SQL database. Reads run in threads, and writes go through group commit."""
+
     secrets: tuple[str, ...] = ()
     relay: Relay | None = None
 

@@ -12,7 +12,10 @@ _DELIVERY = "SELECT session, key, fingerprint, seq FROM deliveries WHERE session
 
 
 class Lookups:
-    """One that was not foreseen, or whose answer has changed since, is asked by itself."""
+    """A cache of prefetched deliveries and inboxes for one transaction.
+
+    A lookup that was not prefetched, or whose answer has changed since, runs its own query.
+    """
 
     def __init__(self, sql: Sql) -> None:
         self._sql = sql

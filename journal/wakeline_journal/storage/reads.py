@@ -72,7 +72,9 @@ def _chained(sql: Sql, row: Row, after: int, last: int, skip: tuple[bytes, ...])
 
 
 def _stored(sql: Sql, row: Row, first: int, last: int) -> Iterator[Any]:
-    """A few at a time, since a server sends all that is asked for, even past a full page."""
+    """Fetch rows a few at a time, since a server sends all that is asked for even if the page fills
+    up first.
+    """
     for start in range(first, last + 1, _FETCH):
         yield from sql.execute(
             "SELECT seq, hash, body FROM records"
@@ -141,6 +143,8 @@ def snapshot(sql: Sql, session: SessionRef) -> Snapshot | None:
 
 @attrs.frozen
 class Filter:
+    """The conditions of `Journal.sessions`, which it turns into SQL."""
+
     where: Mapping[str, Json] | None
     status: Status | None
     pending: bool

@@ -42,9 +42,10 @@ def sweep_drafts(sql: Sql, database: Database) -> None:
 
 
 def _dead_drafts(sql: Sql, database: Database) -> list[int]:
-    """Those whose writers died. One that is published meanwhile no longer has its id.
+    """The drafts whose writers have died.
 
-    One that this transaction has made has no owner yet.
+    A draft that is published meanwhile is skipped, since it no longer has its id. A draft that this
+    transaction made is skipped too, since it has no owner yet.
     """
     drafts = list(sql.execute("SELECT id, owner FROM sessions WHERE parent = ?", (rows.DRAFT,)))
     dead = [id for id, owner in drafts if owner and not database.is_alive(sql, owner)]

@@ -31,6 +31,8 @@ def decode_cursors(session: str, stored: bytes) -> dict[str, int]:
 
 
 class Row(msgspec.Struct, gc=False):
+    """One row of the `sessions` table."""
+
     number: int
     id: str
     agent: str
@@ -54,7 +56,7 @@ class Row(msgspec.Struct, gc=False):
     overview: bytes = b"{}"
     # Only a row that is locked for writing has the rest.
     mail_position: int = 0
-    """Of the latest delivery."""
+    """The position of the latest delivery."""
     cursors: bytes = b"{}"
 
     def read_overview(self) -> Overview:
@@ -111,7 +113,7 @@ def marks(values: Sequence[Any]) -> str:
 
 
 def portions(ids: list[str]) -> Iterator[list[str]]:
-    """Each few enough for one statement."""
+    """Split ids into lists that are each short enough for one statement."""
     return (ids[at : at + _MAX_PARAMETERS] for at in range(0, len(ids), _MAX_PARAMETERS))
 
 

@@ -51,6 +51,8 @@ class RowLocks(Protocol):
 
 @attrs.define
 class _Write:
+    """One queued write, with the task that waits for it and its outcome."""
+
     session: str
     change: Callable[[Transaction, Any], Any]
     argument: Any
@@ -118,7 +120,7 @@ class Writer:
         return result
 
     async def run(self) -> None:
-        """Commit until closed. It waits for no timer: a batch is what came during the last."""
+        """Commit until closed. There is no timer: each batch is what was queued during the last."""
         writes: list[_Write] = []
         with self._running:
             while self._queue or self._blocked or not self._closed:
@@ -143,7 +145,7 @@ class Writer:
         self._idle.unpark_all()
 
     def _pause(self) -> float:
-        """For as long again as the latest blocked write has waited."""
+        """Seconds before blocked writes are retried: as long as the latest has waited so far."""
         if not self._blocked:
             return math.inf
         waited = trio.current_time() - self._blocked[-1].blocked_since
@@ -177,7 +179,7 @@ class Writer:
         return False
 
     def _commit(self, writes: list[_Write]) -> Collection[str]:
-        """It gives the sessions that it left out, since others have them locked."""
+        """Commit the writes. Returns the sessions that were left out because they are locked."""
         with self._database.writing() as sql:
             locked, busy = self._lock(sql, {write.session for write in writes})
             if busy:
@@ -208,6 +210,9 @@ class Writer:
 
 
 async def _let_others_run() -> None:
-    """Busy sessions can then join the next commit. Beside it, they would fight it for the GIL."""
+    """Yield so that busy sessions can join the next commit.
+
+    If they ran during the commit, they would compete with it for the GIL.
+    """
     for _ in range(_TURNS):
         await trio.lowlevel.cancel_shielded_checkpoint()

@@ -51,7 +51,7 @@ class Transaction:
         self._blob_uses: list[tuple[int, bytes]] = []
 
     def foresee(self, arguments: Iterable[object]) -> None:
-        """Given what the methods are about to get, spare each a round trip of its own."""
+        """Prefetch what the writes with these arguments will look up, to save round trips."""
         keys, inboxes = [], []
         for each in arguments:
             if isinstance(each, Delivery | Bid) and (row := self._rows.get(each.session)):
@@ -82,9 +82,8 @@ class Transaction:
         claiming = row.agent in delivery.claim_for and not self._is_held(row)
         try:
             mail = self._lookups.inbox(row) if claiming else []
-        except (
-            UnsupportedFormat
-        ):  # it is for a worker of a later release, and takes mail all the same
+        except UnsupportedFormat:
+            # The session is for a worker of a later release, but it still accepts mail.
             mail, claiming = [], False
         if claiming:
             rows.decode_cursors(row.id, row.cursors)  # damage must refuse before anything changes
@@ -271,7 +270,7 @@ class Transaction:
             self._blob_uses.append((row.number, key))
 
     def _store_blobs(self) -> None:
-        """In one order for all writers, since each waits for another that stores the same blob."""
+        """Insert in sorted order, since writers that store the same blob wait for each other."""
         self._database.lock_blobs(self._sql, deleting=False)
         self._sql.executemany(
             "INSERT INTO blobs (digest, data) VALUES (?, ?) ON CONFLICT DO NOTHING",

@@ -16,6 +16,8 @@ _FULL_SIZE = 128_000
 
 @attrs.frozen
 class Budget:
+    """The share of a model's context window that each part of a request gets, in tokens."""
+
     window: int
     assumed: bool
     fixed: int
@@ -25,7 +27,7 @@ class Budget:
     headroom: int
     """For the reply, and for work in flight."""
     limit: int
-    """The window less its reserve. The session does not go past it while it can compact."""
+    """The window minus its reserve. The session stays below this for as long as it can compact."""
     max_bytes: int | None
 
     @property
@@ -34,7 +36,7 @@ class Budget:
 
 
 def policy_of(state: SessionState) -> CompactionPolicy:
-    """With compaction off, one that is asked for by hand follows the default."""
+    """The session's policy. If compaction is off, a manual compaction uses the default policy."""
     return (state.definition and state.definition.compaction) or DEFAULT_POLICY
 
 

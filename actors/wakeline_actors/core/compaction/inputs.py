@@ -1,7 +1,7 @@
-"""Which of the inputs that a cut covers stay whole, which become excerpts, and which go.
+"""Decides which inputs before a cut stay whole, which become excerpts, and which are dropped.
 
-What is given up is not restored later, so a passing squeeze (one huge paste, one fat step) takes
-from the older inputs only as much as it must. Sizes are in characters.
+Text that is dropped is never restored. So when room is short only for a while (after one huge paste
+or one large step), the older inputs lose no more than they must. Sizes are in characters.
 """
 
 import attrs
@@ -11,7 +11,7 @@ from wakeline_actors.core.messages import UserMessage
 
 _EXCERPTS = (4000, 2000, 1000, 500, 250)
 _SHORT = 160
-"""An input up to this size costs little to keep, and is as likely as any to be a rule."""
+"""An input up to this size is cheap to keep, and is as likely as any to be an instruction."""
 _STEERS = 20
 _FRAME = 20
 _GAP = 100
@@ -20,18 +20,22 @@ _GAP = 100
 
 @attrs.frozen
 class Room:
+    """How much space the inputs that a cut covers may take after the compaction."""
+
     share: int
-    """What the older inputs may take in the ordinary way."""
+    """The characters that the older inputs may normally take."""
     comfortable: int
-    """What all inputs may take and leave the session room to work."""
+    """The characters that all inputs may take while leaving the session room to work."""
     most: int
-    """What they may take at all."""
+    """The most characters that all inputs may take."""
     media: float
     """Bytes, for attachments."""
 
 
 @attrs.frozen
 class Fitted:
+    """Which inputs are dropped, cut to excerpts, or keep their attachments, by their seqs."""
+
     collapsed: tuple[int, ...]
     excerpts: dict[int, int]
     media: tuple[int, ...]
@@ -45,7 +49,7 @@ def fit_inputs(inputs: list[UserMessage], current: int, room: Room) -> Fitted:
     guarded = [said for said in rest if said.pinned or said is inputs[0] or said is inputs[-1]]
     ordinary = [said for said in rest if not any(said is each for each in guarded)]
 
-    # What the present run was asked is worth the window, less a floor for all that came before.
+    # The current run's inputs may fill the window, except for a minimum kept for older ones.
     floor = min(_size(guarded), room.share) + min(_size(ordinary), room.share // 4)
     pictures = sum(weight(said) - len(said.text) - _FRAME for said in live)
     fits = _size(live) + pictures <= room.most - floor and sum(map(media_bytes, live)) <= room.media
@@ -74,7 +78,10 @@ def level(sizes: dict[int, int], room: int) -> dict[int, int]:
 
 
 def _squeeze(inputs: list[UserMessage], room: int) -> tuple[dict[int, int], tuple[int, ...]]:
-    """First cut the long ones, then give up the oldest. Short ones in half of the room go last."""
+    """Shorten the long inputs first, then drop the oldest.
+
+    Short inputs are dropped last, as many of them as fit in half of the room.
+    """
     if _size(inputs) <= room:
         return {}, ()
     for most in _EXCERPTS:

@@ -30,11 +30,13 @@ MIN_GAIN = 0.1
 _LEAST_RESULT = 220
 """What a result takes when it is cut as far as it can be."""
 _BRIDGE = 450
-"""What is said around a summary."""
+"""The size of the runtime's own text around a summary."""
 
 
 @attrs.frozen
 class _Shares:
+    """The characters that each part of the conversation may take after a cut."""
+
     tail: int
     most_tail: int
     last_step: int
@@ -42,11 +44,11 @@ class _Shares:
     inputs: int
     pins: int
     old_summary: int
-    """What stays of it, if no new one is written."""
+    """How much of the old summary is kept if no new one is written."""
     room: int
-    """For all but the summary, below the limit."""
+    """The room below the budget's limit for everything except the summary."""
     hard_room: int
-    """The same, in the whole window."""
+    """The room in the whole window for everything except the summary."""
 
 
 def plan(state: SessionState, trigger: Trigger, *, summary: bool) -> Cut | CompactionDeclined:
@@ -67,13 +69,17 @@ def plan(state: SessionState, trigger: Trigger, *, summary: bool) -> Cut | Compa
 
 
 def size_after(state: SessionState, cut: Cut, summary: str | None) -> tuple[int, int]:
-    """The conversation's characters and bytes of attachments, were the cut made now."""
+    """The conversation's characters and bytes of attachments if the cut were made now."""
     messages, _ = rewrite(state.conversation, cut, summary, state.can_recall)
     return sum(map(weight, messages)), sum(map(media_bytes, messages))
 
 
 def frees_enough(state: SessionState, cut: Cut, summary: str | None) -> bool:
-    """Judged on what the cut covers, so that steps made meanwhile change nothing."""
+    """Whether a cut is worth making.
+
+    It is measured against the messages that the cut covers, so steps that were added since it was
+    planned do not change the answer.
+    """
     conversation = state.conversation
     covered = sum(map(weight, conversation.messages[: cut.messages]))
     chars, media = size_after(state, cut, summary)
@@ -86,7 +92,7 @@ def frees_enough(state: SessionState, cut: Cut, summary: str | None) -> bool:
 def _shares(state: SessionState, budget: Budget, trigger: Trigger, summary: bool) -> _Shares:
     conversation = state.conversation
     per_token = conversation.chars_per_token
-    # One that was written for a larger window may be too long for this one.
+    # A summary that was written for a larger window may be too long for this one.
     old = min(len(conversation.past.summary), max(budget.summary * 2, budget.room / 2) * per_token)
     aside = _BRIDGE + (budget.summary * per_token if summary else old)
     room = max(0.0, budget.room * per_token - aside)
@@ -105,7 +111,7 @@ def _shares(state: SessionState, budget: Budget, trigger: Trigger, summary: bool
 
 
 def _tail_start(state: SessionState, shares: _Shares, budget: Budget) -> int:
-    """The earliest message that stays."""
+    """The index of the first message that the cut keeps."""
     conversation, policy = state.conversation, policy_of(state)
     messages, most_media = conversation.messages, (budget.max_bytes or math.inf) * 0.5
     steps_wanted = policy.max_steps or policy.tail_steps
@@ -138,7 +144,7 @@ def _least(step: list[Message]) -> int:
 
 
 def _may_begin_tail(message: Message) -> bool:
-    """A call is never parted from its result."""
+    """Results cannot begin the tail, since that would separate them from their calls."""
     return not isinstance(message, Results)
 
 
@@ -176,6 +182,7 @@ def _seqs(message: Message) -> list[int]:
 
 
 def land(state: SessionState, ready: CompactionReady, now: float) -> Record:
+    """The record that applies a finished compaction, or declines it if its cut is stale."""
     conversation, compacting, cut = state.conversation, state.compacting, ready.cut
     if cut.generation != conversation.generation:
         return CompactionDeclined("stale", "the context was rewritten meanwhile")

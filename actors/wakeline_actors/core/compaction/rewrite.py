@@ -74,7 +74,7 @@ def _shortened(message: Message, cut: Cut, recall: bool) -> Message:
 
 
 def _excerpt(said: WithText, cut: Cut, recall: bool) -> WithText:
-    """Head and tail of a text that may already be an excerpt."""
+    """Keep the start and the end of a text, which may already be an excerpt."""
     text, size = said.text, cut.excerpts.get(said.seq)
     kept = len(text) - len(_gap(said.omitted, said.seq, recall))
     if size is None or kept <= size:
@@ -96,7 +96,7 @@ def _collapse_line(collapsed: tuple[int, int, int], recall: bool) -> str:
 
 
 def bridge(past: Past, recall: bool) -> UserMessage:
-    """Stands between the kept inputs and the tail."""
+    """The message between the kept inputs and the tail, with the summary and pinned results."""
     how = " recall can search and read them." if recall else ""
     lines = [
         "The context was compacted. The messages above are earlier ones. The replies and results"

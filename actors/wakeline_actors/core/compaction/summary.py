@@ -38,7 +38,11 @@ _HEADING = re.compile(r"^[ \t]{0,3}#{1,3}[ \t]+(.+)$", re.MULTILINE)
 
 
 def instruction(sections: Sequence[str], tokens: int) -> str:
-    """Follows the session's own request, so that the summary reads the warm cache."""
+    """The text that asks for a summary.
+
+    It is appended to the session's own request, so that the provider can read that request from its
+    prompt cache.
+    """
     headings = "\n".join(f"## {section}" for section in sections)
     return (
         f"{_GUARD} Write a summary of the conversation so far, for someone who will go on with it"
@@ -94,7 +98,7 @@ def _clip(text: str, size: int) -> str:
 
 
 class Rejected(Exception):
-    """What came back is no summary. The message says why."""
+    """The model's reply is not a usable summary. The message says why."""
 
 
 def accept(reply: ModelReturned, sections: Sequence[str]) -> str:
@@ -108,7 +112,7 @@ def accept(reply: ModelReturned, sections: Sequence[str]) -> str:
         raise Rejected("it was empty")
     if _MARKUP.match(text) or any(map(_MARKUP.match, _FENCED.sub("", text).split("\n"))):
         raise Rejected("it is tool-call markup")
-    # The last two say how to go on, and are the first to be missing from a summary that broke off.
+    # The last two sections say how to continue, and a truncated summary loses them first.
     filled = _filled_sections(text)
     if missing := [section for section in sections[-2:] if _title(section) not in filled]:
         raise Rejected(f"it lacks the section {missing[0]!r}, or any text under it")

@@ -7,7 +7,7 @@ from wakeline_journal.records import CompactionPolicy, Trigger
 
 COMPACTOR = "compactor"
 CHEAPEST_FLOOR = 64_000
-"""Below this many tokens, money is no reason to give up detail."""
+"""Below this many tokens, the context is never compacted just to save money."""
 _WAIT_FOR_THE_LIMIT = ("too_early", "no_model")
 _LEAD_STEPS = 10
 """How many steps before the limit a summary begins."""
@@ -47,16 +47,18 @@ def due_trigger(
 
 
 def does_not_fit(state: SessionState, run: Run, budget: Budget) -> str:
-    """Why a run ends that no compaction can help, with the numbers."""
+    """The reason, with sizes, for ending a run whose context no compaction can make fit."""
     assert state.definition
     learned_window = state.compacting.windows.get(state.definition.targets[state.target].identity)
     size = "guessed from this refusal at" if learned_window and learned_window.guessed else "is"
     most = state.definition.compaction and state.definition.compaction.max_tokens
-    limit = f"the window {size} {budget.window:,}" + f", with a budget of {most}" * bool(most)
+    budget_note = f", with a budget of {most}" if most else ""
+    limit = f"the window {size} {budget.window:,}{budget_note}"
+    or_more = " or more" if run.overflow else ""
     whole = run.overflow or f"the whole request is about {state.conversation.tokens:,}"
     return (
         "the context does not fit, and compaction can free no more: the prompt and the tools take"
-        f" about {budget.fixed:,} tokens{' or more' * bool(run.overflow)}, and {limit} ({whole})"
+        f" about {budget.fixed:,} tokens{or_more}, and {limit} ({whole})"
     )
 
 
@@ -68,7 +70,10 @@ def _is_near(state: SessionState, budget: Budget) -> bool:
 
 
 def _pays(state: SessionState, prices: tuple[float, float], budget: Budget) -> bool:
-    """Compacting reads the context once more, writes a summary, and caches what is left anew."""
+    """Whether compacting would cost less than the old history has cost so far.
+
+    A compaction reads the context once more, writes a summary, and caches what is left again.
+    """
     tokens, (write, output) = state.conversation.tokens, prices
     cost = tokens + budget.summary * output + (budget.summary + budget.tail) * (write - 1)
     return tokens > CHEAPEST_FLOOR and state.compacting.carried > cost

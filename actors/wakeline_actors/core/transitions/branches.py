@@ -20,7 +20,7 @@ replace = msgspec.structs.replace
 
 
 def on_forked(state: SessionState, record: Forked) -> None:
-    """The branch keeps the conversation, and none of the parent's work in hand or its bill."""
+    """A fork keeps the conversation, but not the parent's unfinished work or its costs."""
     state.agent, state.nonce, state.forked_at = record.agent, record.nonce, record.seq
     state.parent = state.allowance = state.attempt = state.extent = state.held = None
     state.queued, state.cancels, state.breakers = [], {}, {}
@@ -46,7 +46,7 @@ def on_hidden(state: SessionState, record: Hidden) -> None:
     conversation.past = _past(past, record)
     if conversation.past != past:
         messages[past.messages - 1] = bridge(conversation.past, state.can_recall)
-    # Even if the item has left the context: a summary now being written may quote it.
+    # Do this even if the item has left the context, since a summary in progress may quote it.
     conversation.begin_generation(record.seq, messages)
     state.moves["conversation"] = Moved("conversation", record.kind, record.seq)
     state.compacting.declined = None
@@ -64,7 +64,7 @@ def _message(message: Message, item: int) -> Message:
 
 
 def _reply(reply: AssistantMessage, item: int) -> AssistantMessage:
-    """Its calls stay, with no arguments, so that their results still have them."""
+    """Hide a reply. Its calls stay, without arguments, so that every result still has its call."""
     if reply.seq != item:
         return reply
     calls = [ToolCall(call.name, "{}", call.id) for call in reply.calls]

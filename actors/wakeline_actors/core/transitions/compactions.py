@@ -58,7 +58,7 @@ def note_reply(state: SessionState, attempt: Attempt, usage: Usage | None) -> No
 
 
 def learn_from_overflow(state: SessionState, attempt: Attempt, failure: ModelFailed) -> None:
-    """Either the limit is lower than we took it to be, or the request is larger. Often both."""
+    """Learn from an overflow: the limit is lower than we thought, the request larger, or both."""
     compacting, called, identity = state.compacting, attempt.called, attempt.target.identity
     if failure.max_bytes:
         compacting.max_bytes[identity] = min(failure.max_bytes, called.size)
@@ -72,11 +72,14 @@ def learn_from_overflow(state: SessionState, attempt: Attempt, failure: ModelFai
 
 
 def _learned_window(attempt: Attempt, failure: ModelFailed) -> LearnedWindow:
-    """With no number to go on, it is a guess. One made from an estimate lasts for this run only."""
+    """The window that the provider stated, or else a guess.
+
+    A guess that rests on our own estimate of the request's size lasts for this run only.
+    """
     if failure.window:
         return LearnedWindow(failure.window, failure.time + _LEARNED_WINDOW_SECONDS, guessed=False)
     estimate, before = attempt.called.estimate, attempt.baseline
     accepted = before.tokens if before and before.target == attempt.target else 0
     is_close = estimate * 4 // 5 <= accepted < estimate
-    until = failure.time + _LEARNED_WINDOW_SECONDS * is_close
+    until = failure.time + (_LEARNED_WINDOW_SECONDS if is_close else 0)
     return LearnedWindow(accepted if is_close else max(1, estimate * 4 // 5), until, guessed=True)

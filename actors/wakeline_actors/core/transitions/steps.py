@@ -20,7 +20,7 @@ _RECENT_STEPS = 8
 
 
 def _own(arguments: dict[str, Json] | None) -> dict[str, Json] | None:
-    """Listeners get the record too, and what they do to it must not change the call."""
+    """Copy the arguments, so that a listener that changes the record cannot change the call."""
     return None if arguments is None else copy.deepcopy(arguments)
 
 

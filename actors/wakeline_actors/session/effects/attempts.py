@@ -115,7 +115,10 @@ class ModelCaller:
         return self._log.append(called, asked), request
 
     async def _gather(self, target: int, alone: bool) -> tuple[Transcript, dict[Digest, bytes]]:
-        """What encoding needs from the disk. It holds for the state as it is on return."""
+        """Read what encoding a request needs from disk.
+
+        The result is valid for the state as it is when this returns.
+        """
         blobs: dict[Digest, bytes] = {}
         transcripts, conversation = self._transcripts, self._log.state.conversation
         dialect = self._agent.blueprint.models[target].dialect

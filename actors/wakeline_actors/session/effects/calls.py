@@ -77,7 +77,11 @@ class CallRunner:
                 await self._signals.wait_until(lambda: due() or not running)
 
     async def recover(self, lost: list[CallState]) -> None:
-        """Their outcomes are unknown. Only a tool that was and is declared safe runs again."""
+        """Handle calls whose outcomes are unknown.
+
+        A call runs again only if its tool was declared safe to repeat when it started, and still
+        is.
+        """
         again = []
         for call in lost:
             if call.child or (call.starts < MAX_STARTS and await self._is_safe(call)):
@@ -155,7 +159,7 @@ class CallRunner:
         with trio.move_on_after(tool.timeout):
             return await invocation(context)
         stopped = f"The call timed out after {tool.timeout:g} seconds."
-        raise ToolError(stopped + MAY_HAVE_RUN * (not tool.readonly))
+        raise ToolError(stopped if tool.readonly else stopped + MAY_HAVE_RUN)
 
     async def _defer(self, call: CallState, payload: object) -> None:
         try:
@@ -177,12 +181,12 @@ def _describe(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         return "; ".join(map(_describe, error.exceptions))
     text = "".join(traceback.format_exception_only(error)).strip()
-    return text + _NEEDS_ASYNCIO * ("no running event loop" in text)
+    return text + _NEEDS_ASYNCIO if "no running event loop" in text else text
 
 
 @attrs.frozen
 class _Reporter:
-    """`ToolContext.progress`."""
+    """The callable behind `ToolContext.progress`. It may be called from any thread."""
 
     channel: Channel
     secrets: Secrets

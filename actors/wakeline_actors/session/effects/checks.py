@@ -1,4 +1,4 @@
-"""Puts a new call before its tool, the hooks and the policies, and journals what they say."""
+"""Checks a new call against its tool, the hooks and the policies, and journals the outcome."""
 
 import contextlib
 import copy

@@ -42,7 +42,11 @@ class Definer:
             self._log.append(AgentDefined(definition), defined.blobs)
 
     async def follow_models(self) -> None:
-        """A journal's endpoints are never called, so a run that outlives a deploy uses the new."""
+        """Switch the definition to today's models.
+
+        Endpoints that come from a journal are never called, so a run that outlives a deploy uses
+        the new ones.
+        """
         blueprint = self._agent.blueprint
         targets, preamble = await blueprint.targets(), await self._agent.preamble()
         policy, definition = blueprint.policy(targets), self._agent.definition

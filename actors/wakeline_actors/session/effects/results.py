@@ -1,4 +1,4 @@
-"""The last stretch of every call: hooks, cleaning, the cap, and its one `tool_returned`."""
+"""Finishes every call: runs result hooks, masks secrets, caps the text, writes `tool_returned`."""
 
 import traceback
 

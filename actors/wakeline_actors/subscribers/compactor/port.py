@@ -13,6 +13,8 @@ NextAttempt: TypeAlias = Callable[[], Awaitable[tuple[AttemptEnded, str]]]
 
 
 class CompactorPort(StateView, Protocol):
+    """The operations that the compactor may use on a session."""
+
     @property
     def id(self) -> str: ...
 

@@ -14,10 +14,10 @@ from wakeline_journal.records import CompactionPolicy
 
 @attrs.frozen(kw_only=True)
 class Summarize:
-    """A model writes a summary of what leaves."""
+    """The compaction strategy in which a model summarises the messages that leave the context."""
 
     model: Model | str | None = None
-    """Without one, the agent's own does, and reads the warm cache."""
+    """The model that writes summaries. By default the agent's own does, using its prompt cache."""
     sections: Sequence[str] = attrs.field(default=(), validator=each_must_be(str, "headings"))
     """Headings in place of the usual seven. A summary must fill the last two."""
     tokens: int = attrs.field(default=4_000, validator=whole_number(1))
@@ -39,7 +39,7 @@ class TokenBudget:
 
 @attrs.frozen
 class Span:
-    """What is about to leave the context."""
+    """The messages that are about to leave the context, as a custom strategy receives them."""
 
     session: str
     messages: Sequence[Message]

@@ -52,7 +52,10 @@ class Summarizer:
         return written
 
     def _can_continue(self, text: str) -> bool:
-        """A typed agent's prompt demands JSON, which no summary is."""
+        """Whether the summary can be asked for at the end of the session's own request.
+
+        It cannot for an agent with an output type, whose prompt demands JSON.
+        """
         conversation, budget = self._state.conversation, self._budget
         needed = conversation.tokens + conversation.estimate(len(text))
         return not (

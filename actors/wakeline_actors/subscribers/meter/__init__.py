@@ -1,1 +1,1 @@
-"""The meter: what each attempt used and cost, and what every request pays in rent."""
+"""The meter: what each attempt used and cost, and the fixed overhead (rent) of every request."""

@@ -11,7 +11,7 @@ from wakeline_journal.records import ModelFailed, ModelReturned, Money, Pass, Ta
 
 @attrs.define
 class CostSum:
-    """A sum in the currency of `price`, which is that of the model that was asked."""
+    """A running total of an attempt's costs, in the currency of the requested model's `price`."""
 
     price: Price
     amount: Decimal = Decimal(0)
@@ -44,7 +44,8 @@ class CostSum:
             self.lacks(name)
 
     def lacks(self, name: str) -> None:
-        self.unpriced += (name,) * (name not in self.unpriced)
+        if name not in self.unpriced:
+            self.unpriced += (name,)
 
 
 def sum_costs(

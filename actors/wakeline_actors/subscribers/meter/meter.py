@@ -21,6 +21,8 @@ METER = "meter"
 
 
 class Meter:
+    """The built-in subscriber that records the usage and cost of each attempt."""
+
     name = METER
     kinds = (AttemptEnded,)
     pure = True
@@ -60,7 +62,7 @@ class Meter:
 
 
 def ledger(definition: Definition, target: int = 0) -> tuple[LedgerLine, ...]:
-    """What every request of an agent pays, whatever the turn says."""
+    """The fixed overhead of an agent's every request: its prompt, its tools and the envelope."""
     sizes = [(surface.name, surface.chars) for surface in definition.surfaces]
     return _lines([*sizes, ("envelope", definition.envelopes[target])])
 
@@ -83,7 +85,11 @@ def _cost(bill: Money | None, cost_sum: CostSum | None) -> tuple[Money | None, s
 
 
 def _allowance(cost_sum: CostSum | None, cost: Money | None) -> Money | None:
-    """Also where there is no limit yet: a summary counts for the run in which it ends."""
+    """The estimate that a cost limit counts if the cost is unknown or in another currency.
+
+    It is recorded even if there is no limit yet, since a summary counts for the run in which it
+    ends.
+    """
     if cost_sum is None:
         return None
     return None if cost and cost.currency == cost_sum.price.currency else cost_sum.estimate

@@ -11,7 +11,7 @@ from wakeline_journal.records import Money, Target, Usage
 
 @attrs.frozen(kw_only=True)
 class Rates:
-    """For a million tokens."""
+    """A model's prices for a million tokens of each kind."""
 
     input: Decimal
     output: Decimal
@@ -46,6 +46,8 @@ class Rates:
 
 @attrs.frozen
 class Price:
+    """All that one model charges: its token rates by size of request, and its fees."""
+
     tiers: tuple[Rates, ...]
     """In rising order of `above`, the first with 0."""
     currency: str
@@ -83,5 +85,7 @@ class Price:
 
 
 class Pricing(Protocol):
+    """A source of model prices."""
+
     def price(self, target: Target, time: float, tier: str | None = None) -> Price | None:
         """The price at a time, for a service tier. It is asked on every step, so is quick."""

@@ -78,7 +78,7 @@ def _lost_thinking(baseline: Baseline, attempt: Attempt, messages: Sequence[Mess
 
 
 def can_judge(baseline: Baseline, attempt: Attempt, usage: Usage) -> bool:
-    """It takes a count of the request before, and a cache that we know of."""
+    """Whether a miss can be detected: that needs the last request's count and a known cache."""
     has_cache = attempt.target.caching or usage.cache_read or baseline.has_cached
     return bool(baseline.tokens and has_cache)
 
@@ -114,7 +114,8 @@ def _cause(baseline: Baseline, moved: tuple[Moved, ...], idle: float) -> Cause:
     expired = caching is not None and idle > caching.ttl
     if any(each.part == "model" for each in moved):
         return Cause.MODEL_CHANGED
-    # A marked entry is surely gone after its time, so a change cost nothing more. Others may last.
+    # An entry with a breakpoint is certainly gone after its TTL, so a change cost nothing more.
+    # Other entries may outlive their TTL.
     if expired and (not moved or (caching and caching.breakpoints)):
         return Cause.CACHE_EXPIRED
     if moved:
@@ -125,7 +126,10 @@ def _cause(baseline: Baseline, moved: tuple[Moved, ...], idle: float) -> Cause:
 def _cost_of(
     lost: int, usage: Usage, attempt: Attempt, returned: ModelReturned, pricing: Pricing
 ) -> Money | None:
-    """The cost as it was, less the cost had those tokens been read. They came first."""
+    """The actual cost, minus the cost if the lost tokens had been read from the cache.
+
+    The lost tokens are the first uncached ones in the request.
+    """
     price = pricing.price(attempt.target, attempt.called.time, returned.tier)
     written = min(lost, usage.cache_write)
     as_read = msgspec.structs.replace(

@@ -14,6 +14,8 @@ from wakeline_journal.records import (
 
 
 class Tracer:
+    """The built-in subscriber that records each request's shape and explains cache misses."""
+
     name = "tracer"
     kinds = (AttemptEnded,)
     pure = True
