@@ -36,7 +36,7 @@ async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
     try:
         return await _call(function, functools.partial(function, *args, **kwargs))
     except BaseException as raised:
-        error = _alone(raised)
+        error = _unwrapped(raised)
         if isinstance(error, Exception) or _is_ours(error):
             if error is raised:
                 raise
@@ -44,7 +44,7 @@ async def call_user(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
         raise RuntimeError(f"{type(error).__name__}: {error}") from error
 
 
-def _alone(error: BaseException) -> BaseException:
+def _unwrapped(error: BaseException) -> BaseException:
     """Unwrap an error that a nursery in the function has put in groups of one."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]

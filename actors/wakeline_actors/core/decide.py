@@ -138,7 +138,7 @@ def decide(state: SessionState, now: float) -> Action:
     if state.attempt:
         return Write(interrupted(state.attempt.called))
     if run.opener in state.cancels:
-        return _wind_up(state)
+        return _cancel_run(state)
     if run.step:
         return _advance_calls(state, run, now)
     if steers := waiting_steers(state):
@@ -148,7 +148,7 @@ def decide(state: SessionState, now: float) -> Action:
     if state.unmetered and state.definition and state.definition.limits.cost:
         return AwaitMeter()
     if limit := limit_reached(state, run):
-        return _room_for_the_next_run(state, run, now) or EndRun(Outcome.LIMIT, limit)
+        return _compact_before_limit(state, run, now) or EndRun(Outcome.LIMIT, limit)
     if _ends_on_a_reply(state, run):
         return Write(GO_ON)
     return make_room(state, run, now) or CallModel()
@@ -158,9 +158,9 @@ def remedy_for(state: SessionState, failure: ModelFailed) -> Record | None:
     """What to leave out of a request that the provider refused, if anything is left to try."""
     if failure.fault is Fault.REASONING and state.run and not state.run.reasoning_dropped:
         return ReasoningDropped(failure.message)
-    carriers = sum(bool(media_of(message)) for message in state.conversation.messages)
-    if failure.fault is Fault.MEDIA and carriers:
-        return MediaDropped(failure.message, latest=carriers == 1)
+    with_media = sum(bool(media_of(message)) for message in state.conversation.messages)
+    if failure.fault is Fault.MEDIA and with_media:
+        return MediaDropped(failure.message, latest=with_media == 1)
     return None
 
 
@@ -173,9 +173,11 @@ def waiting_steers(state: SessionState) -> list[Steered]:
         return []
     before = state.cancels.get(state.run.opener, state.seq + 1)
     return [
-        Steered(said.seq)
-        for said in state.queued
-        if isinstance(said, InputReceived) and said.lane is Lane.NEXT_STEP and said.seq < before
+        Steered(queued.seq)
+        for queued in state.queued
+        if isinstance(queued, InputReceived)
+        and queued.lane is Lane.NEXT_STEP
+        and queued.seq < before
     ]
 
 
@@ -234,7 +236,7 @@ def make_room(state: SessionState, run: Run, now: float) -> Action | None:
     return None
 
 
-def _room_for_the_next_run(state: SessionState, run: Run, now: float) -> Action | None:
+def _compact_before_limit(state: SessionState, run: Run, now: float) -> Action | None:
     """Compact before a run ends at a limit, if summaries keep failing and it has made no step.
 
     Failing summaries that used up this run's budget would otherwise use up the next run's too.
@@ -263,7 +265,7 @@ def _ends_on_a_reply(state: SessionState, run: Run) -> bool:
     return run.stop is not Stop.PAUSE and (not messages or type(messages[-1]) is AssistantMessage)
 
 
-def _wind_up(state: SessionState) -> Action:
+def _cancel_run(state: SessionState) -> Action:
     if children := [call for call in state.calls if call.child and call.stage is not Stage.DONE]:
         return CancelChildren(children)
     for call in state.calls:

@@ -47,33 +47,35 @@ def subagent_limits(state: SessionState, ways: int) -> Limits:
         raise OverBudget("Agents are nested as deep as the limit allows. Do this yourself.")
     if spent := spending_limit(state, run):
         raise OverBudget(f"No agent was started, since the run is at a limit: {spent}.")
-    lent = [call.child.limits for call in state.calls if call.child and not call.child_ended]
+    allotted = [call.child.limits for call in state.calls if call.child and not call.child_ended]
     children = limits.children
     if children is not None:
-        children -= run.children + sum(each.children or 0 for each in lent)
+        children -= run.children + sum(each.children or 0 for each in allotted)
         if children < 1:
             whose = "share of its parent's limit" if state.parent else "limit"
             raise OverBudget(f"The run has used its {whose} of {limits.children} agents.")
     return Limits(
         steps=None,
         repeats=None,
-        tokens=limits.tokens and _token_share(limits.tokens, run, lent, ways),
-        cost=limits.cost and _cost_share(Decimal(str(limits.cost)), run, lent, ways),
+        tokens=limits.tokens and _token_share(limits.tokens, run, allotted, ways),
+        cost=limits.cost and _cost_share(Decimal(str(limits.cost)), run, allotted, ways),
         seconds=limits.seconds and limits.seconds - run.seconds,
         depth=limits.depth and limits.depth - 1,
         children=children and max(0, children // ways - 1),
     )
 
 
-def _token_share(limit: int, run: Run, lent: list[Limits], ways: int) -> int:
-    share = (limit - run.tokens - sum(each.tokens or 0 for each in lent)) // ways
+def _token_share(limit: int, run: Run, allotted: list[Limits], ways: int) -> int:
+    share = (limit - run.tokens - sum(each.tokens or 0 for each in allotted)) // ways
     if share < 1:
         raise OverBudget("No agent was started, since the run has no tokens left to share.")
     return share
 
 
-def _cost_share(limit: Decimal, run: Run, lent: list[Limits], ways: int) -> Decimal:
-    share = round((limit - run.spent - sum(Decimal(each.cost or 0) for each in lent)) / ways, 12)
+def _cost_share(limit: Decimal, run: Run, allotted: list[Limits], ways: int) -> Decimal:
+    share = round(
+        (limit - run.spent - sum(Decimal(each.cost or 0) for each in allotted)) / ways, 12
+    )
     if share <= 0:
         raise OverBudget("No agent was started, since the run has no money left to share.")
     return share

@@ -74,8 +74,8 @@ class Channel:
         self.progress = collections.deque[tuple[int, int, Progress]](maxlen=_PROGRESS)
         """Each with a rising number, and the head at its time."""
         self._recent: list[Record] = []
-        self._eager = trio.lowlevel.ParkingLot()
-        self._patient = trio.lowlevel.ParkingLot()
+        self._live_waiters = trio.lowlevel.ParkingLot()
+        self._result_waiters = trio.lowlevel.ParkingLot()
 
     @property
     def ref(self) -> SessionRef:
@@ -83,11 +83,11 @@ class Channel:
 
     @property
     def is_awaited(self) -> bool:
-        return bool(self._eager or self._patient)
+        return bool(self._live_waiters or self._result_waiters)
 
     @property
     def is_awaited_live(self) -> bool:
-        return bool(self._eager)
+        return bool(self._live_waiters)
 
     def after(self, seq: int) -> list[Record]:
         """The records after `seq`, if they are still at hand."""
@@ -96,7 +96,7 @@ class Channel:
 
     async def wait(self, *, eager: bool) -> None:
         """Wait for anything at all or, unless `eager`, for what may be a result."""
-        await (self._eager if eager else self._patient).park()
+        await (self._live_waiters if eager else self._result_waiters).park()
 
     def publish(self, entries: list[Entry]) -> None:
         if not entries:
@@ -108,15 +108,15 @@ class Channel:
         recent += records
         self.head = max(self.head, records[-1].seq)
         self.notify_live()
-        if self._patient and not _SETTLING.isdisjoint(map(type, records)):
-            self._patient.unpark_all()
+        if self._result_waiters and not _SETTLING.isdisjoint(map(type, records)):
+            self._result_waiters.unpark_all()
 
     def advance(self, head: int) -> None:
         """The journal has records up to `head` that did not come through here."""
         if head > self.head:
             self.head = head
             self.notify_live()
-            self._patient.unpark_all()
+            self._result_waiters.unpark_all()
 
     def write(self, text: str) -> None:
         if self.draft:
@@ -132,9 +132,9 @@ class Channel:
         """Raise an error in all who wait now."""
         self.trouble = error
         self.notify_live()
-        self._patient.unpark_all()
+        self._result_waiters.unpark_all()
 
     def notify_live(self) -> None:
         """Wake the listeners who wait for anything at all."""
-        if self._eager:
-            self._eager.unpark_all()
+        if self._live_waiters:
+            self._live_waiters.unpark_all()

@@ -19,14 +19,14 @@ class Listener:
         self.channel = channel
         self.seq = after
         self._journal = journal
-        self._has_looked = channel.owned
-        self._old_trouble = channel.trouble
+        self._has_read_journal = channel.owned
+        self._seen_error = channel.trouble
 
     async def records(self) -> list[Record]:
         """The next durable records, without waiting for any."""
         channel = self.channel
         records = channel.after(self.seq)
-        if not records and (self.seq < channel.head or not self._has_looked):
+        if not records and (self.seq < channel.head or not self._has_read_journal):
             records = await self._read()
         if records:
             self.seq = records[-1].seq
@@ -46,15 +46,15 @@ class Listener:
 
     def skip_to(self, head: int) -> None:
         """The caller has learned the journal's head by itself, and wants only what follows."""
-        self.seq, self._has_looked = head, True
+        self.seq, self._has_read_journal = head, True
 
     async def wait(self, *, eager: bool = False) -> None:
         """Wait for news. Raises what stopped the session, if something has."""
         channel = self.channel
-        if self.seq < channel.head or not self._has_looked:
+        if self.seq < channel.head or not self._has_read_journal:
             return
-        if channel.trouble and channel.trouble is not self._old_trouble:
-            self._old_trouble = channel.trouble
+        if channel.trouble and channel.trouble is not self._seen_error:
+            self._seen_error = channel.trouble
             raise copy.copy(channel.trouble) from channel.trouble.__cause__
         if not channel.owned and self._journal.relay:
             self._journal.relay.follow(channel.session, live=eager)
@@ -67,7 +67,7 @@ class Listener:
             if self.seq or self.channel.number:
                 raise
             page = []  # it may yet be opened
-        self._has_looked = not page
+        self._has_read_journal = not page
         if page:
             self.channel.advance(page[-1].seq)
         return page

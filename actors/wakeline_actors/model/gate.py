@@ -12,7 +12,7 @@ from wakeline_actors.model.protocol import Model
 log = logging.getLogger("wakeline")
 
 BreakerState = Literal["closed", "open", "half_open"]
-_CAUTION = 0.05
+_THROTTLE_SPACING = 0.05
 
 
 class Gate:
@@ -25,7 +25,7 @@ class Gate:
         self.answers = 0
         self._slots = trio.Semaphore(concurrency) if concurrency else None
         self._spacing = 60 / rpm if rpm else 0.0
-        self._caution = 0.0
+        self._throttle_spacing = 0.0
         """Extra spacing after a throttle, so that waiting calls do not all start at once.
         """
         self._next_start = float("-inf")
@@ -46,7 +46,7 @@ class Gate:
         return self._resume - trio.current_time()
 
     def may_queue(self) -> bool:
-        return bool(self._slots or self._spacing or self._caution) or self.wait > 0
+        return bool(self._slots or self._spacing or self._throttle_spacing) or self.wait > 0
 
     def admits(self, patience: float) -> bool:
         if not self.is_open:
@@ -74,7 +74,9 @@ class Gate:
             while self.admits(patience):
                 start = max(self._next_start, self._resume)  # a throttle may move it as we sleep
                 if start <= trio.current_time():
-                    self._next_start = trio.current_time() + max(self._spacing, self._caution)
+                    self._next_start = trio.current_time() + max(
+                        self._spacing, self._throttle_spacing
+                    )
                     return
                 await trio.sleep_until(start)
 
@@ -85,14 +87,16 @@ class Gate:
 
     def throttled(self, seconds: float) -> None:
         self._resume = max(self._resume, trio.current_time() + seconds)
-        self._caution = _CAUTION
+        self._throttle_spacing = _THROTTLE_SPACING
 
     def succeeded(self) -> None:
         if self.is_open:
             log.info("%s answers again; its circuit breaker is closed", self.label)
         self.breaker = breaker.CLOSED
         self.answers += 1
-        self._caution = self._caution * 0.9 if self._caution > _CAUTION / 50 else 0.0
+        self._throttle_spacing = (
+            self._throttle_spacing * 0.9 if self._throttle_spacing > _THROTTLE_SPACING / 50 else 0.0
+        )
 
     def failed(self, cause: str, *, probe: bool) -> None:
         """Count a failure against the breaker: a call has used up its attempts on this target."""

@@ -54,7 +54,7 @@ class Transcript:
         self._prefix = bytearray()
         self._hash = hashlib.sha256()
         self._head = 0
-        self._talk = hashlib.sha256()
+        self._messages_hash = hashlib.sha256()
         """The running hash of the prefix's messages, without its head."""
         self._settled = 0
         """How many messages the prefix holds. No later request puts a cache breakpoint on them."""
@@ -85,7 +85,7 @@ class Transcript:
                 data = b"," + data
             if at < first_marked:
                 self._settle(data)
-                self._talk.update(data)
+                self._messages_hash.update(data)
                 self._settled += 1
             else:
                 rest.append(data)
@@ -96,10 +96,12 @@ class Transcript:
         return self._finish(b"".join(rest))
 
     def _finish(self, rest: bytes) -> Body:
-        whole, talk = self._hash.copy(), self._talk.copy()
+        whole, messages_hash = self._hash.copy(), self._messages_hash.copy()
         whole.update(rest + b"]}")
-        talk.update(rest)
-        conversation = Measure(len(self._prefix) - self._head + len(rest), talk.hexdigest()[:12])
+        messages_hash.update(rest)
+        conversation = Measure(
+            len(self._prefix) - self._head + len(rest), messages_hash.hexdigest()[:12]
+        )
         return Body(b"".join((self._prefix, rest, b"]}")), whole.hexdigest(), conversation)
 
     def _settle(self, data: bytes) -> None:

@@ -51,7 +51,7 @@ class Route:
         self._attempts: dict[int, int] = {}
         self._answers: dict[int, int] = {}
         """How many calls each target had answered when it last throttled this one."""
-        self._spent: dict[int, str] = {}
+        self._exhausted: dict[int, str] = {}
         self._back_off: tuple[int, float] | None = None
         self._deadline: float | None = None
         self._probe = False
@@ -84,7 +84,7 @@ class Route:
 
     def why(self, target: int) -> str:
         """Why the attempt goes to this target, and to none before it."""
-        passed = [self._trouble(index) for index in self._chain if index < target]
+        passed = [self._why_unusable(index) for index in self._chain if index < target]
         return "; ".join(passed) or "it is the first choice, and may be called again"
 
     def explain(self, target: int, refusal: str) -> str:
@@ -93,12 +93,12 @@ class Route:
         return f"{self._chain[target].label}: {refusal}{before}"
 
     def _is_usable(self, target: int) -> bool:
-        return target not in self._spent and self._chain[target].admits(self._retry.patience)
+        return target not in self._exhausted and self._chain[target].admits(self._retry.patience)
 
-    def _trouble(self, target: int) -> str:
+    def _why_unusable(self, target: int) -> str:
         gate = self._chain[target]
-        if target in self._spent:
-            return f"{gate.label} {self._spent[target]}"
+        if target in self._exhausted:
+            return f"{gate.label} {self._exhausted[target]}"
         if gate.is_open:
             return f"{gate.label} has its circuit breaker open: {gate.breaker.cause}"
         return f"{gate.label} has asked for a wait of {gate.wait:.0f} s more"
@@ -113,11 +113,11 @@ class Route:
                 self._attempts[target] = max(0, self._attempts.get(target, 0) - 1)
         made = self._attempts[target] = self._attempts.get(target, 0) + 1
         too_long = asked is not None and asked > retry.patience
-        unwell = error.fault is Fault.RETRYABLE
-        if made >= retry.attempts or too_long or (unwell and (self._probe or self._spare)):
+        is_failing = error.fault is Fault.RETRYABLE
+        if made >= retry.attempts or too_long or (is_failing and (self._probe or self._spare)):
             what = f"asked for a wait of {asked:g} s" if too_long else f"failed attempt {made}"
-            self._spent[target] = f"{what}: {error}"
-            if unwell and (self._probe or not self._spare):
+            self._exhausted[target] = f"{what}: {error}"
+            if is_failing and (self._probe or not self._spare):
                 gate.failed(str(error), probe=self._probe)
         elif asked != 0 or made > 1:
             delay = min(retry.delay * 2 ** min(made - 1, 32), retry.max_delay)
@@ -131,7 +131,7 @@ class Route:
         probes = [gate.breaker.until for gate in self._chain.values()]
         times = [time for time in probes if time is not None]
         if self._spare or len(times) < len(probes) or max(now, min(times)) >= self._deadline:
-            raise NoRoute("; ".join(map(self._trouble, self._chain)))
-        self._spent.clear()
+            raise NoRoute("; ".join(map(self._why_unusable, self._chain)))
+        self._exhausted.clear()
         self._attempts.clear()
         await trio.sleep(_RECHECK_SECONDS)  # someone else's probe may close a breaker at any time

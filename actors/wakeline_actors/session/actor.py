@@ -43,7 +43,7 @@ from wakeline_journal.records.codec import Entry
 from wakeline_journal.scopes import open_service_nursery
 from wakeline_journal.write_types import Claim
 
-_PASSING = Fault.RETRYABLE, Fault.THROTTLED, Fault.OVERFLOW
+_HANDLED_FAULTS = Fault.RETRYABLE, Fault.THROTTLED, Fault.OVERFLOW
 """Faults that do not end the run, because the route or the compactor handles them."""
 METER_SECONDS = 5
 """The longest that a result waits for its cost."""
@@ -91,7 +91,7 @@ class SessionActor:
         self._channel = channel
         self._route: Route | None = None
         self._defined_run = 0
-        self._has_place = True
+        self._has_slot = True
         self._listening = True
 
     async def run(self, subscriptions: Sequence[Subscription]) -> None:
@@ -161,9 +161,9 @@ class SessionActor:
             await self._rest(action.until)
         elif self._signals.stopping:
             await self._rest(0.0)
-        elif not self._has_place:
-            await self._supervisor.wait_for_place(self._claim.session)
-            self._has_place = True
+        elif not self._has_slot:
+            await self._supervisor.wait_for_slot(self._claim.session)
+            self._has_slot = True
         elif state.run and state.run.seq != self._defined_run:
             await self._interruptibly(self._define)
         else:
@@ -230,7 +230,7 @@ class SessionActor:
             return await self._end_run(Outcome.FAILED, str(cause))
         if not isinstance(ended, ModelReturned):
             self._route = route
-        if isinstance(ended, ModelFailed) and ended.fault not in _PASSING:
+        if isinstance(ended, ModelFailed) and ended.fault not in _HANDLED_FAULTS:
             if remedy := remedy_for(self._state, ended):
                 self.log.append(remedy)
             else:
@@ -285,10 +285,10 @@ class SessionActor:
         if is_awaited():
             self.log.append(CompactionDeclined("down", "the compactor keeps crashing"))
 
-    def _give_up_place(self) -> None:
+    def _release_slot(self) -> None:
         """Free the limiter's slot, so that a slow subscriber does not block another session."""
-        self._has_place = False
-        self._supervisor.leave_place(self._claim.session)
+        self._has_slot = False
+        self._supervisor.release_slot(self._claim.session)
 
     def _is_busy(self) -> bool:
         return self._mailbox.reading or self._subscriptions.is_catching_up()
@@ -298,7 +298,7 @@ class SessionActor:
         if self._state.attempt:  # a shutdown cut it off
             self.log.append(interrupted(self._state.attempt.called))
         if self._is_busy():
-            self._give_up_place()
+            self._release_slot()
             before = self._mailbox.taken, self._state.compacting.ready
             await self.log.commit()
             await self._signals.wait_until(

@@ -76,7 +76,7 @@ class Appender:
         self._writing = False
         self._turn = trio.lowlevel.ParkingLot()
         self._closed: Exception | None = None
-        self._is_patient = True
+        self._shields_commits = True
         self._commit_scope: trio.CancelScope | None = None
 
     def now(self) -> float:
@@ -96,10 +96,10 @@ class Appender:
             self._blobs.update(blobs)
         if mail:
             self._drained.append((mail, self.state.seq))
-        self._show(entry.record)
+        self._notify_watcher(entry.record)
         return entry.record  # type: ignore[return-value]
 
-    def _show(self, record: Record) -> None:
+    def _notify_watcher(self, record: Record) -> None:
         unseen = self._unseen
         unseen.append(record)
         if len(unseen) == 1:  # otherwise the watcher is appending, and the loop below is running
@@ -144,7 +144,7 @@ class Appender:
 
         A commit survives the cancel of a run, but it must not outlast the closing of the runtime.
         """
-        self._is_patient = False
+        self._shields_commits = False
         if self._commit_scope:
             self._commit_scope.shield = False
 
@@ -173,7 +173,7 @@ class Appender:
         self._entries, self._blobs, self._drained = [], {}, []
         self._writing = True
         try:
-            with trio.CancelScope(shield=self._is_patient) as self._commit_scope:
+            with trio.CancelScope(shield=self._shields_commits) as self._commit_scope:
                 appended = await self._journal.append(batch)
         except BaseException as error:
             # It may or may not be on disk: only a reload can tell.

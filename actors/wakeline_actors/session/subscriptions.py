@@ -106,7 +106,7 @@ class Subscriptions:
             return
         if each.pure:
             try:
-                emitted = self._vet(each, record, self._react_now(each, record))
+                emitted = self._accepted_records(each, record, self._react_now(each, record))
             except Exception as error:
                 self._fall_behind(each, record.seq - 1)
                 self._failed(each, error)
@@ -140,10 +140,10 @@ class Subscriptions:
     async def _feed(self, each: Subscription, record: Record) -> bool:
         try:
             if each.pure:
-                emitted = self._vet(each, record, self._react_now(each, record))
+                emitted = self._accepted_records(each, record, self._react_now(each, record))
             else:
                 with trio.fail_after(math.inf if each.built_in else REACT_SECONDS):
-                    emitted = self._vet(each, record, await self._react(each, record))
+                    emitted = self._accepted_records(each, record, await self._react(each, record))
         except Exception as error:
             self._failed(each, error)
             return False
@@ -173,7 +173,9 @@ class Subscriptions:
         recent = self._channel.after(seq)
         return recent or await reader.page(self._services.journal, self._claim.incarnation, seq)
 
-    def _vet(self, each: Subscription, about: Record, emitted: Emitted) -> list[Record]:
+    def _accepted_records(
+        self, each: Subscription, about: Record, emitted: Emitted
+    ) -> list[Record]:
         """The emitted records that may be appended: notes, with secrets masked, and the records
         that the session still awaits from a built-in subscriber.
         """

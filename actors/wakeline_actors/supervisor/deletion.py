@@ -13,7 +13,7 @@ from wakeline_journal.protocol import Journal
 from wakeline_journal.session_info import UNFINISHED, SessionInfo
 
 CATCH_UP_SECONDS = 10
-_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 
 
 async def let_subscribers_finish(supervisor: Supervisor, sessions: Iterable[SessionInfo]) -> None:
@@ -40,7 +40,7 @@ async def _wait_for_owner(journal: Journal, info: SessionInfo) -> None:
     while (now := await journal.info(info.id)) and now.number == info.number and now.owned:
         if now.status in UNFINISHED and not await _has_backlog(journal, info):
             return
-        await trio.sleep(_LOOK_SECONDS)
+        await trio.sleep(_POLL_SECONDS)
 
 
 async def _has_backlog(journal: Journal, info: SessionInfo) -> bool:

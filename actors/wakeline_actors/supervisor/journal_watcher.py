@@ -32,17 +32,17 @@ class JournalWatcher:
         self._journal = supervisor.journal
         self._workers = 0
         self._pause = trio.CancelScope()
-        self._looked = trio.Event()
+        self._polled = trio.Event()
 
     async def run(self) -> None:
         supervisor = self._supervisor
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._watch)
-            nursery.start_soon(self._seek)
+            nursery.start_soon(self._claim_work)
             if relay := self._journal.relay:
                 secrets = supervisor.services.secrets
                 nursery.start_soon(remote.tell, relay, supervisor.channels, secrets)
-                nursery.start_soon(self._hear, relay)
+                nursery.start_soon(self._receive_news, relay)
 
     async def work(self) -> NoReturn:
         """Until cancelled, make each poll claim unfinished sessions too."""
@@ -58,14 +58,14 @@ class JournalWatcher:
             try:
                 with trio.move_on_after(ROUND_SECONDS) as self._pause:
                     await self._journal.changed()
-                await self._look()
+                await self._poll()
             except WakelineError as error:
                 log.warning("cannot watch the journal: %s", error)
                 await trio.sleep(10 * ROUND_SECONDS)
 
-    async def _look(self) -> None:
+    async def _poll(self) -> None:
         supervisor = self._supervisor
-        supervisor.state_cache.tidy()
+        supervisor.state_cache.evict()
         await self._follow(list(supervisor.channels.values()))
         if not supervisor.blueprints:
             return
@@ -79,12 +79,12 @@ class JournalWatcher:
             for session in await self._claimable(len(awaited), among=awaited):
                 supervisor.wake_if_due(session)
         if self._workers:
-            self._looked.set()
+            self._polled.set()
 
-    async def _seek(self) -> NoReturn:
+    async def _claim_work(self) -> NoReturn:
         while True:
-            await self._looked.wait()
-            self._looked = trio.Event()
+            await self._polled.wait()
+            self._polled = trio.Event()
             try:
                 await self._claim_backlog()
             except WakelineError as error:
@@ -117,12 +117,12 @@ class JournalWatcher:
         agents, now = self._supervisor.blueprints, self._supervisor.services.clock()
         return await self._journal.claimable(agents, now, limit, among)
 
-    async def _hear(self, relay: Relay) -> NoReturn:
+    async def _receive_news(self, relay: Relay) -> NoReturn:
         while True:
-            with contextlib.suppress(WakelineError):  # the next look will say so
-                await self._hear_once(relay)
+            with contextlib.suppress(WakelineError):  # the next poll will report it
+                await self._receive_news_once(relay)
 
-    async def _hear_once(self, relay: Relay) -> None:
+    async def _receive_news_once(self, relay: Relay) -> None:
         moved: set[Channel] = set()
         for session, news in await relay.receive():
             if (channel := self._supervisor.channels.get(session)) and not channel.owned:

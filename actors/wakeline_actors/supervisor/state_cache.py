@@ -13,7 +13,7 @@ from wakeline_journal.errors import OwnershipLost
 from wakeline_journal.protocol import Journal
 from wakeline_journal.write_types import Claim
 
-_FIRST_ROOM, _MOST_ROOM = 32, 1024
+_FIRST_CAPACITY, _MAX_CAPACITY = 32, 1024
 """The capacity, in sessions. It grows by one for each session that returns soon after eviction."""
 _CHARS = 32_000_000
 _SECONDS = 30
@@ -26,15 +26,15 @@ class StateCache:
         self._journal = journal
         self._kept = collections.OrderedDict[str, tuple[float, CachedState]]()
         self._chars = 0
-        self._room = _FIRST_ROOM
-        self._crowded_out = collections.OrderedDict[str, float]()
+        self._capacity = _FIRST_CAPACITY
+        self._evicted = collections.OrderedDict[str, float]()
 
     async def take(self, claim: Claim) -> CachedState:
-        memory = self.forget(claim.session)
-        if memory and (memory.state.seq, memory.hash) == (claim.seq, claim.hash):
-            return memory
-        if self._crowded_out.pop(claim.session, -math.inf) > trio.current_time() - _SECONDS:
-            self._room = min(self._room + 1, _MOST_ROOM)
+        cached = self.forget(claim.session)
+        if cached and (cached.state.seq, cached.hash) == (claim.seq, claim.hash):
+            return cached
+        if self._evicted.pop(claim.session, -math.inf) > trio.current_time() - _SECONDS:
+            self._capacity = min(self._capacity + 1, _MAX_CAPACITY)
         if claim.opened:
             apply(state := SessionState(), claim.opened)
         else:
@@ -43,25 +43,25 @@ class StateCache:
             raise OwnershipLost(f"session {claim.session!r} was claimed again while it loaded")
         return CachedState(state)
 
-    def put(self, session: str, memory: CachedState) -> None:
-        self._kept[session] = trio.current_time(), memory
-        self._chars += memory.state.conversation.chars
-        self.tidy()
+    def put(self, session: str, cached: CachedState) -> None:
+        self._kept[session] = trio.current_time(), cached
+        self._chars += cached.state.conversation.chars
+        self.evict()
 
     def forget(self, session: str) -> CachedState | None:
         if session not in self._kept:
             return None
-        _, memory = self._kept.pop(session)
-        self._chars -= memory.state.conversation.chars
-        return memory
+        _, cached = self._kept.pop(session)
+        self._chars -= cached.state.conversation.chars
+        return cached
 
-    def tidy(self) -> None:
+    def evict(self) -> None:
         stale = trio.current_time() - _SECONDS
         while self._kept:
             session, (since, _) = next(iter(self._kept.items()))
-            if since > stale and len(self._kept) <= self._room and self._chars <= _CHARS:
+            if since > stale and len(self._kept) <= self._capacity and self._chars <= _CHARS:
                 return
             self.forget(session)
-            self._crowded_out[session] = since
-            if len(self._crowded_out) > _MOST_ROOM:
-                self._crowded_out.popitem(last=False)
+            self._evicted[session] = since
+            if len(self._evicted) > _MAX_CAPACITY:
+                self._evicted.popitem(last=False)

@@ -55,7 +55,7 @@ class _Host:
     scope: trio.CancelScope | None = None
     draining: bool = False
     """Whether the session is about to be deleted, and runs only for its subscribers."""
-    doubtful: bool = False
+    must_abandon: bool = False
     """Whether the journal may take us for the owner, though no actor runs."""
 
 
@@ -74,7 +74,7 @@ class Supervisor:
         self.count = self.counters.count
         self.limiter = SessionLimiter(max_active)
         self.as_child = self.limiter.as_child
-        self.wait_for_place, self.leave_place = self.limiter.wait_for, self.limiter.leave
+        self.wait_for_slot, self.release_slot = self.limiter.wait_for, self.limiter.leave
         self.services = services
         self.journal = services.journal
         self.blueprints = blueprints
@@ -106,7 +106,9 @@ class Supervisor:
             self.failing.pop(session, None)
             if (host := self._hosts.get(session)) and host.scope:
                 host.scope.cancel()
-                host.doubtful = True  # in case it had already moved on to a session of the same id
+                host.must_abandon = (
+                    True  # in case it had already moved on to a session of the same id
+                )
         channel.fail(UnknownSession(session))
 
     async def deliver(self, delivery: Delivery, run: str | None = None) -> Receipt:
@@ -123,7 +125,7 @@ class Supervisor:
             receipt = await self.journal.deliver(delivery)
         except StorageFailed:
             if self.blueprints and not self.stopping:
-                self._host(delivery.session).doubtful = True
+                self._host(delivery.session).must_abandon = True
             raise
         if receipt.ours or (not has_room and receipt.agent in self.blueprints):
             self.wake(delivery.session, receipt.claim)
@@ -154,7 +156,7 @@ class Supervisor:
             return
         if self._not_before(session) == math.inf:
             return
-        if (host and not host.doubtful) or trio.current_time() >= self._not_before(session):
+        if (host and not host.must_abandon) or trio.current_time() >= self._not_before(session):
             self.wake(session)
 
     def cancel_stale_owner(self, session: str, epoch: int) -> None:
@@ -209,14 +211,14 @@ class Supervisor:
             if self.limiter.has_room(session) or IN_TOOL.get():  # the tool may be waiting for it
                 self.limiter.take(session)
             # The task must not inherit the context variables of whoever happens to wake it.
-            self.services.context.copy().run(self._nursery.start_soon, self._look_after, session)
+            self.services.context.copy().run(self._nursery.start_soon, self._run_host, session)
         return self._hosts[session]
 
-    async def _look_after(self, session: str) -> None:
+    async def _run_host(self, session: str) -> None:
         host = self._hosts[session]
         try:
-            while (host.wanted or host.doubtful) and not self.stopping:
-                await self._attend(host, session)
+            while (host.wanted or host.must_abandon) and not self.stopping:
+                await self._run_once(host, session)
         finally:
             if self.stopping:  # the journal may stay open, and would go on taking us for the owner
                 with contextlib.suppress(WakelineError):
@@ -226,16 +228,18 @@ class Supervisor:
         if self.stopping and not self._hosts:
             self._all_done.set()
 
-    async def _attend(self, host: _Host, session: str) -> None:
+    async def _run_once(self, host: _Host, session: str) -> None:
         channel = host.channel = self.channel(session)
         try:
-            await (self._activate(host, channel) if host.wanted else self._abandon(host, session))
+            await (
+                self._claim_and_run(host, channel) if host.wanted else self._abandon(host, session)
+            )
         except Exception as error:
             await self._recover(host, channel, first_of(error))
 
-    async def _activate(self, host: _Host, channel: Channel) -> None:
+    async def _claim_and_run(self, host: _Host, channel: Channel) -> None:
         await self.limiter.wait_for(channel.session)
-        claim, host.claim, host.wanted, host.doubtful = host.claim, None, False, False
+        claim, host.claim, host.wanted, host.must_abandon = host.claim, None, False, False
         if claim is None and not self.stopping:
             claim = await self.journal.claim(channel.session)
         if claim is None:
@@ -271,15 +275,15 @@ class Supervisor:
 
     async def _abandon(self, host: _Host, session: str) -> None:
         """Give up ownership. Until this succeeds, other runtimes wait for an idle owner."""
-        host.doubtful = False
+        host.must_abandon = False
         try:
             await self.journal.abandon(session)
         except WakelineError:
-            host.doubtful = True
+            host.must_abandon = True
             await trio.sleep(0.25)
 
     async def _recover(self, host: _Host, channel: Channel, error: BaseException) -> None:
-        session, host.doubtful = channel.session, True
+        session, host.must_abandon = channel.session, True
         if isinstance(error, OwnershipLost | RuntimeClosed):
             return None
         if isinstance(error, UnknownSession):

@@ -10,7 +10,7 @@ import attrs
 from wakeline_actors.callbacks import call_user
 
 
-class _Doubt(Exception):
+class _OwnershipUncertain(Exception):
     """The session may have been taken over. The tool has not begun."""
 
 
@@ -33,7 +33,7 @@ class Fence:
         while self._holds:
             try:
                 return await call_user(_guarded(function, self._holds), *args, **kwargs)
-            except _Doubt:
+            except _OwnershipUncertain:
                 self._holds = self._assurance()
             await self._confirm()
         return await call_user(function, *args, **kwargs)
@@ -42,7 +42,7 @@ class Fence:
 def _guarded(function: Callable[..., Any], holds: Callable[[], bool]) -> Callable[..., Any]:
     def plain(*args: Any, **kwargs: Any) -> Any:
         if not holds():
-            raise _Doubt
+            raise _OwnershipUncertain
         return function(*args, **kwargs)
 
     async def awaited(*args: Any, **kwargs: Any) -> Any:

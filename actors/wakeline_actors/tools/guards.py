@@ -24,7 +24,7 @@ log = logging.getLogger("wakeline")
 GUARD_SECONDS = 60
 
 T = TypeVar("T")
-_Now: TypeAlias = T | Awaitable[T]
+_MaybeAwaitable: TypeAlias = T | Awaitable[T]
 
 
 class Refuse(WakelineError):
@@ -57,9 +57,9 @@ class Hook:
     Each returns a replacement, or None to change nothing, or raises Refuse.
     """
 
-    input: Callable[[Input], _Now[str | None]] | None = None
-    call: Callable[[Call], _Now[Mapping[str, Json] | None]] | None = None
-    result: Callable[[Call, str], _Now[str | None]] | None = None
+    input: Callable[[Input], _MaybeAwaitable[str | None]] | None = None
+    call: Callable[[Call], _MaybeAwaitable[Mapping[str, Json] | None]] | None = None
+    result: Callable[[Call, str], _MaybeAwaitable[str | None]] | None = None
     """The call's `failed` says whether the text is an error."""
 
     def __attrs_post_init__(self) -> None:
@@ -76,14 +76,14 @@ class Ruling(StrEnum):
     DENY = "deny"
 
 
-Policy: TypeAlias = Callable[[Call], _Now[Ruling | str | None]]
+Policy: TypeAlias = Callable[[Call], _MaybeAwaitable[Ruling | str | None]]
 
 
 async def hook_input(hooks: Sequence[Hook], said: Input) -> str:
     for hook in hooks:
         if (
             hook.input
-            and (text := await _consult("an input hook", str, hook.input, said)) is not None
+            and (text := await _call_guard("an input hook", str, hook.input, said)) is not None
         ):
             said = attrs.evolve(said, text=text)
     return said.text
@@ -93,7 +93,7 @@ async def hook_call(hooks: Sequence[Hook], call: Call) -> Call:
     for hook in hooks:
         if (
             hook.call
-            and (new := await _consult("a call hook", Mapping, hook.call, call)) is not None
+            and (new := await _call_guard("a call hook", Mapping, hook.call, call)) is not None
         ):
             call = attrs.evolve(call, arguments=new)
     return call
@@ -102,7 +102,7 @@ async def hook_call(hooks: Sequence[Hook], call: Call) -> Call:
 async def hook_result(hooks: Sequence[Hook], call: Call, text: str) -> str:
     for hook in hooks:
         if hook.result:
-            new = await _consult("a result hook", str, hook.result, call, text)
+            new = await _call_guard("a result hook", str, hook.result, call, text)
             text = text if new is None else new
     return text
 
@@ -111,7 +111,7 @@ async def needs_approval(policies: Sequence[Policy], approval: Approval, call: C
     """Raises Refuse if the call is denied."""
     ask = False
     for policy in policies:
-        match await _consult("a policy", str, policy, call):
+        match await _call_guard("a policy", str, policy, call):
             case Ruling.DENY:
                 raise Refuse("a policy denies it")
             case Ruling.ASK:
@@ -121,11 +121,11 @@ async def needs_approval(policies: Sequence[Policy], approval: Approval, call: C
             case other:
                 raise GuardFailed(f"a policy returned {other!r}, not allow, ask or deny")
     if callable(approval):
-        return bool(await _consult("the tool's approval rule", object, approval, call)) or ask
+        return bool(await _call_guard("the tool's approval rule", object, approval, call)) or ask
     return approval or ask
 
 
-async def _consult(who: str, expected: type, function: Callable[..., Any], *args: Any) -> Any:
+async def _call_guard(who: str, expected: type, function: Callable[..., Any], *args: Any) -> Any:
     with trio.move_on_after(GUARD_SECONDS):
         try:
             answer = await call_user(function, *args)

@@ -79,7 +79,7 @@ class Recall:
 
     async def _read(self, seq: int, offset: int, context: ToolContext) -> ToolOutput:
         found = await reader.record_at(self._journal, self._session, seq)
-        who, text = await self._said(found) if found else ("", "")
+        who, text = await self._author_and_text(found) if found else ("", "")
         if not text:
             raise ToolError(f"Record {seq} holds no message or result. Search with a query.")
         if offset >= len(text):
@@ -99,7 +99,7 @@ class Recall:
                     own_calls |= {p.id for p in record.parts if _is_call(p, RECALL.name)}
                 if isinstance(record, ToolReturned) and record.call in own_calls:
                     continue
-                who, text = await self._said(record)
+                who, text = await self._author_and_text(record)
                 hit = await _find(words, text, f"record {record.seq}, {who}") if text else None
                 spent = budget < 0 or record.seq - first >= _MAX_RECORDS
                 if spent or (hit and hits and (len(hits) == _MAX_HITS or len(hit) > room)):
@@ -111,7 +111,7 @@ class Recall:
                     room -= len(hit) + 1
         return ToolOutput("\n".join(hits) or "Nothing has all of those words.")
 
-    async def _said(self, record: Record) -> tuple[str, str]:
+    async def _author_and_text(self, record: Record) -> tuple[str, str]:
         """Who said what in a record; nothing if it was never part of the conversation."""
         match record:
             case InputReceived() if self._visible(record):

@@ -79,8 +79,8 @@ class PostgresDatabase:
     def __init__(self, address: Address, *, readonly: bool = False) -> None:
         self.address = address
         self.location = address.location
-        self._patience = RetryWindow(address.patience)
-        self.connect = Connector(address, self._patience, readonly=readonly)
+        self._retry_window = RetryWindow(address.patience)
+        self.connect = Connector(address, self._retry_window, readonly=readonly)
         self.readers = Pool(self.connect, cancellable=True)
         self.lease = lease.Lease(Pool(self.connect), address.lease)
         self.owner = self.lease.token
@@ -96,7 +96,7 @@ class PostgresDatabase:
             with self.readers.connection() as first:
                 self.is_pooled = first.is_pooled
             try:
-                self.format, self.channel = self._patience.persist(self._prepare)
+                self.format, self.channel = self._retry_window.persist(self._prepare)
             except BaseException:
                 self.readers.close()
                 raise
@@ -135,7 +135,7 @@ class PostgresDatabase:
 
     def retrying(self, transact: Callable[[], T]) -> T:
         with self._explained("use"):
-            return self._patience.persist(transact)
+            return self._retry_window.persist(transact)
 
     def lock(self, sql: Sql, query: str, ids: Sequence[str]) -> Iterable[Any]:
         cast(Pipeline, sql).post(_LOCK_NEW_IDS, (list(ids),))
@@ -195,12 +195,12 @@ class PostgresDatabase:
     def close(self) -> None:
         if self.connect.is_inherited:
             return  # the lease and the sessions are the parent's
-        self._patience.begin_closing()
+        self._retry_window.begin_closing()
         self.lease.stop()
         if self._has_written:
             # Should this fail, our sessions are free once the lease has lapsed.
             with contextlib.suppress(psycopg.Error):
-                self._patience.persist(self._leave)
+                self._retry_window.persist(self._leave)
         self._writer.close()
         self.readers.close()
 
@@ -226,7 +226,7 @@ class PostgresDatabase:
             return int(number)
 
         with self._explained("learn whether a commit reached"):
-            return self._patience.persist(look_up)
+            return self._retry_window.persist(look_up)
 
     def _evict_if_blocked(self, error: psycopg.Error) -> None:
         if isinstance(error, psycopg.errors.LockNotAvailable):

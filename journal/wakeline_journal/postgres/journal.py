@@ -80,7 +80,7 @@ class PostgresJournal(SqlJournal):
 
     async def changed(self) -> None:
         self._watched.set()
-        await trio.sleep_until(self._last_change + POLL_SECONDS)  # one look for a burst of hints
+        await trio.sleep_until(self._last_change + POLL_SECONDS)  # one poll for a burst of hints
         with trio.move_on_after(UNHINTED_SECONDS):
             await self._hinted.wait()
         self._hinted, self._last_change = trio.Event(), trio.current_time()

@@ -19,7 +19,7 @@ from wakeline_journal.storage.database import Sql
 
 log = logging.getLogger("wakeline")
 
-_BEATS = 4
+_RENEWALS_PER_LEASE = 4
 _TRUSTED = 0.9
 """The share of a lease that its holder relies on, since two clocks never run at the same rate."""
 _RENEW = """
@@ -53,7 +53,7 @@ class Lease:
         """From when and until when everyone is certain to see us alive."""
         self._renewing = threading.Lock()
         self._closing = threading.Event()
-        self._heart: threading.Thread | None = None
+        self._renewer: threading.Thread | None = None
 
     def has_held_since(self, moment: float) -> bool:
         """Whether the lease has been valid without a break from `moment` until now."""
@@ -66,16 +66,16 @@ class Lease:
             return
         with self._renewing:
             self._renew()
-            if self._heart is None:
-                self._heart = threading.Thread(
-                    target=self._beat, name="wakeline lease", daemon=True
+            if self._renewer is None:
+                self._renewer = threading.Thread(
+                    target=self._keep_renewing, name="wakeline lease", daemon=True
                 )
-                self._heart.start()
+                self._renewer.start()
 
     def stop(self) -> None:
         self._closing.set()
-        if self._heart:
-            self._heart.join()
+        if self._renewer:
+            self._renewer.join()
         self._pool.close()
 
     def _renew(self) -> None:
@@ -83,14 +83,14 @@ class Lease:
         with self._pool.connection() as connection:
             connection.run(_RENEW, {"token": self.token, "seconds": self._seconds})
         (since, until), seen = self._term, now()
-        if seen >= until and self._heart:
+        if seen >= until and self._renewer:
             log.warning("this worker's lease may have lapsed; it keeps what nobody has taken over")
         self._term = (since if seen < until else seen), sent + self._seconds * _TRUSTED
 
-    def _beat(self) -> None:
-        pause = beat = self._seconds / _BEATS
+    def _keep_renewing(self) -> None:
+        pause = interval = self._seconds / _RENEWALS_PER_LEASE
         while not self._closing.wait(pause):
-            pause = min(beat, 0.25)
+            pause = min(interval, 0.25)
             with self._renewing, contextlib.suppress(psycopg.Error):
                 self._renew()
-                pause = beat
+                pause = interval

@@ -42,11 +42,11 @@ class PostgresRelay:
     def __init__(self, hints: Hints, token: str) -> None:
         self._hints = hints
         self._token = token
-        self._said: dict[tuple[str, bool], float] = {}
+        self._follow_sent_at: dict[tuple[str, bool], float] = {}
         self._following: dict[str, str] = {}
         self._news = collections.deque[tuple[str, News]](maxlen=MAX_WAITING)
         self._arrived = trio.Event()
-        self._greeted = -math.inf
+        self._last_hello = -math.inf
         self._audiences: dict[str, _Audience] = {}
         self._numbers = itertools.count(1)
         self._followed_live = trio.Event()
@@ -54,11 +54,11 @@ class PostgresRelay:
     # As a follower
 
     def follow(self, session: str, *, live: bool, afresh: bool = False) -> None:
-        now, said = trio.current_time(), self._said.get((session, live))
-        if afresh or said is None or said < max(now - _REPEAT_SECONDS, self._greeted):
-            self._said[session, live] = now
+        now, sent_at = trio.current_time(), self._follow_sent_at.get((session, live))
+        if afresh or sent_at is None or sent_at < max(now - _REPEAT_SECONDS, self._last_hello):
+            self._follow_sent_at[session, live] = now
             self._following[key := _key(session)] = session
-            self._hints.post(EVERYONE, Follow(self._token, key, live, afresh or said is None))
+            self._hints.post(EVERYONE, Follow(self._token, key, live, afresh or sent_at is None))
 
     async def receive(self) -> list[tuple[str, News]]:
         await self._arrived.wait()
@@ -66,7 +66,7 @@ class PostgresRelay:
         return [self._news.popleft() for _ in range(len(self._news))]
 
     def hear_hello(self) -> None:
-        self._greeted = trio.current_time()
+        self._last_hello = trio.current_time()
 
     def hear_news(self, told: Told) -> None:
         if session := self._following.get(told.key):
@@ -104,8 +104,10 @@ class PostgresRelay:
         while True:
             await trio.sleep(_REPEAT_SECONDS)
             stale = trio.current_time() - _FORGET_SECONDS
-            self._said = {asked: time for asked, time in self._said.items() if time > stale}
-            sessions = {session for session, _ in self._said}
+            self._follow_sent_at = {
+                asked: time for asked, time in self._follow_sent_at.items() if time > stale
+            }
+            sessions = {session for session, _ in self._follow_sent_at}
             self._following = {k: s for k, s in self._following.items() if s in sessions}
             self._forget_followers(stale)
 

@@ -34,7 +34,7 @@ class SilenceWatch:
     def __init__(
         self, patience: RetryWindow, is_working: Callable[[], bool], *, cancellable: bool
     ) -> None:
-        self._patience = patience
+        self._retry_window = patience
         self._is_working = is_working
         self._cancellable = cancellable
         self._probe: Future[bool] | None = None
@@ -44,7 +44,7 @@ class SilenceWatch:
         if self._cancellable:
             check_cancelled()
         now, since = time.monotonic(), max(silent_since, self._working_at)
-        allowed = self._patience.allowed_silence(since)
+        allowed = self._retry_window.allowed_silence(since)
         if self._probe is None or self._probed_at < since:
             if now - since >= allowed / 2:
                 self._probe, self._probed_at = run_in_thread(self._is_working), now
@@ -54,7 +54,7 @@ class SilenceWatch:
             self._probe, self._working_at = None, now
         elif now - since >= allowed and (answered or now - self._probed_at >= MIN_PROBE_SECONDS):
             if not answered:  # otherwise only this connection is lost, and another may do
-                self._patience.note_silence(since)
+                self._retry_window.note_silence(since)
             raise NoAnswer(now - since)
 
 

@@ -17,20 +17,20 @@ _type_info = functools.cache(inspect.type_info)
 
 def decode_mistyped(body: bytes, expected: Any) -> Any:
     """Raises msgspec.ValidationError if the value has no clear meaning."""
-    return msgspec.convert(_mended(msgspec.json.decode(body), _type_info(expected)), expected)
+    return msgspec.convert(_coerced(msgspec.json.decode(body), _type_info(expected)), expected)
 
 
-def _mended(value: Json, expected: inspect.Type) -> Json:
+def _coerced(value: Json, expected: inspect.Type) -> Json:
     match expected, value:
         case inspect.Metadata(), _:
-            return _mended(value, expected.type)
+            return _coerced(value, expected.type)
         case inspect.UnionType(), _:
             member = _member_for(value, expected)
-            return _mended(value, member) if member else value
+            return _coerced(value, member) if member else value
         case inspect.StructType(), dict():
-            return _mended_fields(value, expected)
+            return _coerced_fields(value, expected)
         case inspect.VarTupleType(), list():
-            return [_mended(item, expected.item_type) for item in value]
+            return [_coerced(item, expected.item_type) for item in value]
         case inspect.BoolType(), _:
             return bool(value)
         case inspect.StrType(), _ if not isinstance(value, str):
@@ -51,17 +51,17 @@ def _member_for(value: Json, union: inspect.UnionType) -> inspect.Type | None:
     return next((each for each in structs if tags.get(each.tag_field) == each.tag), None)
 
 
-def _mended_fields(value: dict[str, Json], struct: inspect.StructType) -> dict[str, Json]:
-    mended = dict(value)
+def _coerced_fields(value: dict[str, Json], struct: inspect.StructType) -> dict[str, Json]:
+    coerced = dict(value)
     for field in struct.fields:
         if field.encode_name not in value:
             continue
         takes_none = isinstance(field.type, inspect.UnionType) and field.type.includes_none
         if value[field.encode_name] is None and not (takes_none or field.required):
-            del mended[field.encode_name]
+            del coerced[field.encode_name]
         else:
-            mended[field.encode_name] = _mended(value[field.encode_name], field.type)
-    return mended
+            coerced[field.encode_name] = _coerced(value[field.encode_name], field.type)
+    return coerced
 
 
 def _number(value: bool | float | str, *, whole: bool) -> Json:

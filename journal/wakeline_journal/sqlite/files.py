@@ -42,7 +42,7 @@ class JournalFiles:
         self._readers = 0
         self._counting = threading.Lock()
         self._last_seen: _Seen | None = None
-        self._trouble: str | None = None
+        self._problem: str | None = None
 
     def protect_log(self, open_log: Callable[[], object]) -> None:
         """Keep others from deleting the log or resetting its index, until `close`.
@@ -119,7 +119,7 @@ class JournalFiles:
         It gives the status of the database file.
         """
         statuses = [self._status(path, identity) for path, identity in self._identities.items()]
-        if self._trouble or statuses[0] is None:
+        if self._problem or statuses[0] is None:
             raise self._misplaced()
         return statuses[0]
 
@@ -128,10 +128,10 @@ class JournalFiles:
         status = self.check_in_place()
         assert self._log
         if index.frames and self._log.read(len(index.salt), index.last_salt_at) != index.salt:
-            self._trouble = f"{self._log.path.name} has been overwritten"
+            self._problem = f"{self._log.path.name} has been overwritten"
         elif self._has_changed_outside_checkpoints(status, index):
-            self._trouble = f"{self.database.path.name} has been overwritten"
-        if self._trouble:
+            self._problem = f"{self.database.path.name} has been overwritten"
+        if self._problem:
             raise self._misplaced()
 
     def _has_changed_outside_checkpoints(self, status: os.stat_result, index: IndexHeader) -> bool:
@@ -158,15 +158,15 @@ class JournalFiles:
         try:
             status = path.stat()
         except (FileNotFoundError, NotADirectoryError):
-            self._trouble = self._trouble or f"{path.name} has been removed"
+            self._problem = self._problem or f"{path.name} has been removed"
             return None
         if not os.path.samestat(status, identity):
-            self._trouble = self._trouble or f"{path.name} has been replaced"
+            self._problem = self._problem or f"{path.name} has been replaced"
         return status
 
     def _misplaced(self) -> StorageFailed:
         return StorageFailed(
-            f"cannot use journal {self.database.path}: {self._trouble} since it was opened;"
+            f"cannot use journal {self.database.path}: {self._problem} since it was opened;"
             " open the runtime again"
         )
 

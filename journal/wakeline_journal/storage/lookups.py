@@ -22,7 +22,7 @@ class Lookups:
         self._deliveries: dict[tuple[int, str], list[Any]] = {}
         self._inboxes: dict[int, list[Any]] = {}
 
-    def foresee(self, keys: Sequence[tuple[int, str]], inboxes: Sequence[int]) -> None:
+    def prefetch(self, keys: Sequence[tuple[int, str]], inboxes: Sequence[int]) -> None:
         self._deliveries = {key: [] for key in keys}
         for found in self._sql.executemany(_DELIVERY, keys) if keys else ():
             self._deliveries[found[:2]] = [found]

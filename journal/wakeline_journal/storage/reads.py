@@ -18,7 +18,7 @@ from wakeline_journal.write_types import Mail, Snapshot
 
 _PAGE_BYTES = 16_000_000
 _FETCH = 256
-_UNLED = (
+_NO_RESUMING_PARENT = (
     "(parent IS NULL OR (unread = 0 AND status NOT IN ('running', 'waiting'))"
     " OR EXISTS (SELECT 1 FROM sessions AS above WHERE above.id = sessions.parent"
     " AND above.status NOT IN ('running', 'waiting')))"
@@ -198,7 +198,7 @@ def claimable(
         living = _living(sql, database, found)
         return [id for id, held, owner in found if not (held and owner in living)][:limit]
     while True:  # each round leaves out the owners that the last one found alive
-        free = f"{_UNLED} AND (held = 0 OR owner NOT IN ({rows.marks(living)}))"
+        free = f"{_NO_RESUMING_PARENT} AND (held = 0 OR owner NOT IN ({rows.marks(living)}))"
         statement = f"{due} AND {free} ORDER BY due, number LIMIT ?"
         found = list(sql.execute(statement, (now, *names, *living, limit)))
         if not (more := _living(sql, database, found)):

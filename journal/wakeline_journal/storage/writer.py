@@ -185,7 +185,7 @@ class Writer:
             if busy:
                 writes = [write for write in writes if write.session not in busy]
             transaction = Transaction(self._database, sql, locked)
-            transaction.foresee(write.argument for write in writes)
+            transaction.prefetch(write.argument for write in writes)
             for write in writes:
                 try:
                     write.result, write.error = write.change(transaction, write.argument), None

@@ -50,7 +50,7 @@ class Transaction:
         self._blobs: dict[bytes, bytes] = {}
         self._blob_uses: list[tuple[int, bytes]] = []
 
-    def foresee(self, arguments: Iterable[object]) -> None:
+    def prefetch(self, arguments: Iterable[object]) -> None:
         """Prefetch what the writes with these arguments will look up, to save round trips."""
         keys, inboxes = [], []
         for each in arguments:
@@ -59,7 +59,7 @@ class Transaction:
                     keys.append((row.number, each.key))
                 elif row.unread:
                     inboxes.append(row.number)
-        self._lookups.foresee(keys, inboxes)
+        self._lookups.prefetch(keys, inboxes)
 
     def finish(self) -> None:
         statement = "INSERT INTO records (session, seq, hash, body) VALUES (?, ?, ?, ?)"

@@ -43,22 +43,21 @@ def policy_of(state: SessionState) -> CompactionPolicy:
 def window_of(state: SessionState, index: int) -> int | None:
     assert state.definition
     target = state.definition.targets[index]
-    learned_window = (
-        state.compacting.windows.get(target.identity) if state.compacting.windows else None
-    )
+    windows = state.compacting.windows
+    learned_window = windows.get(target.identity) if windows else None
     learned = learned_window.tokens if learned_window else None
     return min(learned, target.window) if learned and target.window else learned or target.window
 
 
 def budget_of(state: SessionState) -> Budget:
     assert state.definition
-    target, taught = state.definition.targets[state.target], state.compacting.max_bytes
+    target, learned_max_bytes = state.definition.targets[state.target], state.compacting.max_bytes
     return share_out(
         policy_of(state),
         window_of(state, state.target),
         state.conversation.estimate(state.conversation.fixed),
         target.settings.max_tokens or 0,
-        (taught and taught.get(target.identity)) or target.max_bytes,
+        (learned_max_bytes and learned_max_bytes.get(target.identity)) or target.max_bytes,
     )
 
 

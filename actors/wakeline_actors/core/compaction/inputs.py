@@ -43,17 +43,21 @@ class Fitted:
 
 def fit_inputs(inputs: list[UserMessage], current: int, room: Room) -> Fitted:
     """`current` is the seq of the input that opened the present run."""
-    of_run = [said for said in inputs if 0 < current <= said.seq]
+    of_run = [message for message in inputs if 0 < current <= message.seq]
     live = of_run[:1] + of_run[1:][-_STEERS:]
-    rest = [said for said in inputs if not any(said is each for each in live)]
-    guarded = [said for said in rest if said.pinned or said is inputs[0] or said is inputs[-1]]
-    ordinary = [said for said in rest if not any(said is each for each in guarded)]
+    rest = [message for message in inputs if not any(message is each for each in live)]
+    guarded = [
+        message
+        for message in rest
+        if message.pinned or message is inputs[0] or message is inputs[-1]
+    ]
+    ordinary = [message for message in rest if not any(message is each for each in guarded)]
 
     # The current run's inputs may fill the window, except for a minimum kept for older ones.
     floor = min(_size(guarded), room.share) + min(_size(ordinary), room.share // 4)
-    pictures = sum(weight(said) - len(said.text) - _FRAME for said in live)
+    pictures = sum(weight(message) - len(message.text) - _FRAME for message in live)
     fits = _size(live) + pictures <= room.most - floor and sum(map(media_bytes, live)) <= room.media
-    media = tuple(said.seq for said in live if fits and said.media)
+    media = tuple(message.seq for message in live if fits and message.media)
     is_whole = _size(live) <= room.most - floor
     excerpts = {} if is_whole else level(_sizes(live), room.comfortable - floor)
     left = room.most - _size(live, excerpts) - (pictures if media else 0)
@@ -61,9 +65,7 @@ def fit_inputs(inputs: list[UserMessage], current: int, room: Room) -> Fitted:
     spare = min(left, max(room.share, room.comfortable - _size(live, excerpts)))
     excerpts |= level(_sizes(guarded), spare - min(_size(ordinary), room.share // 4))
     taken = _size(guarded, excerpts)
-    cuts, collapsed = _squeeze(
-        ordinary, min(left - taken, max(room.share - taken, room.share // 4))
-    )
+    cuts, collapsed = _shrink(ordinary, min(left - taken, max(room.share - taken, room.share // 4)))
     return Fitted(collapsed, excerpts | cuts, media)
 
 
@@ -77,7 +79,7 @@ def level(sizes: dict[int, int], room: int) -> dict[int, int]:
     return {}
 
 
-def _squeeze(inputs: list[UserMessage], room: int) -> tuple[dict[int, int], tuple[int, ...]]:
+def _shrink(inputs: list[UserMessage], room: int) -> tuple[dict[int, int], tuple[int, ...]]:
     """Shorten the long inputs first, then drop the oldest.
 
     Short inputs are dropped last, as many of them as fit in half of the room.
@@ -89,20 +91,20 @@ def _squeeze(inputs: list[UserMessage], room: int) -> tuple[dict[int, int], tupl
         if (total := _size(inputs, cuts)) <= room:
             return cuts, ()
     spared, spare = set[int](), room // 2
-    for said in reversed(inputs):
-        if len(said.text) <= _SHORT and (spare := spare - _size([said])) >= 0:
-            spared.add(said.seq)
+    for message in reversed(inputs):
+        if len(message.text) <= _SHORT and (spare := spare - _size([message])) >= 0:
+            spared.add(message.seq)
     collapsed = []
-    for said in inputs:
-        if total > room and said.seq not in spared:
-            total -= _size([said], cuts)
-            collapsed.append(said.seq)
-            cuts.pop(said.seq, None)
+    for message in inputs:
+        if total > room and message.seq not in spared:
+            total -= _size([message], cuts)
+            collapsed.append(message.seq)
+            cuts.pop(message.seq, None)
     return cuts, tuple(collapsed)
 
 
 def _sizes(inputs: list[UserMessage]) -> dict[int, int]:
-    return {said.seq: len(said.text) for said in inputs}
+    return {message.seq: len(message.text) for message in inputs}
 
 
 def _longer_than(sizes: dict[int, int], most: int) -> dict[int, int]:

@@ -96,8 +96,8 @@ def on_reasoning_dropped(state: SessionState, record: ReasoningDropped) -> None:
 
 def on_media_dropped(state: SessionState, record: MediaDropped) -> None:
     messages = state.conversation.messages
-    carriers = [at for at, message in enumerate(messages) if media_of(message)]
-    kept = None if record.latest or not carriers else carriers[-1]
+    with_media = [at for at, message in enumerate(messages) if media_of(message)]
+    kept = None if record.latest or not with_media else with_media[-1]
     stripped = [each if at == kept else without_media(each) for at, each in enumerate(messages)]
     state.conversation.begin_generation(record.seq, stripped)
     state.moves["conversation"] = Moved("conversation", record.kind, record.seq)

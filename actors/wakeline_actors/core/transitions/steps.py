@@ -19,7 +19,7 @@ from wakeline_journal.records import (
 _RECENT_STEPS = 8
 
 
-def _own(arguments: dict[str, Json] | None) -> dict[str, Json] | None:
+def _copied(arguments: dict[str, Json] | None) -> dict[str, Json] | None:
     """Copy the arguments, so that a listener that changes the record cannot change the call."""
     return None if arguments is None else copy.deepcopy(arguments)
 
@@ -45,14 +45,18 @@ def begin_step(state: SessionState, reply: AssistantMessage, stop: Stop) -> None
 
 def on_call_checked(state: SessionState, record: CallChecked) -> None:
     call = _call(state, record.call)
-    call.stage, call.readonly, call.arguments = Stage.READY, record.readonly, _own(record.arguments)
+    call.stage, call.readonly, call.arguments = (
+        Stage.READY,
+        record.readonly,
+        _copied(record.arguments),
+    )
 
 
 def on_decision_requested(state: SessionState, record: DecisionRequested) -> None:
     call = _call(state, record.call)
     call.stage, call.request, call.decided = Stage.WAITING, copy.deepcopy(record), None
     if record.via is None:
-        call.readonly, call.arguments = record.readonly, _own(record.arguments)
+        call.readonly, call.arguments = record.readonly, _copied(record.arguments)
     state.owe_announcement()
 
 
@@ -99,8 +103,8 @@ def _end_step(state: SessionState, run: Run, step: Step) -> None:
     checksum = 0
     for call, result in zip(step.reply.calls, results, strict=True):
         pictures = [item.blob for item in result.media]
-        said = f"{call.name} {call.arguments} {_comparable(result)} {pictures}"
-        checksum = zlib.crc32(said.encode(), checksum)
+        text = f"{call.name} {call.arguments} {_comparable(result)} {pictures}"
+        checksum = zlib.crc32(text.encode(), checksum)
     run.repeats = run.repeats + 1 if checksum in run.recent else 0
     run.recent = [*run.recent[1 - _RECENT_STEPS :], checksum]
 

@@ -70,7 +70,7 @@ class ModelCaller:
                 return self._log.append(ModelSwitched(target, route.label, why))
             if ask is None and self._cannot_resume_pause(target):
                 self._log.append(GO_ON)
-            called, request = await self._announce(target, ask)
+            called, request = await self._record_call(target, ask)
             await self._log.commit()
             model, most = self._agent.blueprint.models[target], ask.most if ask else None
             ended, error = await self._send(model, called, request, most)
@@ -92,7 +92,7 @@ class ModelCaller:
             return False
         return last.origin != identity or not any(isinstance(part, Opaque) for part in last.parts)
 
-    async def _announce(self, target: int, ask: Ask | None) -> tuple[ModelCalled, ModelRequest]:
+    async def _record_call(self, target: int, ask: Ask | None) -> tuple[ModelCalled, ModelRequest]:
         conversation, alone = self._log.state.conversation, bool(ask and ask.alone)
         transcript, blobs = await self._gather(target, alone)
         body, request, breakpoints = encode_request(conversation, transcript, blobs, ask)
