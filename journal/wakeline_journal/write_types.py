@@ -45,7 +45,14 @@ class Delivery:
     def of(cls, session: str, record: Record, time: float, **more: Any) -> "Delivery":
         key = mail.key_of(record)
         assert key, f"a {record.kind} is not mail"
-        return cls(session, key, record, mail.fingerprint_of(record), time, **more)
+        return cls(
+            session=session,
+            key=key,
+            record=record,
+            fingerprint=mail.fingerprint_of(record),
+            time=time,
+            **more,
+        )
 
 
 @attrs.frozen

@@ -23,7 +23,7 @@ def after_failure(breaker: Breaker, now: float, cause: str) -> Breaker:
     if failures < THRESHOLD:
         return Breaker(failures, cause=cause)
     cooldown = min(breaker.cooldown * 2, MAX_COOLDOWN) or COOLDOWN
-    return Breaker(failures, now + cooldown, cooldown, cause)
+    return Breaker(failures=failures, until=now + cooldown, cooldown=cooldown, cause=cause)
 
 
 def pause(breaker: Breaker, now: float) -> float:

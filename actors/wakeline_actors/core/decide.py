@@ -228,7 +228,11 @@ def make_room(state: SessionState, run: Run, now: float) -> Action | None:
     if state.compacting.request:
         return AwaitCompactor() if run.overflow or is_full(state, policy, budget) else None
     if trigger := due_trigger(state, run, policy, budget, now):
-        return Write(CompactionRequested(trigger, tokens, budget.window, budget.assumed))
+        return Write(
+            CompactionRequested(
+                trigger=trigger, tokens=tokens, window=budget.window, assumed=budget.assumed
+            )
+        )
     # Some servers cut an overlong prompt and say nothing, so one far over the window is not sent.
     stated = state.definition and state.definition.targets[state.target].window
     if run.overflow or (stated and tokens > stated * 1.25):

@@ -38,7 +38,9 @@ class UserMessage(Value, frozen=True, tag="user"):
     def of(cls, said: InputReceived | Prompted) -> Self:
         if isinstance(said, Prompted):
             return cls(said.seq, said.text, RUNTIME)
-        return cls(said.seq, said.text, said.source, said.media, said.pinned)
+        return cls(
+            seq=said.seq, text=said.text, source=said.source, media=said.media, pinned=said.pinned
+        )
 
     @property
     def presented(self) -> str:
@@ -61,7 +63,12 @@ class AssistantMessage(Value, frozen=True, tag="assistant"):
 
     @classmethod
     def of(cls, reply: ModelReturned, origin: str = "", generation: int = 0) -> Self:
-        return cls(reply.seq, () if reply.stop is Stop.REFUSAL else reply.parts, origin, generation)
+        return cls(
+            seq=reply.seq,
+            parts=() if reply.stop is Stop.REFUSAL else reply.parts,
+            origin=origin,
+            generation=generation,
+        )
 
     @property
     def text(self) -> str:
@@ -89,7 +96,13 @@ class ToolMessage(Value, frozen=True):
     @classmethod
     def of(cls, result: ToolReturned, tool: str) -> Self:
         return cls(
-            result.seq, result.call, tool, result.text, result.error, result.media, result.pinned
+            seq=result.seq,
+            call=result.call,
+            tool=tool,
+            text=result.text,
+            error=result.error,
+            media=result.media,
+            pinned=result.pinned,
         )
 
 

@@ -65,7 +65,7 @@ def _unsent(
     now = trio.current_time()
     if len(draft.pieces) > sent.pieces or now - sent.last_piece_at >= POSITION_SECONDS:
         text = "".join(map(secrets.clean, draft.pieces[sent.pieces :]))
-        yield Piece(channel.head, draft.attempt, sent.chars, text)
+        yield Piece(head=channel.head, attempt=draft.attempt, start=sent.chars, text=text)
         sent.pieces, sent.chars = len(draft.pieces), sent.chars + len(text)
         sent.last_piece_at = now
 

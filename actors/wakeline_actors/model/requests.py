@@ -79,7 +79,12 @@ class Transcript:
         first_marked = min(marked, default=len(messages))
         rest: list[bytes] = []
         for at in range(self._settled, len(messages)):
-            place = Place(messages[at - 1] if at else None, self.generation, blobs, at in marked)
+            place = Place(
+                previous=messages[at - 1] if at else None,
+                generation=self.generation,
+                blobs=blobs,
+                breakpoint=at in marked,
+            )
             data = self.dialect.message(self.target, messages[at], place)
             if at:
                 data = b"," + data

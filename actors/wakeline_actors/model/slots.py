@@ -71,4 +71,6 @@ def _take(slot: str, offer: Offer, room: int | None, seen: set[str]) -> tuple[st
     if not text:
         return "", Source(slot, offer.name, dropped=len(data), skipped="no_budget")
     kept = len(text.encode())
-    return text + _MARKER, Source(slot, offer.name, kept, len(data) - kept, marker=True)
+    return text + _MARKER, Source(
+        slot=slot, name=offer.name, kept=kept, dropped=len(data) - kept, marker=True
+    )

@@ -65,7 +65,13 @@ class SessionActor:
         cached: CachedState,
         channel: Channel,
     ) -> None:
-        self.log = Appender(services.journal, claim, cached.state, services.clock, self)
+        self.log = Appender(
+            journal=services.journal,
+            claim=claim,
+            state=cached.state,
+            clock=services.clock,
+            watcher=self,
+        )
         self._agent = BoundAgent(
             blueprint=supervisor.blueprints[claim.agent],
             session=claim.incarnation,
@@ -267,7 +273,16 @@ class SessionActor:
             return  # a steer came while it waited for the meter
         reason = self._services.secrets.clean(reason)
         used = Used(run.tokens, run.spent, run.children) if self._state.parent else Used()
-        self.log.append(RunEnded(run.seq, outcome, reason, run.reply, run.tally, used))
+        self.log.append(
+            RunEnded(
+                run=run.seq,
+                outcome=outcome,
+                reason=reason,
+                reply=run.reply,
+                tally=run.tally,
+                used=used,
+            )
+        )
 
     async def _await_meter(self) -> None:
         with trio.move_on_after(METER_SECONDS):

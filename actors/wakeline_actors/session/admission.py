@@ -45,7 +45,13 @@ class Admission:
         agent, clean = self._agent, self._secrets.clean
         text, source = clean(record.text), clean(record.source)
         if hooks := agent.blueprint.hooks:
-            said = Input(text, source, agent.session.id, agent.view.context, agent.deps)
+            said = Input(
+                text=text,
+                source=source,
+                session=agent.session.id,
+                context=agent.view.context,
+                deps=agent.deps,
+            )
             try:
                 text = clean(await hook_input(hooks, said))
             except Refuse as refusal:
@@ -89,4 +95,11 @@ class Admission:
                 self._journal, child.incarnation, asked.via[1], DecisionRequested
             )
         arguments = copy.deepcopy(asked.arguments)
-        return hooks, Call(asked.call, asked.tool, arguments, id, agent.view.context, agent.deps)
+        return hooks, Call(
+            id=asked.call,
+            tool=asked.tool,
+            arguments=arguments,
+            session=id,
+            context=agent.view.context,
+            deps=agent.deps,
+        )

@@ -165,7 +165,14 @@ class Appender:
             raise self._closed
         entries, state = self._entries, self.state
         summary = overview(state)
-        batch = Batch(self._claim, self.durable, entries, summary, self._blobs, self._drained)
+        batch = Batch(
+            claim=self._claim,
+            after=self.durable,
+            entries=entries,
+            overview=summary,
+            blobs=self._blobs,
+            drained=self._drained,
+        )
         batch.cursors, batch.release, batch.due = self._watcher.cursors(), release, due
         if state.conversation.changed_at > state.snapshot_at + _SNAPSHOT_AFTER:
             state.snapshot_at = state.seq

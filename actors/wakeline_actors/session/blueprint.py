@@ -192,15 +192,15 @@ class Blueprint:
             return address
 
         definition = Definition(
-            targets,
-            keep(preamble.slots),
-            keep(preamble.tools),
-            surfaces(preamble),
-            self.envelopes(targets, preamble),
-            prompt.sources,
-            None if preamble.output is None else keep(preamble.output),
-            self.limits,
-            self.policy(targets),
+            targets=targets,
+            prompt=keep(preamble.slots),
+            tools=keep(preamble.tools),
+            surfaces=surfaces(preamble),
+            envelopes=self.envelopes(targets, preamble),
+            sources=prompt.sources,
+            output=None if preamble.output is None else keep(preamble.output),
+            limits=self.limits,
+            compaction=self.policy(targets),
         )
         codec.encode_checked(AgentDefined(definition))  # the run fails, rather than its actor
         return Defined(definition, preamble, blobs)
@@ -215,7 +215,7 @@ def surfaces(preamble: Preamble) -> tuple[Surface, ...]:
     texts = [(slot.name, slot.text.encode()) for slot in preamble.slots]
     texts += [(f"tool:{spec.name}", codec.encode(_as_told(spec))) for spec in preamble.tools]
     return tuple(
-        Surface(name, len(data.decode()), len(data), codec.digest(data)[:12])
+        Surface(name=name, chars=len(data.decode()), size=len(data), hash=codec.digest(data)[:12])
         for name, data in texts
     )
 

@@ -77,7 +77,12 @@ class BoundAgent:
             await self.blueprint.list_toolset(spec.toolset)
         tool = self.blueprint.tools.get(name)
         if tool is None and name == RECALL.name and self.blueprint.recall:
-            tool = Recall(self._journal, self.session, self.result_cap, self._is_visible)
+            tool = Recall(
+                journal=self._journal,
+                session=self.session,
+                cap=self.result_cap,
+                visible=self._is_visible,
+            )
         if tool is None:
             raise ToolError(f"The tool {name!r} has been removed. The call was not run.")
         if tool.spec.schema is not spec.schema and not self._still_fits(call, spec, tool):
@@ -91,7 +96,12 @@ class BoundAgent:
         else:
             arguments = copy.deepcopy(call.arguments)
         return Call(
-            call.call.id, call.call.name, arguments, self.session.id, self.view.context, self.deps
+            id=call.call.id,
+            tool=call.call.name,
+            arguments=arguments,
+            session=self.session.id,
+            context=self.view.context,
+            deps=self.deps,
         )
 
     def _still_fits(self, call: CallState, offered: ToolSpec, tool: Tool) -> bool:

@@ -77,7 +77,9 @@ async def hide_now(journal: Journal, info: SessionInfo, seq: int, now: float) ->
             return False
         if claim.number != info.number:
             raise UnknownSession(info.id)
-        writer = OfflineWriter(journal, claim, await load(journal, claim.incarnation), info.id)
+        writer = OfflineWriter(
+            journal=journal, claim=claim, state=await load(journal, claim.incarnation), name=info.id
+        )
         writer.advance(now)
         if seq not in writer.state.hidden:
             writer.write(Hidden(seq, with_summary=True))

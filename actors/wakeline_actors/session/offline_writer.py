@@ -152,7 +152,13 @@ class OfflineWriter:
         return (await self._journal.append(batch)).released
 
     def _new_batch(self) -> Batch:
-        return Batch(self._claim, self.state.seq, [], self._claim.overview, {})
+        return Batch(
+            claim=self._claim,
+            after=self.state.seq,
+            entries=[],
+            overview=self._claim.overview,
+            blobs={},
+        )
 
 
 @contextlib.asynccontextmanager
@@ -171,7 +177,7 @@ async def open_new_session(
     """
     claim = await journal.draft(draft)
     try:
-        writer = OfflineWriter(journal, claim, SessionState(), session)
+        writer = OfflineWriter(journal=journal, claim=claim, state=SessionState(), name=session)
         yield writer
         await writer.finish(_cursors(writer.state) if cursors is None else cursors, due, new=True)
     except BaseException as error:

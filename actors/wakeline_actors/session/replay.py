@@ -72,18 +72,18 @@ def overview(state: SessionState) -> Overview:
     else:
         status = Status(state.outcome) if state.outcome else Status.NEW
     return Overview(
-        status,
-        state.title,
-        run.opener if run else state.queued[0].id if state.queued else None,
-        len(state.queued),
-        state.pending,
-        state.settled,
-        run.reply if run else 0,
-        run.tally if run and status is Status.WAITING else _NOTHING,
-        state.tally,
-        state.extent,
-        state.forked_at,
-        state.held,
+        status=status,
+        title=state.title,
+        run=run.opener if run else state.queued[0].id if state.queued else None,
+        queued=len(state.queued),
+        pending=state.pending,
+        settled=state.settled,
+        reply=run.reply if run else 0,
+        run_tally=run.tally if run and status is Status.WAITING else _NOTHING,
+        tally=state.tally,
+        extent=state.extent,
+        forked_at=state.forked_at,
+        held=state.held,
     )
 
 

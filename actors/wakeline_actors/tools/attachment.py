@@ -69,7 +69,15 @@ def keep_media(
     for item in attachments:
         blobs[address := codec.digest(item.data)] = item.data
         name = secrets.clean(item.name)
-        media.append(Media(item.media_type, address, len(item.data), name, _pages(item)))
+        media.append(
+            Media(
+                media_type=item.media_type,
+                blob=address,
+                size=len(item.data),
+                name=name,
+                pages=_pages(item),
+            )
+        )
     return tuple(media)
 
 

@@ -63,14 +63,14 @@ def parse_address(url: str) -> Address:
     shown = parts["scheme"] + (f"{parts['user']}@" if parts["user"] else "") + parts["place"]
     passwords = [parts["password"] or "", *(pair.partition("=")[2] for pair in hidden)]
     return Address(
-        shown + _query([pair for pair in pairs if pair not in hidden]),
-        shown + _query([pair for pair in theirs if pair not in hidden]),
-        url[: parts.end("place")] + _query(theirs),
-        _masked([*passwords, *map(unquote, passwords), os.environ.get("PGPASSWORD", "")]),
-        _schema(ours.get("schema", "wakeline")),
-        _seconds("lease", ours.get("lease", "10"), least=1),
-        _seconds("patience", ours.get("patience", "30"), least=0),
-        _pool_mode(ours.get("pool_mode")),
+        location=shown + _query([pair for pair in pairs if pair not in hidden]),
+        for_libpq=shown + _query([pair for pair in theirs if pair not in hidden]),
+        conninfo=url[: parts.end("place")] + _query(theirs),
+        secrets=_masked([*passwords, *map(unquote, passwords), os.environ.get("PGPASSWORD", "")]),
+        schema=_schema(ours.get("schema", "wakeline")),
+        lease=_seconds("lease", ours.get("lease", "10"), least=1),
+        patience=_seconds("patience", ours.get("patience", "30"), least=0),
+        pool_mode=_pool_mode(ours.get("pool_mode")),
     )
 
 

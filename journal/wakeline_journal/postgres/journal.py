@@ -68,7 +68,9 @@ class PostgresJournal(SqlJournal):
                 renew = self._database.retrying, self._lease.ensure
                 await self._offload(*renew, limiter=self.writer.turn)
             began, seq = lease.now(), batch.after + len(batch.entries)
-            appended = await super().append(Batch(batch.claim, seq, [], batch.overview))
+            appended = await super().append(
+                Batch(claim=batch.claim, after=seq, entries=[], overview=batch.overview)
+            )
         return appended
 
     async def delete(

@@ -58,7 +58,10 @@ class PostgresRelay:
         if afresh or sent_at is None or sent_at < max(now - _REPEAT_SECONDS, self._last_hello):
             self._follow_sent_at[session, live] = now
             self._following[key := _key(session)] = session
-            self._hints.post(EVERYONE, Follow(self._token, key, live, afresh or sent_at is None))
+            self._hints.post(
+                EVERYONE,
+                Follow(sender=self._token, key=key, live=live, afresh=afresh or sent_at is None),
+            )
 
     async def receive(self) -> list[tuple[str, News]]:
         await self._arrived.wait()
@@ -131,7 +134,10 @@ def _fitted(news: News) -> list[News]:
     match news:
         case Piece(head, attempt, start, text):
             cuts = range(0, len(text) or 1, _CHARS)  # an empty piece still tells its position
-            return [Piece(head, attempt, start + at, text[at : at + _CHARS]) for at in cuts]
+            return [
+                Piece(head=head, attempt=attempt, start=start + at, text=text[at : at + _CHARS])
+                for at in cuts
+            ]
         case Report(head, call, text):
             return [Report(head, call, text[:_CHARS])]
     return [news]

@@ -88,12 +88,12 @@ class Usage(Value, frozen=True):
 
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(
-            self.fresh_input + other.fresh_input,
-            self.cache_read + other.cache_read,
-            self.cache_write + other.cache_write,
-            self.cache_write_1h + other.cache_write_1h,
-            self.output + other.output,
-            self.reasoning + other.reasoning,
+            fresh_input=self.fresh_input + other.fresh_input,
+            cache_read=self.cache_read + other.cache_read,
+            cache_write=self.cache_write + other.cache_write,
+            cache_write_1h=self.cache_write_1h + other.cache_write_1h,
+            output=self.output + other.output,
+            reasoning=self.reasoning + other.reasoning,
         )
 
 
@@ -167,19 +167,32 @@ class Tally(Value, frozen=True):
     def with_attempt(self, usage: Usage | None) -> "Tally":
         total = self.usage + usage if self.usage and usage else self.usage or usage
         uncounted = self.uncounted + (usage is None)
-        return Tally(self.attempts + 1, total, uncounted, self.costs, self.priced)
+        return Tally(
+            attempts=self.attempts + 1,
+            usage=total,
+            uncounted=uncounted,
+            costs=self.costs,
+            priced=self.priced,
+        )
 
     def with_cost(self, cost: Money) -> "Tally":
         costs = _add_money(self.costs, cost)
-        return Tally(self.attempts, self.usage, self.uncounted, costs, self.priced + 1)
+        return Tally(
+            attempts=self.attempts,
+            usage=self.usage,
+            uncounted=self.uncounted,
+            costs=costs,
+            priced=self.priced + 1,
+        )
 
     def __add__(self, other: "Tally") -> "Tally":
+        ours, theirs = self.usage, other.usage
         return Tally(
-            self.attempts + other.attempts,
-            self.usage + other.usage if self.usage and other.usage else self.usage or other.usage,
-            self.uncounted + other.uncounted,
-            functools.reduce(_add_money, other.costs, self.costs),
-            self.priced + other.priced,
+            attempts=self.attempts + other.attempts,
+            usage=ours + theirs if ours and theirs else ours or theirs,
+            uncounted=self.uncounted + other.uncounted,
+            costs=functools.reduce(_add_money, other.costs, self.costs),
+            priced=self.priced + other.priced,
         )
 
 

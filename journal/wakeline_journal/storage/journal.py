@@ -132,7 +132,15 @@ class SqlJournal:
         before: int | None = None,
         limit: int = 100,
     ) -> list[SessionInfo]:
-        wanted = reads.Filter(where, status, pending, parent, roots, search, before)
+        wanted = reads.Filter(
+            where=where,
+            status=status,
+            pending=pending,
+            parent=parent,
+            roots=roots,
+            search=search,
+            before=before,
+        )
         return await self._query(reads.sessions, self._database, wanted, limit)
 
     async def claimable(

@@ -80,18 +80,18 @@ class Row(msgspec.Struct, gc=False):
 
     def info(self, *, owned: bool) -> SessionInfo:
         return SessionInfo(
-            self.id,
-            self.number,
-            self.agent,
-            self.read_context(),
-            self.parent,
-            self.created,
-            self.updated,
-            self.seq,
-            self.unread,
-            self.due,
-            owned,
-            self.read_overview(),
+            id=self.id,
+            number=self.number,
+            agent=self.agent,
+            context=self.read_context(),
+            parent=self.parent,
+            created=self.created,
+            updated=self.updated,
+            seq=self.seq,
+            unread=self.unread,
+            due=self.due,
+            owned=owned,
+            overview=self.read_overview(),
         )
 
 

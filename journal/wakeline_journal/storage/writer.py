@@ -102,7 +102,7 @@ class Writer:
         check_not_forked(self._process)
         if self._closed:
             raise StorageFailed(f"journal {self._database.location} is closed")
-        write = _Write(session, change, value, trio.current_time())
+        write = _Write(session=session, change=change, argument=value, queued=trio.current_time())
         self._queue.append(write)
         if len(self._queue) == 1:
             self._idle.unpark_all()

@@ -89,7 +89,9 @@ class Transaction:
             rows.decode_cursors(row.id, row.cursors)  # damage must refuse before anything changes
         after = None if opened else self._delivered_after(row, delivery)
         seq = row.seq if after is None else after
-        receipt = Receipt(row.number, row.agent, after is not None, seq)
+        receipt = Receipt(
+            number=row.number, agent=row.agent, duplicate=after is not None, after=seq
+        )
         if not receipt.duplicate:
             self._check_room(row, delivery)
             mail.append(self._post(row, delivery, body))
@@ -191,17 +193,17 @@ class Transaction:
         row.epoch += 1
         overview = row.read_overview()
         return Claim(
-            row.id,
-            row.number,
-            row.epoch,
-            row.agent,
-            row.seq,
-            row.hash,
-            overview,
-            cursors,
-            mail,
-            row.mail_position,
-            opened,
+            session=row.id,
+            number=row.number,
+            epoch=row.epoch,
+            agent=row.agent,
+            seq=row.seq,
+            hash=row.hash,
+            overview=overview,
+            cursors=cursors,
+            mail=mail,
+            mailed=row.mail_position,
+            opened=opened,
         )
 
     def _open(self, delivery: Delivery) -> tuple[Row, Record]:
@@ -219,7 +221,15 @@ class Transaction:
     def _insert(
         self, session: str, agent: str, context: Json, parent: str | None, time: float
     ) -> Row:
-        row = Row(0, session, agent, rows.canonical(context or {}), parent, time, time)
+        row = Row(
+            number=0,
+            id=session,
+            agent=agent,
+            context=rows.canonical(context or {}),
+            parent=parent,
+            created=time,
+            updated=time,
+        )
         rows.insert(self._sql, row)
         self._rows[session] = row
         return row

@@ -77,4 +77,13 @@ def share_out(
     limit = window - summary - tail - headroom
     if policy.max_tokens:
         limit = min(limit, policy.max_tokens)
-    return Budget(window, known is None, fixed, summary, tail, headroom, limit, max_bytes)
+    return Budget(
+        window=window,
+        assumed=known is None,
+        fixed=fixed,
+        summary=summary,
+        tail=tail,
+        headroom=headroom,
+        limit=limit,
+        max_bytes=max_bytes,
+    )

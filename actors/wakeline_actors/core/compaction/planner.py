@@ -106,8 +106,16 @@ def _shares(state: SessionState, budget: Budget, trigger: Trigger, summary: bool
         tail = min(tail, conversation.chars / 4)
     strict = trigger is Trigger.OVERFLOW or policy_of(state).max_tokens
     hard_room = room if strict else whole
-    tails = tail, max(tail, room * 0.4), room * 0.7
-    return _Shares(*map(int, (*tails, (room - tail) / 2, room / 8, old, room, hard_room)))
+    return _Shares(
+        tail=int(tail),
+        most_tail=int(max(tail, room * 0.4)),
+        last_step=int(room * 0.7),
+        inputs=int((room - tail) / 2),
+        pins=int(room / 8),
+        old_summary=int(old),
+        room=int(room),
+        hard_room=int(hard_room),
+    )
 
 
 def _tail_start(state: SessionState, shares: _Shares, budget: Budget) -> int:
@@ -162,18 +170,23 @@ def _fit(state: SessionState, at: int, shares: _Shares, budget: Budget) -> Cut:
         excerpts[conversation.past.summary_seq] = shares.old_summary
     taken = size - over + min(sum(pins.values()), shares.pins)
     media = (budget.max_bytes or math.inf) * 0.85 * 3 / 4 - sum(map(media_bytes, tail))
-    room = Room(shares.inputs, shares.room * 3 // 4 - taken, shares.hard_room - taken, media)
+    room = Room(
+        share=shares.inputs,
+        comfortable=shares.room * 3 // 4 - taken,
+        most=shares.hard_room - taken,
+        media=media,
+    )
     fitted = fit_inputs(inputs_of(covered), state.run.input if state.run else 0, room)
     seqs = [seq for message in covered[conversation.past.messages :] for seq in _seqs(message)]
     last = conversation.past.last
     return Cut(
-        conversation.generation,
-        at,
-        min(seqs, default=last),
-        max(seqs, default=last),
-        fitted.collapsed,
-        excerpts | fitted.excerpts,
-        fitted.media,
+        generation=conversation.generation,
+        messages=at,
+        first=min(seqs, default=last),
+        last=max(seqs, default=last),
+        collapsed=fitted.collapsed,
+        excerpts=excerpts | fitted.excerpts,
+        media=fitted.media,
     )
 
 
@@ -188,7 +201,18 @@ def land(state: SessionState, ready: CompactionReady, now: float) -> Record:
         return CompactionDeclined("stale", "the context was rewritten meanwhile")
     assert compacting.request
     after = conversation.estimate(conversation.fixed + size_after(state, cut, ready.summary)[0])
-    facts = compacting.request.trigger, conversation.tokens, after, round(now - compacting.since, 1)
+    trigger, lived = compacting.request.trigger, round(now - compacting.since, 1)
+    before, author = conversation.tokens, ready.author
     if ready.summary is None:
-        return Dropped(cut, ready.author, *facts)
-    return Summarized(cut, ready.author, ready.summary, *facts)
+        return Dropped(
+            cut=cut, author=author, trigger=trigger, before=before, after=after, lived=lived
+        )
+    return Summarized(
+        cut=cut,
+        author=author,
+        summary=ready.summary,
+        trigger=trigger,
+        before=before,
+        after=after,
+        lived=lived,
+    )

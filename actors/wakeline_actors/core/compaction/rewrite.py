@@ -31,13 +31,13 @@ def rewrite(
     if collapsed[0]:
         head.insert(1, UserMessage(0, _collapse_line(collapsed, recall), RUNTIME))
     past = Past(
-        len(head) + 1,
-        _old_summary(old, cut) if summary is None else summary,
-        old.summary_seq if summary is None else seq,
-        tuple(_excerpt(pin, cut, recall) for pin in pins_of(old, covered, tail)),
-        collapsed,
-        max(cut.last, old.last),
-        old.summarized if summary is None else max(cut.last, old.last),
+        messages=len(head) + 1,
+        summary=_old_summary(old, cut) if summary is None else summary,
+        summary_seq=old.summary_seq if summary is None else seq,
+        pins=tuple(_excerpt(pin, cut, recall) for pin in pins_of(old, covered, tail)),
+        collapsed=collapsed,
+        last=max(cut.last, old.last),
+        summarized=old.summarized if summary is None else max(cut.last, old.last),
     )
     return [*head, bridge(past, recall), *(_shortened(each, cut, recall) for each in tail)], past
 

@@ -23,12 +23,12 @@ from wakeline_journal.records import (
 def on_model_called(state: SessionState, record: ModelCalled) -> None:
     assert state.definition
     attempt = Attempt(
-        record,
-        state.conversation.fixed + state.conversation.chars,
-        state.definition,
-        state.run.seq if state.run else 0,
-        None if record.alone else state.baseline,
-        dict(state.moves),
+        called=record,
+        chars=state.conversation.fixed + state.conversation.chars,
+        definition=state.definition,
+        run=state.run.seq if state.run else 0,
+        baseline=None if record.alone else state.baseline,
+        moves=dict(state.moves),
     )
     extent = state.extent or Extent(record.model, record.time, record.time)
     state.extent = extent.with_attempt(record.model, record.time)
@@ -64,7 +64,12 @@ def on_model_returned(state: SessionState, record: ModelReturned) -> None:
     has_cached = (usage and usage.cache_read) or (
         before and before.has_cached and before.target == attempt.target
     )
-    state.baseline = Baseline(attempt.called, attempt.definition, counted, bool(has_cached))
+    state.baseline = Baseline(
+        called=attempt.called,
+        definition=attempt.definition,
+        tokens=counted,
+        has_cached=bool(has_cached),
+    )
     state.moves = {part: m for part, m in state.moves.items() if m.record > record.attempt}
     reply = AssistantMessage.of(record, attempt.target.identity, attempt.called.generation)
     begin_step(state, reply, record.stop)

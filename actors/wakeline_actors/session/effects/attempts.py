@@ -97,20 +97,22 @@ class ModelCaller:
         transcript, blobs = await self._gather(target, alone)
         body, request, breakpoints = encode_request(conversation, transcript, blobs, ask)
         asked: dict[Digest, bytes] = {}
+        estimate = 0 if alone else conversation.tokens
+        if ask:
+            estimate += conversation.estimate(len(ask.text))
         called = ModelCalled(
-            transcript.target.label,
-            transcript.dialect.version,
-            body.hash,
-            len(body.data),
-            (0 if alone else conversation.tokens)
-            + (conversation.estimate(len(ask.text)) if ask else 0),
-            body.conversation,
-            conversation.generation,
-            target,
-            breakpoints,
-            "summary" if ask else "reply",
-            keep_whole(ask.text, asked) if ask else None,
-            alone,
+            model=transcript.target.label,
+            encoder=transcript.dialect.version,
+            sha256=body.hash,
+            size=len(body.data),
+            estimate=estimate,
+            conversation=body.conversation,
+            generation=conversation.generation,
+            target=target,
+            breakpoints=breakpoints,
+            purpose="summary" if ask else "reply",
+            ask=keep_whole(ask.text, asked) if ask else None,
+            alone=alone,
         )
         return self._log.append(called, asked), request
 
@@ -123,16 +125,18 @@ class ModelCaller:
         transcripts, conversation = self._transcripts, self._log.state.conversation
         dialect = self._agent.blueprint.models[target].dialect
         if alone:
-            return Transcript(self._agent.definition.targets[target], dialect, Preamble(), 0), blobs
+            described = self._agent.definition.targets[target]
+            empty = Transcript(target=described, dialect=dialect, preamble=Preamble(), generation=0)
+            return empty, blobs
         while True:
             generation = conversation.generation
             transcript = transcripts.get(target)
             if transcript is None or transcript.generation != generation:
-                described, preamble = (
-                    self._agent.definition.targets[target],
-                    await self._agent.preamble(),
+                described = self._agent.definition.targets[target]
+                preamble = await self._agent.preamble()
+                transcripts[target] = Transcript(
+                    target=described, dialect=dialect, preamble=preamble, generation=generation
                 )
-                transcripts[target] = Transcript(described, dialect, preamble, generation)
             elif missing := transcript.media(conversation.messages) - blobs.keys():
                 blobs |= {digest: await self._log.blob(digest) for digest in missing}
             else:
@@ -175,17 +179,17 @@ class ModelCaller:
         if outcome.usage is None and is_reply:
             self._warn_of_estimates(called)
         returned = ModelReturned(
-            called.seq,
-            self._admit_parts(outcome),
-            outcome.stop,
-            outcome.usage,
-            outcome.context,
-            outcome.bill,
-            outcome.tier,
-            seconds,
-            first_token,
-            called.purpose,
-            outcome.work,
+            attempt=called.seq,
+            parts=self._admit_parts(outcome),
+            stop=outcome.stop,
+            usage=outcome.usage,
+            context=outcome.context,
+            bill=outcome.bill,
+            tier=outcome.tier,
+            seconds=seconds,
+            first_token=first_token,
+            purpose=called.purpose,
+            work=outcome.work,
         )
         return returned, None
 
@@ -205,18 +209,18 @@ class ModelCaller:
         message = self._secrets.clean(str(error))[:_MESSAGE_CHARS]
         error.args = (message,)  # the route and the breaker quote it too
         return ModelFailed(
-            called.seq,
-            error.fault,
-            message,
-            error.status,
-            error.usage,
-            error.window,
-            error.max_bytes,
-            seconds,
-            called.purpose,
-            error.partial_usage,
-            error.tier,
-            error.work,
+            attempt=called.seq,
+            fault=error.fault,
+            message=message,
+            status=error.status,
+            usage=error.usage,
+            window=error.window,
+            max_bytes=error.max_bytes,
+            seconds=seconds,
+            purpose=called.purpose,
+            partial_usage=error.partial_usage,
+            tier=error.tier,
+            work=error.work,
         )
 
     def _admit_parts(self, completion: Completion) -> tuple[Part, ...]:

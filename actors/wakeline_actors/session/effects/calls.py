@@ -144,15 +144,15 @@ class CallRunner:
         described = self._agent.describe(call)
         invocation = tool.bind(described.arguments)
         context = ToolContext(
-            self._agent.session.id,
-            described.id,
-            f"{self._log.state.nonce}-{described.id}",
-            described.context,
-            described.deps,
-            _Reporter(self._channel, self._secrets, described.id),
-            self._secrets,
-            self._journal.files,
-            fence.call,
+            session=self._agent.session.id,
+            call=described.id,
+            idempotency_key=f"{self._log.state.nonce}-{described.id}",
+            context=described.context,
+            deps=described.deps,
+            progress=_Reporter(self._channel, self._secrets, described.id),
+            secrets=self._secrets,
+            journal_files=self._journal.files,
+            call_user=fence.call,
         )
         if tool.timeout is None:
             return await invocation(context)
@@ -172,7 +172,12 @@ class CallRunner:
         arguments = dict(self._agent.describe(call).arguments)
         self._log.append(
             DecisionRequested(
-                call.call.id, need, call.call.name, arguments, payload, readonly=call.readonly
+                call=call.call.id,
+                need=need,
+                tool=call.call.name,
+                arguments=arguments,
+                payload=payload,
+                readonly=call.readonly,
             )
         )
 

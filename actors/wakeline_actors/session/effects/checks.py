@@ -96,10 +96,10 @@ class CallChecker:
         )
         self._log.append(
             DecisionRequested(
-                call.call.id,
-                Need.APPROVAL,
-                call.call.name,
-                arguments,
+                call=call.call.id,
+                need=Need.APPROVAL,
+                tool=call.call.name,
+                arguments=arguments,
                 expires=expires,
                 readonly=tool.readonly,
             )

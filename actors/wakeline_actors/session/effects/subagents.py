@@ -62,7 +62,7 @@ class Subagents:
         """Raises ToolError if the run can afford no child."""
         name = f"child-{self._log.state.nonce}-{call.call.id}"
         child = call.child or self._log.append(
-            ChildStarted(call.call.id, name, tool.agent, self._slice())
+            ChildStarted(call=call.call.id, session=name, agent=tool.agent, limits=self._slice())
         )
         self._log.append(ToolStarted(call.call.id, call.call.name, repeatable=True))
         await self._log.commit()
@@ -116,7 +116,11 @@ class Subagents:
             else:
                 nonce = codec.digest(child.session.encode())[:NONCE_CHARS]
                 opening = SessionOpened(
-                    child.agent, nonce, state.context or None, self._agent.session.id, child.limits
+                    agent=child.agent,
+                    nonce=nonce,
+                    context=state.context or None,
+                    parent=self._agent.session.id,
+                    allowance=child.limits,
                 )
                 task = self._agent.describe(call).arguments["task"]
                 said = InputReceived(_TASK, task, source=f"agent {state.agent}")

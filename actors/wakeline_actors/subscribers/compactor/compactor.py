@@ -120,7 +120,12 @@ def _longest_summary(state: SessionState, cut: Cut) -> int:
 async def _custom(session: CompactorPort, cut: Cut) -> str:
     conversation = session.state.conversation
     messages = conversation.messages[conversation.past.messages : cut.messages]
-    span = Span(session.id, messages, conversation.past.summary, budget_of(session.state).summary)
+    span = Span(
+        session=session.id,
+        messages=messages,
+        earlier=conversation.past.summary,
+        tokens=budget_of(session.state).summary,
+    )
     try:
         with trio.fail_after(_CUSTOM_SECONDS):
             text = await session.ask_strategy(span)

@@ -81,10 +81,10 @@ class Compaction:
         match strategy := self.strategy:
             case Summarize():
                 return CompactionPolicy(
-                    "summarize",
-                    steps,
-                    tokens,
-                    strategy.tokens,
+                    strategy="summarize",
+                    tail_steps=steps,
+                    tail_tokens=tokens,
+                    summary_tokens=strategy.tokens,
                     sections=tuple(strategy.sections),
                     own_model=strategy.model is not None,
                     break_even=break_even,

@@ -47,17 +47,17 @@ class Meter:
         cost, source = _cost(bill, cost_sum if usage else None)
         known = session.state.ledger
         return Rent(
-            called.seq,
-            called.model,
-            usage,
-            cost,
-            source,
-            _allowance(cost_sum, cost),
-            counted or called.estimate,
-            not counted,
-            known.seq if known and known.key == attempt.ledger_key else _ledger_of(attempt),
-            called.purpose,
-            cost_sum.unpriced if cost_sum and not cost else (),
+            attempt=called.seq,
+            model=called.model,
+            usage=usage,
+            cost=cost,
+            source=source,
+            allowance=_allowance(cost_sum, cost),
+            context=counted or called.estimate,
+            estimated=not counted,
+            ledger=known.seq if known and known.key == attempt.ledger_key else _ledger_of(attempt),
+            purpose=called.purpose,
+            unpriced=cost_sum.unpriced if cost_sum and not cost else (),
         )
 
 

@@ -101,7 +101,12 @@ def explain_miss(
     idle = attempt.called.time - baseline.called.time
     cause = Cause.BELOW_MINIMUM if too_short else _cause(baseline, moved, idle)
     cost = _cost_of(lost, usage, attempt, returned, pricing)
-    return Miss(cause, lost, cost, round(idle, 1) if cause is Cause.CACHE_EXPIRED else None)
+    return Miss(
+        cause=cause,
+        tokens=lost,
+        cost=cost,
+        idle=round(idle, 1) if cause is Cause.CACHE_EXPIRED else None,
+    )
 
 
 def _cache_of(baseline: Baseline) -> Caching | None:

@@ -37,19 +37,19 @@ class Tracer:
             miss = explain_miss(baseline, attempt, returned, moved, self._pricing)
             unjudged = not can_judge(baseline, attempt, returned.usage)
         return Shape(
-            called.seq,
-            "first" if baseline is None else "rewritten" if moved else "extended",
-            called.conversation,
+            attempt=called.seq,
+            verdict="first" if baseline is None else "rewritten" if moved else "extended",
+            conversation=called.conversation,
             # No token is shorter than a byte, but a picture may count for more than its bytes.
-            max(called.size, called.estimate),
-            known.seq if known and known.key == attempt.parts_key else _parts(attempt),
-            baseline.called.seq if baseline else 0,
-            called.breakpoints,
-            moved,
-            miss,
-            returned.first_token if returned else None,
-            record.seconds,
-            unjudged,
+            bound=max(called.size, called.estimate),
+            parts=known.seq if known and known.key == attempt.parts_key else _parts(attempt),
+            against=baseline.called.seq if baseline else 0,
+            breakpoints=called.breakpoints,
+            moved=moved,
+            miss=miss,
+            first_token=returned.first_token if returned else None,
+            seconds=record.seconds,
+            unjudged=unjudged,
         )
 
 
