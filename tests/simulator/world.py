@@ -168,6 +168,10 @@ class World:
                     await self._callers.decide_on(runtime, pending)
             callers = set(self._calling) - {"follow"}
             infos = await runtime.sessions(limit=1000)
+            for info in infos:  # a hook that always fails on an answer leaves only this way out
+                if (held := info.overview.held) and held.id.startswith("decision"):
+                    with contextlib.suppress(*EXPECTED):
+                        await runtime.session(info.id).cancel()
             if not (callers or any(map(is_unfinished, infos))):
                 return
             due = min((info.due for info in infos if info.due is not None), default=0)
