@@ -93,7 +93,7 @@ class AgentFlags(ModelFlags):
         }
         flags: list[Flag] = [(name, str(value)) for name, value in values.items() if value]
         flags += [("--pass-env", name) for name in self.pass_env]
-        return flags + [("--yes", None)] * self.yes
+        return [*flags, ("--yes", None)] if self.yes else flags
 
     def folder(self, loaded: LoadedAgent) -> Path | None:
         """The current one, if a Python agent's module or workspace may have been found from it."""
@@ -119,4 +119,4 @@ def _public(url: str, endpoint: str) -> str:
     """`endpoint` lacks the URL's login and query. Placeholders show where to put them back."""
     parts = urlsplit(url.strip())
     login = "://LOGIN@" if "@" in parts.netloc else "://"
-    return endpoint.replace("://", login, 1) + "?QUERY" * bool(parts.query)
+    return endpoint.replace("://", login, 1) + ("?QUERY" if parts.query else "")

@@ -44,7 +44,8 @@ class ContextMarks:
             lines = [*lines, Line("hidden", f"{when}: the model sees a placeholder", "yellow")]
         if fate := self._inputs.get(record.seq):
             lines = [*lines, Line("left", fate, "yellow")]
-        return f"{MARK * bool(has_left or when or fate)}{record.seq}", before, lines
+        mark = MARK if has_left or when or fate else ""
+        return f"{mark}{record.seq}", before, lines
 
     def _note(self, record: Record) -> None:
         when = f"at record {record.seq}, {local_time(record.time)}"

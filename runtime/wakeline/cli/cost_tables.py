@@ -20,8 +20,12 @@ def print_cost(report: CostReport) -> None:
         has_tree, has_forks = any(depth for depth, _ in rows), any(r.inherited for _, r in rows)
         table = [_cost_cells(depth, row) for depth, row in rows]
         table.append({"NAME": "total", **_spend_cells(report.total)})
-        names = [*["RUN"] * (report.by == "run"), "CALLS", "INPUT", "CACHED", "OUTPUT", "COST"]
-        names += ["WITH SUBAGENTS"] * has_tree + ["INHERITED"] * has_forks
+        names = ["RUN"] if report.by == "run" else []
+        names += ["CALLS", "INPUT", "CACHED", "OUTPUT", "COST"]
+        if has_tree:
+            names.append("WITH SUBAGENTS")
+        if has_forks:
+            names.append("INHERITED")
         title = "SESSION" if report.by == "run" else report.by.upper()
         cells = [[row.get(name, "") for name in ("NAME", *names, "NOTE")] for row in table]
         _print_figures([title, *names, ""], cells)
@@ -63,7 +67,7 @@ def print_misses(report: MissReport) -> None:
                 f"{each.misses:,}",
                 f"{each.tokens:,}",
                 _amounts(each.costs),
-                f"{each.unpriced:,} unpriced" * bool(each.unpriced),
+                f"{each.unpriced:,} unpriced" if each.unpriced else "",
             ]
             for each in report.totals
         ]
@@ -119,7 +123,7 @@ def _csv_figures(row: CostRow, currencies: Sequence[str]) -> list[object]:
 def _as_text(name: str | None) -> str:
     """A spreadsheet would run what starts like a formula."""
     shown = terminal.name(name or "")
-    return "'" * shown.lstrip().startswith(_FORMULA_STARTS) + shown
+    return f"'{shown}" if shown.lstrip().startswith(_FORMULA_STARTS) else shown
 
 
 def _cost_cells(depth: int, row: CostRow) -> dict[str, str]:
@@ -148,7 +152,8 @@ def _spend_cells(spend: Spend) -> dict[str, str]:
 def _cost(spend: Spend) -> str:
     if not spend.attempts:
         return "-"
-    return "at least " * bool(spend.costs and spend.unpriced) + _amounts(spend.costs)
+    amounts = _amounts(spend.costs)
+    return f"at least {amounts}" if spend.costs and spend.unpriced else amounts
 
 
 def _amounts(costs: Sequence[Money]) -> str:
@@ -184,7 +189,9 @@ def _standing(report: MissReport) -> str:
             f" {report.unjudged:,} cannot be judged: no cache is known,"
             " or the request before had no count."
         )
-    return told + f" It has yet to judge {report.untraced:,}." * bool(report.untraced)
+    if report.untraced:
+        told += f" It has yet to judge {report.untraced:,}."
+    return told
 
 
 def _print_figures(heading: list[str], rows: list[list[str]]) -> None:

@@ -33,7 +33,9 @@ class Sitting:
 
     async def go_on(self, *, after_cancel: bool = False) -> Result[Any]:
         session = self.session
-        stopped = [Status.FAILED, Status.LIMIT] + [Status.CANCELLED] * after_cancel
+        stopped = [Status.FAILED, Status.LIMIT]
+        if after_cancel:
+            stopped.append(Status.CANCELLED)
         status = (await session.info()).status
         return await self.attendant.attend(session.retry if status in stopped else session.wait)
 
@@ -58,7 +60,9 @@ async def open_sitting(
         attendant = Attendant.of(handle, info, display, yes=flags.yes)
         commands = Commands(id, runtime.journal.location)
         reporter = Reporter(commands, flags.again(loaded), flags.folder(loaded))
-        yield Sitting(runtime, handle, info, attendant, reporter)
+        yield Sitting(
+            runtime=runtime, session=handle, info=info, attendant=attendant, reporter=reporter
+        )
         if running := ", ".join(sorted(set(display.running.values()))):
             patience = f"Giving {running} up to {_GRACE_SECONDS} s to finish. Ctrl-C stops it now."
             terminal.err((patience, "dim"))

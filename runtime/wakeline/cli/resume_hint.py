@@ -25,5 +25,6 @@ async def resume_command(
     flags: list[Flag] = [("--model", target.label)]
     if target.endpoint != PRESETS[target.provider].url:
         flags.append(("--base-url", target.endpoint))
-        flags += [("--window", str(target.window))] * bool(target.window)
+        if target.window:
+            flags.append(("--window", str(target.window)))
     return Commands(info.id, journal.location).line(command, flags=[*flags, ("--workspace", root)])

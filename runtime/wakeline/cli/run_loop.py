@@ -37,7 +37,13 @@ class Attendant:
     ) -> Self:
         """It shows what follows `info`, which is None for a session that has not begun."""
         after = info.seq if info else 0
-        return cls(session, display, Asker(session, yes), session.follow(after), after)
+        return cls(
+            session=session,
+            display=display,
+            asker=Asker(session, yes),
+            events=session.follow(after),
+            shown=after,
+        )
 
     async def say(
         self, text: str, id: str | None = None, attachments: Iterable[Attachment] = ()

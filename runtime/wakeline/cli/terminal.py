@@ -37,7 +37,7 @@ def name(text: str) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def branch(depth: int) -> str:

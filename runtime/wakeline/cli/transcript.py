@@ -61,14 +61,20 @@ class Narrator:
         calls = [part for part in reply.parts if type(part) is ToolCall]
         self._tools = {call.id: call.name for call in calls}
         lines = [Line("reply", text, "bold magenta")] if text or not calls else []
-        lines += [Line("call", f"{call.name} {call.arguments}", "cyan", True) for call in calls]
-        return lines + [Line("stop", reply.stop, "yellow")] * (reply.stop is not Stop.END)
+        lines += [
+            Line("call", f"{call.name} {call.arguments}", "cyan", bulky=True) for call in calls
+        ]
+        if reply.stop is not Stop.END:
+            lines.append(Line("stop", reply.stop, "yellow"))
+        return lines
 
     def _result(self, result: kinds.ToolReturned) -> Line:
         tool = self._tools.pop(result.call, f"call {result.call}")
         text = f"{tool}: {result.text.rstrip()}{_attached(result.media)}"
         return (
-            Line("error", text, "red", True) if result.error else Line("result", text, bulky=True)
+            Line("error", text, "red", bulky=True)
+            if result.error
+            else Line("result", text, bulky=True)
         )
 
 
@@ -92,9 +98,9 @@ def local_time(seconds: float) -> str:
 def spent(tally: Tally) -> str:
     facts = [terminal.count(tally.attempts, "model call")]
     if usage := tally.usage:
-        least = "at least " * bool(tally.uncounted)
+        least = "at least " if tally.uncounted else ""
         facts.append(f"{least}{usage.input:,} tokens in and {usage.output:,} out")
-    least = "at least " * (tally.priced < tally.attempts)
+    least = "at least " if tally.priced < tally.attempts else ""
     facts += [f"{least}{cost.amount:.4f} {cost.currency}" for cost in tally.costs]
     return ", ".join(facts)
 
@@ -124,18 +130,20 @@ def _describe(record: kinds.AnyRecord) -> Line | None:
         case kinds.Note():
             return Line("note", f"{record.by}: {as_json(record.data)}", bulky=True)
         case kinds.CallChecked(arguments=dict(arguments)):
-            return Line("hook", f"changed the arguments to {as_json(arguments)}", "cyan", True)
+            return Line(
+                "hook", f"changed the arguments to {as_json(arguments)}", "cyan", bulky=True
+            )
         case kinds.DecisionRequested(need=need):
             asked = record.payload if need is Need.ANSWER else record.arguments
             return Line("asks", f"{need} {record.seq}: {record.tool} {as_json(asked)}", "yellow")
         case kinds.ChildStarted():
             return Line("child", f"{record.agent} works in session {record.session}", "cyan")
         case kinds.Decided():
-            by = f" by {record.by}" * bool(record.by)
-            said = f": {record.text}" * bool(record.text)
+            by = f" by {record.by}" if record.by else ""
+            said = f": {record.text}" if record.text else ""
             return Line("decided", f"{record.request} {record.decision}{by}{said}", "yellow")
         case kinds.SessionOpened():
-            context = f", context {as_json(record.context)}" * bool(record.context)
+            context = f", context {as_json(record.context)}" if record.context else ""
             return Line("opened", f"{local_time(record.time)}, agent {record.agent}{context}")
         case kinds.AgentDefined():
             return Line("agent", _definition(record.definition), bulky=True)
@@ -150,14 +158,15 @@ def _describe(record: kinds.AnyRecord) -> Line | None:
         case kinds.BreakerChanged(breaker=breaker) if breaker.until is not None:
             return Line("breaker", f"{record.actor} is open: {breaker.cause}", "red")
         case kinds.RunEnded(outcome=outcome):
-            text = f"{outcome}{f': {record.reason}' * bool(record.reason)} ({spent(record.tally)})"
+            reason = f": {record.reason}" if record.reason else ""
+            text = f"{outcome}{reason} ({spent(record.tally)})"
             return Line("ended", text, _OUTCOME_STYLES.get(outcome, "red"))
         case kinds.Summarized() | kinds.Dropped():
             left = f"records {record.cut.first} to {record.cut.last} left the context"
             sizes = f"{record.before:,} to {record.after:,} tokens"
             summary = f"\n{record.summary}" if isinstance(record, kinds.Summarized) else ""
             text = f"{left} ({record.trigger}; {sizes}; {record.kind} by {record.author}){summary}"
-            return Line("compact", text, "green", True)
+            return Line("compact", text, "green", bulky=True)
         case kinds.Hidden():
             return Line("hidden", f"record {record.item} has left the context", "yellow")
         case kinds.Forked():

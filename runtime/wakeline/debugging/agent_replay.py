@@ -79,12 +79,20 @@ async def replay_in_runtime(
 ) -> Rehearsal:
     """`replay_agent`, with the one agent of a runtime that has nothing else to do."""
     assert runtime.only_agent
-    family = _FamilyReplay(journal, runtime.supervisor, names_in(real), names_in(ignore))
+    family = _FamilyReplay(
+        journal=journal, supervisor=runtime.supervisor, real=names_in(real), ignore=names_in(ignore)
+    )
     await family.check_names()
     found = await family.replay(await find(journal, session), runtime.only_agent, until, progress)
     ran = [tool for each in family.comparisons for tool in each.ran]
     never_ran = () if found else tuple(sorted(family.real.difference(ran)))
-    return Rehearsal(family.steps, len(ran), found, tuple(family.unreplayed), never_ran)
+    return Rehearsal(
+        steps=family.steps,
+        real_calls=len(ran),
+        divergence=found,
+        unreplayed=tuple(family.unreplayed),
+        never_ran=never_ran,
+    )
 
 
 @attrs.define
@@ -106,9 +114,13 @@ class _FamilyReplay:
         until: int | None = None,
         progress: Progress = no_progress,
     ) -> Divergence | None:
-        walk = Walk(self.journal, info, until, progress)
+        walk = Walk(journal=self.journal, info=info, until=until, progress=progress)
         today = DryRunSession(
-            self.journal, info.incarnation, walk.state, self.supervisor, agent_name
+            journal=self.journal,
+            session=info.incarnation,
+            state=walk.state,
+            supervisor=self.supervisor,
+            agent=agent_name,
         )
         self.comparisons.append(comparison := Comparison(today, self.real, self.ignore))
         async for record in walk:

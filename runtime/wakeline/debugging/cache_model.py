@@ -45,4 +45,9 @@ class CacheModel:
             read -= read % _BLOCK
             return Usage(tokens - read, read)
         written = prefix.tokens - read
-        return Usage(tokens - prefix.tokens, read, written, written * (caching.ttl >= _HOUR))
+        return Usage(
+            fresh_input=tokens - prefix.tokens,
+            cache_read=read,
+            cache_write=written,
+            cache_write_1h=written if caching.ttl >= _HOUR else 0,
+        )

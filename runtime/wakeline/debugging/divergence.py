@@ -100,7 +100,13 @@ class Comparison:
     ) -> Divergence | None:
         changes = () if kind in self._ignore else tuple(changes_by_name(was, now))
         step = self.steps + ahead
-        return Divergence(self._today.id, record.seq, step, kind, changes) if changes else None
+        return (
+            Divergence(
+                session=self._today.id, seq=record.seq, step=step, kind=kind, changes=changes
+            )
+            if changes
+            else None
+        )
 
     async def _input(self, said: InputReceived) -> Divergence | None:
         today = await self._today.admit(said)
@@ -207,13 +213,15 @@ def _told(record: Record, blobs: Mapping[Digest, bytes]) -> str:
     """What a record says about a call, less its times. `blobs` may hold a result's whole text."""
     match record:
         case CallChecked(arguments=arguments):
-            return "may run" + f"\n{outline(arguments, 'arguments')}" * (arguments is not None)
+            return "may run" if arguments is None else f"may run\n{outline(arguments, 'arguments')}"
         case DecisionRequested(need=Need.APPROVAL):
             return f"needs approval\n{outline(record.arguments, 'arguments')}"
         case DecisionRequested():
             return f"waits for an answer\n{outline(record.payload, 'payload')}"
     assert isinstance(record, ToolReturned)
     whole = record.whole and blobs.get(record.whole)
-    lines = ["[error]"] * record.error + [whole.decode() if whole else record.text]
-    lines += [f"[all of it has the hash {record.whole}]"] * bool(record.whole and not whole)
+    lines = ["[error]"] if record.error else []
+    lines.append(whole.decode() if whole else record.text)
+    if record.whole and not whole:
+        lines.append(f"[all of it has the hash {record.whole}]")
     return "\n".join(lines + [f"[{item.media_type} {item.blob}]" for item in record.media])

@@ -84,9 +84,11 @@ def _lines(value: Json, path: str) -> Iterator[str]:
             for index, item in enumerate(value):
                 yield from _lines(item, f"{path}[{index}]")
         case str() if "\n" in value:
-            yield from [f"{path}:"] * bool(path) + [f"  {line}" for line in value.split("\n")]
+            if path:
+                yield f"{path}:"
+            yield from [f"  {line}" for line in value.split("\n")]
         case _:
-            yield f"{path}: " * bool(path) + json.dumps(value, ensure_ascii=False)
+            yield (f"{path}: " if path else "") + json.dumps(value, ensure_ascii=False)
 
 
 @attrs.frozen
@@ -103,9 +105,12 @@ class _Parts:
         named = {f"tool {_name_of(tool)}": tool for tool in fields.pop("tools", ())} | fields
         roles = [item.get("role") or item.get("type", "") for item in talk]
         for name, part in [*named.items(), *((f"message {n}", m) for n, m in enumerate(talk, 1))]:
-            marks += [name] * _unmark(part)
+            if _unmark(part):
+                marks.append(name)
         head = {name: outline(part) for name, part in named.items()}
-        return cls(head, list(map(outline, talk)), roles, "\n".join(marks))
+        return cls(
+            head=head, messages=list(map(outline, talk)), roles=roles, marks="\n".join(marks)
+        )
 
     def name(self, index: int) -> str:
         return f"message {index + 1} ({self.roles[index]})"

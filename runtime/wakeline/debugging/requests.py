@@ -125,7 +125,12 @@ class Rebuilder:
             cause = "the records before it do not add up to a request"
             raise codec.damaged(self._session, called.seq, cause) from error
         fidelity = _judge(state, called, body)
-        return Rebuilt(self._session, called, fidelity, body.data if body and self._bodies else b"")
+        return Rebuilt(
+            session=self._session,
+            called=called,
+            fidelity=fidelity,
+            body=body.data if body and self._bodies else b"",
+        )
 
     async def _encode(self, state: SessionState, called: ModelCalled) -> Body | None:
         transcript, blobs = await self._transcript(state, called), dict[Digest, bytes]()
@@ -192,7 +197,7 @@ async def replay(
 ) -> Replay:
     """It calls no model and no tool, and takes time in proportion to the session."""
     info, counts = await find(journal, session), collections.Counter[Fidelity]()
-    walk = Walk(journal, info, until, progress)
+    walk = Walk(journal=journal, info=info, until=until, progress=progress)
     rebuilder = Rebuilder(journal, info.incarnation, bodies=False)
     firsts: dict[Fidelity, Rebuilt] = {}
     async for record in walk:
@@ -201,4 +206,9 @@ async def replay(
             counts[rebuilt.fidelity] += 1
             if rebuilt.fidelity is not Fidelity.EXACT:
                 firsts.setdefault(rebuilt.fidelity, rebuilt)
-    return Replay(session, walk.state, dict(counts), tuple(firsts.values()))
+    return Replay(
+        session=session,
+        state=walk.state,
+        requests=dict(counts),
+        first_inexact=tuple(firsts.values()),
+    )

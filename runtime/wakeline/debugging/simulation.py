@@ -70,7 +70,7 @@ class Scenario:
         own_model = bool(policy and policy.own_model)
         chain = [self.target] if self.target else [was.targets[index] for index in was.chain]
         chain = [replace(each, window=self.window or each.window) for each in chain]
-        targets = *chain, *was.targets[-1:] * own_model
+        targets = (*chain, *was.targets[-1:]) if own_model else tuple(chain)
         envelopes = was.envelopes[:1] * len(targets)
         return replace(was, targets=targets, envelopes=envelopes, compaction=policy)
 
@@ -176,8 +176,19 @@ class Simulation:
         assert state.definition
         target, purpose = state.definition.targets[index], ended.purpose
         usage = Usage(tokens) if alone else self._cache.serve(target, self._prefix(), tokens)
-        sizes = 0, tokens, Measure(0, ""), state.conversation.generation
-        self.append(ModelCalled(target.label, "", "", *sizes, index, purpose=purpose, alone=alone))
+        called = ModelCalled(
+            model=target.label,
+            encoder="",
+            sha256="",
+            size=0,
+            estimate=tokens,
+            conversation=Measure(0, ""),
+            generation=state.conversation.generation,
+            target=index,
+            purpose=purpose,
+            alone=alone,
+        )
+        self.append(called)
         ended = replace(ended, attempt=state.seq, usage=replace(usage, output=output))
         apply(state, replace(ended, seq=ended.seq or state.seq))
         rent = Meter(self._pricing).react(self, ended)
@@ -191,7 +202,13 @@ class Simulation:
         conversation, definition = self.state.conversation, self.state.definition
         head = definition and definition.blobs
         fixed = self._tokens(conversation.fixed)
-        return Prefix(self._time, head, fixed, conversation.generation, self._tokens())
+        return Prefix(
+            time=self._time,
+            head=head,
+            head_tokens=fixed,
+            generation=conversation.generation,
+            tokens=self._tokens(),
+        )
 
     async def _make_room(self) -> None:
         state = self.state

@@ -86,8 +86,13 @@ async def what_if(
     catalog = Catalog(read_price_file(prices) if prices else None)
     target = None if model is None else _target(model, window)
     policy = await _policy(journal, info.incarnation, compaction, target, catalog)
-    scenario = Scenario(target, window, policy, compaction is not None)
-    walk, books = Walk(journal, info, info.seq, progress), _Books(catalog)
+    scenario = Scenario(
+        target=target, window=window, policy=policy, compacts=compaction is not None
+    )
+    walk, books = (
+        Walk(journal=journal, info=info, until=info.seq, progress=progress),
+        _Books(catalog),
+    )
     simulations: list[Simulation] = []
     if scenario != Scenario():
         chars = await _summary_chars(journal, info.incarnation)
@@ -109,12 +114,23 @@ async def what_if(
     recorded = Totals(walk.state.tally, books.compactions, books.peak)
     if not simulations:
         return WhatIf(
-            session, recorded, attrs.evolve(recorded, tally=books.repriced), None, REPRICED
+            session=session,
+            recorded=recorded,
+            estimate=attrs.evolve(recorded, tally=books.repriced),
+            baseline=None,
+            assumptions=REPRICED,
         )
     estimate, baseline = (
-        Totals(s.state.tally, s.compactions, s.peak, s.overflows) for s in simulations
+        Totals(tally=s.state.tally, compactions=s.compactions, peak=s.peak, overflows=s.overflows)
+        for s in simulations
     )
-    return WhatIf(session, recorded, estimate, baseline, ASSUMPTIONS)
+    return WhatIf(
+        session=session,
+        recorded=recorded,
+        estimate=estimate,
+        baseline=baseline,
+        assumptions=ASSUMPTIONS,
+    )
 
 
 def compaction_named(name: str) -> Compaction | None:

@@ -67,8 +67,15 @@ class Attempts:
         if self._state.definition is None or self._state.definition.targets != (target,):
             definition = replace(self._definition, targets=(target,))
             self._writer.write(AgentDefined(definition), self._preamble_blobs)
-        sizes = conversation.size, conversation.tokens, Measure(conversation.chars, "")
-        called = ModelCalled(target.label, IMPORTED, "", *sizes, conversation.generation)
+        called = ModelCalled(
+            model=target.label,
+            encoder=IMPORTED,
+            sha256="",
+            size=conversation.size,
+            estimate=conversation.tokens,
+            conversation=Measure(conversation.chars, ""),
+            generation=conversation.generation,
+        )
         return self._writer.write(replace(called, purpose=purpose))
 
     def _end(
@@ -100,7 +107,13 @@ def _define(
     )
     blobs: dict[Digest, bytes] = {}
     prompt, table = (keep_whole(codec.encode(part).decode(), blobs) for part in (slots, tools))
-    return Definition((), prompt, table, surfaces(Preamble(slots, tools)), (0,)), blobs
+    return Definition(
+        targets=(),
+        prompt=prompt,
+        tools=table,
+        surfaces=surfaces(Preamble(slots, tools)),
+        envelopes=(0,),
+    ), blobs
 
 
 class _NoPrices:

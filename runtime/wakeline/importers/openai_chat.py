@@ -120,7 +120,7 @@ class _Request(msgspec.Struct):
 
 def listed(keys: Collection[str]) -> str:
     """For a message. A file may have any number of keys, of any length."""
-    more = f" and {len(keys) - _MOST_NAMED:,} more" * (len(keys) > _MOST_NAMED)
+    more = f" and {len(keys) - _MOST_NAMED:,} more" if len(keys) > _MOST_NAMED else ""
     return ", ".join(repr(key[:80]) for key in sorted(keys)[:_MOST_NAMED]) + more
 
 

@@ -105,7 +105,8 @@ class _Reader:
         if entry.type == "message" and entry.message is None:
             raise InvalidInput("the entry has no `message`")
         self._positions[index] = self._positions[entry.id] = len(self.turns)
-        self._messages += [len(self.turns)] * (on_branch and entry.message is not None)
+        if on_branch and entry.message is not None:
+            self._messages.append(len(self.turns))
         time, spent = entry.timestamp.timestamp(), self._spent(entry)
         turn = self._turn(entry, spent, time) if on_branch else None
         self.turns += [turn] if turn else []
@@ -130,17 +131,28 @@ class _Reader:
                 return _reply(message, spent, time)
             case shapes.Result() as result:
                 output = ToolOutput(*_content(result.content), error=result.is_error)
-                return ResultTurn(result.tool_call_id, result.tool_name, output, time)
+                return ResultTurn(
+                    label=result.tool_call_id, tool=result.tool_name, output=output, time=time
+                )
             case shapes.Shell(exclude_from_context=False) as ran:
-                return UserTurn(_transcript(ran), (), "the user's shell", time)
+                return UserTurn(
+                    text=_transcript(ran), attachments=(), source="the user's shell", time=time
+                )
             case shapes.Custom(content=content):
                 return UserTurn(*_content(content), "an extension", time)
             case "custom_message":
                 return UserTurn(*_content(entry.content), "an extension", time)
             case "branch_summary":
-                return UserTurn(entry.summary, (), "the summary of a branch that was left", time)
+                return UserTurn(
+                    text=entry.summary,
+                    attachments=(),
+                    source="the summary of a branch that was left",
+                    time=time,
+                )
             case "compaction":
-                return SummaryTurn(entry.summary, self._first_kept(entry), spent, time)
+                return SummaryTurn(
+                    summary=entry.summary, kept=self._first_kept(entry), spent=spent, time=time
+                )
         return None
 
     def _first_kept(self, entry: shapes.Entry) -> int:
@@ -152,8 +164,13 @@ class _Reader:
 
 
 def _transcript(ran: shapes.Shell) -> str:
-    notes = ["[the output was cut]"] * ran.truncated + ["[cancelled]"] * ran.cancelled
-    notes += [f"[exit code {ran.exit_code}]"] * bool(ran.exit_code)
+    notes = []
+    if ran.truncated:
+        notes.append("[the output was cut]")
+    if ran.cancelled:
+        notes.append("[cancelled]")
+    if ran.exit_code:
+        notes.append(f"[exit code {ran.exit_code}]")
     return "\n".join(filter(None, [f"$ {ran.command}", ran.output, *notes]))
 
 
@@ -172,7 +189,12 @@ def _counted(target: Target, given: shapes.Usage | None, began: float | None) ->
         return ModelCall(target, began=began)
     if given.cost and not (given.cost.total.is_finite() and given.cost.total >= 0):
         raise InvalidInput(f"a cost must be 0 or more; got {given.cost.total}")
-    return ModelCall(target, usage, Money(given.cost.total) if given.cost else None, began)
+    return ModelCall(
+        target=target,
+        usage=usage,
+        cost=Money(given.cost.total) if given.cost else None,
+        began=began,
+    )
 
 
 def _reply(message: shapes.Assistant, spent: ModelCall, time: float) -> ReplyTurn:
@@ -181,7 +203,12 @@ def _reply(message: shapes.Assistant, spent: ModelCall, time: float) -> ReplyTur
     outcome = _ENDINGS.get(message.stop_reason)
     broke_off = outcome and (outcome, message.error_message or message.stop_reason)
     return ReplyTurn(
-        spent, tuple(map(_part, message.content)), labels, stop, time, broke_off or None
+        spent=spent,
+        parts=tuple(map(_part, message.content)),
+        labels=labels,
+        stop=stop,
+        time=time,
+        broke_off=broke_off or None,
     )
 
 

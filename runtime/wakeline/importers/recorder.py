@@ -90,7 +90,11 @@ class Recorder:
 
     def _end_run(self, outcome: Outcome, reason: str = "") -> None:
         if run := self.state.run:
-            self._writer.write(RunEnded(run.seq, outcome, reason, run.reply, run.tally))
+            self._writer.write(
+                RunEnded(
+                    run=run.seq, outcome=outcome, reason=reason, reply=run.reply, tally=run.tally
+                )
+            )
 
     # Input
 
@@ -101,11 +105,11 @@ class Recorder:
         self._writer.advance(said.time)
         blobs: dict[Digest, bytes] = {}
         record = InputReceived(
-            f"{IMPORTED}-{self.state.seq + 1}",
-            self._secrets.clean(said.text),
-            Lane.NEXT_STEP if self.state.run else Lane.NEXT_TURN,
-            self._secrets.clean(said.source),
-            keep_media(said.attachments, blobs, self._secrets),
+            id=f"{IMPORTED}-{self.state.seq + 1}",
+            text=self._secrets.clean(said.text),
+            lane=Lane.NEXT_STEP if self.state.run else Lane.NEXT_TURN,
+            source=self._secrets.clean(said.source),
+            media=keep_media(said.attachments, blobs, self._secrets),
         )
         seq = self._writer.write(record, blobs).seq
         if self.state.run is None:
@@ -159,7 +163,14 @@ class Recorder:
         ]
         if not fitting:
             output, source = result.output, f"the tool {result.tool}" if result.tool else "a tool"
-            return self._say(UserTurn(output.text, output.attachments, source, result.time))
+            return self._say(
+                UserTurn(
+                    text=output.text,
+                    attachments=output.attachments,
+                    source=source,
+                    time=result.time,
+                )
+            )
         named = (call for call in fitting if call.call.name == result.tool)
         self._give(next(named, fitting[0]), result.output, result.time)
         if not self.state.calls:
@@ -209,4 +220,4 @@ class Recorder:
         while at < len(messages) and (messages[at].seq <= last or type(messages[at]) is Results):
             at += 1
         seqs = [message.seq for message in messages[past.messages : at]] or [past.last]
-        return Cut(conversation.generation, at, min(seqs), max(seqs))
+        return Cut(generation=conversation.generation, messages=at, first=min(seqs), last=max(seqs))

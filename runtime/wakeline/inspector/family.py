@@ -28,8 +28,17 @@ class Relative(msgspec.Struct):
 
     @classmethod
     def of(cls, info: SessionInfo, more: bool) -> Self:
-        names = info.id, info.number, info.parent, info.agent, info.overview.title
-        return cls(*names, info.status, info.owned, Spend.of(info.overview.tally), more)
+        return cls(
+            id=info.id,
+            number=info.number,
+            parent=info.parent,
+            agent=info.agent,
+            title=info.overview.title,
+            status=info.status,
+            owned=info.owned,
+            spend=Spend.of(info.overview.tally),
+            more=more,
+        )
 
 
 async def family(journal: Journal, session: str) -> list[Relative]:

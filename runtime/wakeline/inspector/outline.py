@@ -40,8 +40,15 @@ class RequestSize(msgspec.Struct, omit_defaults=True, gc=False):
     @classmethod
     def of(cls, rent: Rent) -> Self:
         usage = rent.usage or _UNCOUNTED
-        counts = usage.cache_read, usage.cache_write, usage.fresh_input
-        return cls(rent.attempt, rent.context, *counts, rent.cost, rent.purpose)
+        return cls(
+            request=rent.attempt,
+            context=rent.context,
+            cache_read=usage.cache_read,
+            cache_write=usage.cache_write,
+            fresh_input=usage.fresh_input,
+            cost=rent.cost,
+            purpose=rent.purpose,
+        )
 
 
 class RequestMiss(msgspec.Struct):
@@ -81,7 +88,7 @@ class Outline(msgspec.Struct):
 
 async def outline(journal: Journal, session: str, after: int) -> Outline:
     info = await find(journal, session)
-    found = Outline([], [], [], [], after, more=True)
+    found = Outline(requests=[], misses=[], compactions=[], hidden=[], through=after, more=True)
     left = _MAX_RECORDS
     async for record in scan(journal, info.incarnation, _KINDS, after):
         found.add(record)

@@ -31,14 +31,25 @@ def parts_of(body: bytes) -> list[BodyPart]:
     prompts = [fields.pop(name) for name in _PROMPTS if name in fields]
     messages = [item for name in CONVERSATIONS for item in fields.pop(name, ())]
     return [
-        BodyPart("settings", "settings", _pretty(fields), _size(fields), False),
-        *(BodyPart("tool", *_tool(each), _size(each), _is_marked(each)) for each in tools),
-        *(
-            BodyPart("system", "system", _text(each), _size(each), _is_marked(each))
-            for each in prompts
+        BodyPart(
+            section="settings",
+            name="settings",
+            text=_pretty(fields),
+            size=_size(fields),
+            marked=False,
         ),
-        *(BodyPart("message", *_message(each), _size(each), _is_marked(each)) for each in messages),
+        *(_part("tool", each, *_tool(each)) for each in tools),
+        *(_part("system", each, "system", _text(each)) for each in prompts),
+        *(_part("message", each, *_message(each)) for each in messages),
     ]
+
+
+def _part(
+    section: Literal["tool", "system", "message"], value: Json, name: str, text: str
+) -> BodyPart:
+    return BodyPart(
+        section=section, name=name, text=text, size=_size(value), marked=_is_marked(value)
+    )
 
 
 def _tool(tool: Json) -> tuple[str, str]:

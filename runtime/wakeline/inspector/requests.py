@@ -52,7 +52,7 @@ async def view_request(journal: Journal, session: str, seq: int) -> RequestView:
         cache = None
     against = (cache and cache.against) or await _request_before(journal, found, seq)
     now, *before = await rebuild_requests(journal, found, [seq, against] if against else [seq])
-    view = RequestView(now.called, now.caveat, cache, None, [])
+    view = RequestView(called=now.called, caveat=now.caveat, cache=cache, comparison=None, parts=[])
     if now.body:
         view.parts = await trio.to_thread.run_sync(parts_of, now.body)
         if before and before[0].body:
@@ -63,7 +63,9 @@ async def view_request(journal: Journal, session: str, seq: int) -> RequestView:
 def _compare(was: debugging.Rebuilt, now: debugging.Rebuilt) -> Comparison:
     found = debugging.diff_bodies(was.body, now.body)
     changes = [PartChange(each.part, each.change, each.diff) for each in found.changes]
-    return Comparison(was.called.seq, found.kept, found.extends, changes)
+    return Comparison(
+        against=was.called.seq, kept=found.kept, extends=found.extends, changes=changes
+    )
 
 
 async def _request_before(journal: Journal, session: Incarnation, seq: int) -> int | None:

@@ -104,7 +104,9 @@ async def restore(
     for heading in export.sessions():
         items = export.items(heading)
         if placing := placings.get(heading.session):
-            await _Restorer(journal, heading, placing, passed).run(items, wake, now)
+            await _Restorer(journal=journal, heading=heading, placing=placing, at_hand=passed).run(
+                items, wake, now
+            )
             yield placing.id
         else:
             log.warning(

@@ -221,18 +221,18 @@ class _Writer:
     def _heading(self, standing: _Standing, *, more: bool) -> bytes:
         info = standing.info
         heading = Heading(
-            codec.FORMAT,
-            info.id,
-            info.seq,
-            len(standing.inbox),
-            standing.cursors,
-            info.agent,
-            info.context,
-            info.created,
-            info.parent,
-            info.due,
-            self._redactor is not None,
-            more,
+            wakeline=codec.FORMAT,
+            session=info.id,
+            records=info.seq,
+            unread=len(standing.inbox),
+            cursors=standing.cursors,
+            agent=info.agent,
+            context=info.context,
+            created=info.created,
+            parent=info.parent,
+            due=info.due,
+            redacted=self._redactor is not None,
+            more=more,
         )
         if self._redactor:
             masked = self._redactor.value(heading)

@@ -69,7 +69,12 @@ async def _verify(
                 sound += 1
             advance(sound)
     except (JournalDamaged, UnsupportedFormat) as error:
-        return Verification(session.id, sound, _cause(error, sound + 1), sound + 1)
+        return Verification(
+            session=session.id,
+            records=sound,
+            problem=_cause(error, sound + 1),
+            damaged_record=sound + 1,
+        )
     try:
         await _check_beside(journal, session, state, delivered)
         for mail in await journal.inbox(session):
@@ -124,7 +129,7 @@ async def salvage(journal: Journal, damaged: Verification) -> str | None:
     if not damaged.records:
         return None
     info = await find(journal, damaged.session)
-    names = (f"{info.id[:480]}-salvaged" + f"-{n}" * (n > 1) for n in itertools.count(1))
+    names = (f"{info.id[:480]}-salvaged" + (f"-{n}" if n > 1 else "") for n in itertools.count(1))
     while taken := await journal.info(name := next(names)):
         if await _is_fork(journal, taken.incarnation, info.incarnation, damaged.records):
             return name

@@ -85,4 +85,6 @@ class Link:
             raise Unreachable(f"{error}; pip install --upgrade 'wakeline[mcp]'") from None
         from wakeline.mcp.connection import Connection
 
-        return Connection(self.name, self.address, self.secrets, self.connect_timeout)
+        return Connection(
+            name=self.name, address=self.address, secrets=self.secrets, timeout=self.connect_timeout
+        )

@@ -83,7 +83,13 @@ class MCPServer:
             return tools
 
         async with open_service_nursery() as nursery:
-            link = Link(self.name, self._address, secrets, self.connect_timeout, nursery)
+            link = Link(
+                name=self.name,
+                address=self._address,
+                secrets=secrets,
+                connect_timeout=self.connect_timeout,
+                nursery=nursery,
+            )
             yield list_tools
 
 
@@ -99,7 +105,12 @@ def _address(
         raise InvalidInput("env and headers must map names to values")
     if command is not None and url is None and not headers:
         program, *words = command_line(command, args)
-        return Command(program, tuple(words), dict(env), None if cwd is None else os.fspath(cwd))
+        return Command(
+            program=program,
+            args=tuple(words),
+            env=dict(env),
+            cwd=None if cwd is None else os.fspath(cwd),
+        )
     if url is not None and command is None and not (args or env or cwd):
         # A token that was read from a file ends in a newline.
         return Endpoint(

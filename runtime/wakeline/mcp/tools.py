@@ -54,7 +54,13 @@ class Selection:
         if not (isinstance(approval, bool) or callable(approval)):
             approval = _patterns("approval", approval)
         included = _patterns("include", ["*"] if include is None else include)
-        return cls(prefix, included, _patterns("exclude", exclude), approval, trust_hints)
+        return cls(
+            prefix=prefix,
+            include=included,
+            exclude=_patterns("exclude", exclude),
+            approval=approval,
+            trust_hints=trust_hints,
+        )
 
 
 @attrs.frozen
@@ -81,7 +87,13 @@ class MCPTool:
     async def _invoke(self, arguments: dict[str, Json], context: ToolContext) -> ToolOutput:
         server = f"The MCP server {self._link.name!r}"
         key, report = context.idempotency_key, context.progress
-        request = ToolRequest(self._name, arguments, key, report, self._seconds)
+        request = ToolRequest(
+            tool=self._name,
+            arguments=arguments,
+            idempotency_key=key,
+            progress=report,
+            timeout=self._seconds,
+        )
         try:
             result = await self._link.call(request)
         except NotSent as cause:
@@ -115,8 +127,18 @@ def offer(
             )
             continue
         hints = by_name[name].annotations if selection.trust_hints else None
-        flags = bool(hints and hints.read_only_hint), bool(hints and hints.idempotent_hint)
-        tools.append(MCPTool(spec, *flags, approvals[name], link, name, parameters, timeout))
+        tools.append(
+            MCPTool(
+                spec=spec,
+                readonly=bool(hints and hints.read_only_hint),
+                idempotent=bool(hints and hints.idempotent_hint),
+                approval=approvals[name],
+                link=link,
+                name=name,
+                parameters=parameters,
+                seconds=timeout,
+            )
+        )
     return tuple(tools)
 
 

@@ -68,7 +68,7 @@ class Telemetry:
             links,
             nanoseconds(time),
         )
-        return Operation(span, labels, time, self.content)
+        return Operation(span=span, labels=labels, began=time, reveal=self.content)
 
 
 def known(attributes: Mapping[str, AnyValue]) -> Attributes:

@@ -84,7 +84,9 @@ def describe(moved: Moved, was: Setup, now: Setup) -> Change:
             text, shown = _tool(name, was.tool(name), now.tool(name))
         case _:
             text, shown = _slot(moved, was, now), diff(was.slot(moved.part), now.slot(moved.part))
-    return Change(moved.part, moved.record, f"{text} at record {moved.record}", shown)
+    return Change(
+        part=moved.part, record=moved.record, text=f"{text} at record {moved.record}", diff=shown
+    )
 
 
 def _model(was: Target, now: Target) -> str:
@@ -104,8 +106,9 @@ def _tool(name: str, was: ToolSpec | None, now: ToolSpec | None) -> tuple[str, s
     old, new = (f"{t.description}\n{_pretty(t.schema)}" if t else "" for t in (was, now))
     if not (was and now):
         return f'tool "{name}" was {"added" if now else "removed"}', diff(old, new)
-    parts = ["description"] * (was.description != now.description)
-    parts += ["schema"] * (_pretty(was.schema) != _pretty(now.schema))  # the keys' order counts
+    parts = ["description"] if was.description != now.description else []
+    if _pretty(was.schema) != _pretty(now.schema):  # as text, since the order of keys counts
+        parts.append("schema")
     return f'tool "{name}" changed its {" and its ".join(parts) or "place"}', diff(old, new)
 
 

@@ -74,7 +74,15 @@ async def cost(
                 raise
             unreadable[info.id] = str(error)
     since, until = period.iso(period.since), period.iso(period.until)
-    return CostReport(by, since, until, period.zone_name, book.rows(), book.total(), unreadable)
+    return CostReport(
+        by=by,
+        since=since,
+        until=until,
+        zone=period.zone_name,
+        rows=book.rows(),
+        total=book.total(),
+        unreadable=unreadable,
+    )
 
 
 class _Key(NamedTuple):
@@ -187,12 +195,12 @@ class _Book:
         children = [self._row(child, below) for child in sorted(below[key], key=self._order)]
         total = sum((tally for _, tally in children), account.own)
         row = CostRow(
-            key.name,
-            key.run,
-            session.agent if session else None,
-            Spend.of(account.own),
-            Spend.of(total),
-            Spend.of(account.inherited) if account.inherited.attempts else None,
-            tuple(child for child, _ in children),
+            name=key.name,
+            run=key.run,
+            agent=session.agent if session else None,
+            own=Spend.of(account.own),
+            total=Spend.of(total),
+            inherited=Spend.of(account.inherited) if account.inherited.attempts else None,
+            children=tuple(child for child, _ in children),
         )
         return row, total

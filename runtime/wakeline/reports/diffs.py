@@ -56,4 +56,4 @@ def _marked(sign: str, lines: list[str], others: list[str]) -> Iterator[str]:
 
 def _clip(line: str, start: int = 0) -> str:
     end = start + _LINE_CHARS
-    return "…" * (start > 0) + line[start:end] + "…" * (len(line) > end)
+    return ("…" if start > 0 else "") + line[start:end] + ("…" if len(line) > end else "")

@@ -78,21 +78,22 @@ class Explainer:
         else:
             end = await self._end(shape)
             judged = isinstance(end, ModelReturned) and bool(end.usage) and not shape.unjudged
-            outcome = _outcome(end) + ", and cannot be judged" * shape.unjudged
+            outcome = _outcome(end) + (", and cannot be judged" if shape.unjudged else "")
             told = f"{outcome}: {_comparison(shape, called, changes)}"
+        note = " (a summary)" if called.purpose == "summary" else ""
         return Explanation(
-            called.seq,
-            called.time,
-            called.model,
-            called.purpose,
-            shape.verdict,
-            shape.against or None,
-            miss.cause if miss else None,
-            miss.tokens if miss else 0,
-            miss.cost if miss else None,
-            f"request {called.seq}{' (a summary)' * (called.purpose == 'summary')} {told}",
-            changes,
-            judged,
+            request=called.seq,
+            time=called.time,
+            model=called.model,
+            purpose=called.purpose,
+            verdict=shape.verdict,
+            against=shape.against or None,
+            cause=miss.cause if miss else None,
+            tokens=miss.tokens if miss else 0,
+            cost=miss.cost if miss else None,
+            text=f"request {called.seq}{note} {told}",
+            changes=changes,
+            judged=judged,
         )
 
     async def _request(self, seq: int) -> ModelCalled:
@@ -144,7 +145,7 @@ def _outcome(end: AttemptEnded | None) -> str:
 
 def _loss(miss: Miss) -> str:
     cost = price_tag(miss.cost) if miss.cost else "cost unknown"
-    return f"paid again for {miss.tokens:,} token{'s' * (miss.tokens != 1)} ({cost})"
+    return f"paid again for {miss.tokens:,} token{'' if miss.tokens == 1 else 's'} ({cost})"
 
 
 def _comparison(shape: Shape, called: ModelCalled, changes: tuple[Change, ...]) -> str:

@@ -69,7 +69,15 @@ async def misses(journal: Journal, session: str, *, after: int = 0, limit: int =
     totals = sorted(map(_total, lost, lost.values()), key=lambda total: -total.tokens)
     explained = tuple([await explainer.explain(shape) for shape in missed])
     untraced = max(0, tally.attempts - traced)
-    return MissReport(session, Spend.of(tally), untraced, unjudged, tuple(totals), explained, more)
+    return MissReport(
+        session=session,
+        spend=Spend.of(tally),
+        untraced=untraced,
+        unjudged=unjudged,
+        totals=tuple(totals),
+        misses=explained,
+        more=more,
+    )
 
 
 @on_any_loop
@@ -96,4 +104,10 @@ def _with_miss(tally: Tally, miss: Miss) -> Tally:
 def _total(cause: Cause, tally: Tally) -> CauseTotal:
     spend = Spend.of(tally)
     tokens = spend.usage.input if spend.usage else 0
-    return CauseTotal(cause, spend.attempts, tokens, spend.costs, spend.unpriced)
+    return CauseTotal(
+        cause=cause,
+        misses=spend.attempts,
+        tokens=tokens,
+        costs=spend.costs,
+        unpriced=spend.unpriced,
+    )

@@ -24,12 +24,12 @@ class Spend(msgspec.Struct, frozen=True):
     def of(cls, tally: Tally) -> Self:
         usage = tally.usage
         return cls(
-            tally.attempts,
-            usage,
-            usage.cache_read / usage.input if usage and usage.input else None,
-            tuple(sorted(tally.costs, key=lambda cost: cost.currency)),
-            tally.attempts - tally.priced,
-            tally.uncounted,
+            attempts=tally.attempts,
+            usage=usage,
+            hit_rate=usage.cache_read / usage.input if usage and usage.input else None,
+            costs=tuple(sorted(tally.costs, key=lambda cost: cost.currency)),
+            unpriced=tally.attempts - tally.priced,
+            uncounted=tally.uncounted,
         )
 
 

@@ -78,12 +78,12 @@ class _Roll:
     def report(self, session: str, calls: Counter[str]) -> RentReport:
         surfaces = tuple(
             SurfaceRent(
-                name,
-                self._latest[name],
-                self._carried[name],
-                tokens,
-                tokens / max(self._input, tokens),
-                calls[name] if name.startswith(_TOOL) else None,
+                surface=name,
+                est_tokens=self._latest[name],
+                requests=self._carried[name],
+                total_tokens=tokens,
+                share=tokens / max(self._input, tokens),
+                calls=calls[name] if name.startswith(_TOOL) else None,
             )
             for name, tokens in self._tokens.most_common()
         )
@@ -92,7 +92,13 @@ class _Roll:
             for each in surfaces
             if each.calls == 0 and 0 < self._replies == self._in_replies[each.surface]
         )
-        return RentReport(session, self._requests, self._input, surfaces, unused)
+        return RentReport(
+            session=session,
+            requests=self._requests,
+            input=self._input,
+            surfaces=surfaces,
+            unused=unused,
+        )
 
 
 async def _ledger_at(journal: Journal, session: Incarnation, seq: int) -> tuple[LedgerLine, ...]:

@@ -64,12 +64,12 @@ class RunResult(Spending):
     @classmethod
     def of(cls, result: wakeline.Result[Any]) -> Self:
         return cls(
-            result.session,
-            result.outcome,
-            result.text,
-            plain_output(result),
-            result.reason,
-            result.pending,
+            session=result.session,
+            outcome=result.outcome,
+            text=result.text,
+            output=plain_output(result),
+            reason=result.reason,
+            pending=result.pending,
             **_spending(result.tally),
         )
 
@@ -102,19 +102,19 @@ class SessionSummary(Spending):
     @classmethod
     def of(cls, info: wakeline.SessionInfo, pending: Sequence[wakeline.Pending]) -> Self:
         return cls(
-            info.id,
-            info.number,
-            info.agent,
-            info.status,
-            info.overview.title,
-            info.context,
-            info.parent,
-            info.created,
-            info.updated,
-            info.seq,
-            info.overview.queued + info.unread,
-            info.owned,
-            pending,
+            id=info.id,
+            number=info.number,
+            agent=info.agent,
+            status=info.status,
+            title=info.overview.title,
+            context=info.context,
+            parent=info.parent,
+            created=info.created,
+            updated=info.updated,
+            seq=info.seq,
+            queued=info.overview.queued + info.unread,
+            owned=info.owned,
+            pending=pending,
             **_spending(info.overview.tally),
         )
 
@@ -138,11 +138,15 @@ class Said(msgspec.Struct, omit_defaults=True):
     ) -> Self:
         match said:
             case wakeline.UserMessage():
-                return cls("user", said.seq, said.text, said.source, said.media)
+                return cls(
+                    role="user", seq=said.seq, text=said.text, source=said.source, media=said.media
+                )
             case wakeline.AssistantMessage():
                 return cls("assistant", said.seq, said.text, calls=tuple(said.calls))
             case wakeline.ToolMessage(call=call, tool=tool, error=error, media=media):
-                return cls("tool", said.seq, said.text, None, media, (), call, tool, error)
+                return cls(
+                    "tool", said.seq, said.text, media=media, call=call, tool=tool, error=error
+                )
         assert_never(said)
 
 
@@ -157,9 +161,9 @@ class AgentSummary(msgspec.Struct):
     @classmethod
     def of(cls, agent: wakeline.Agent[Any]) -> Self:
         return cls(
-            agent.name,
-            agent.model.target.label,
-            [model.target.label for model in agent.fallbacks],
-            list(agent.tools),
-            dict(agent.output.schema) if agent.output else None,
+            name=agent.name,
+            model=agent.model.target.label,
+            fallbacks=[model.target.label for model in agent.fallbacks],
+            tools=list(agent.tools),
+            output=dict(agent.output.schema) if agent.output else None,
         )

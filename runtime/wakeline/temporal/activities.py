@@ -136,22 +136,29 @@ def _derived_id(info: activity.Info) -> str:
 def _result(turn: Turn, result: wakeline.Result[Any]) -> TurnResult:
     text = result.text[: max(0, turn.reply_chars)]
     return TurnResult(
-        result.session,
-        turn.id or "",
-        result.outcome.value,
-        text,
-        len(text) < len(result.text),
-        [_pending(item, _PENDING_BYTES // len(result.pending)) for item in result.pending],
-        None if result.usage is None else msgspec.structs.asdict(result.usage),
-        None if result.cost is None else str(result.cost),
-        result.currency,
+        session=result.session,
+        id=turn.id or "",
+        outcome=result.outcome.value,
+        text=text,
+        truncated=len(text) < len(result.text),
+        pending=[_pending(item, _PENDING_BYTES // len(result.pending)) for item in result.pending],
+        usage=None if result.usage is None else msgspec.structs.asdict(result.usage),
+        cost=None if result.cost is None else str(result.cost),
+        currency=result.currency,
     )
 
 
 def _pending(item: wakeline.Pending, room: int) -> Pending:
     fits = len(msgspec.json.encode([item.arguments, item.payload])) <= room
     arguments, payload = (item.arguments, item.payload) if fits else (None, None)
-    return Pending(item.id, item.kind.value, item.tool, arguments, payload, item.expires)
+    return Pending(
+        id=item.id,
+        kind=item.kind.value,
+        tool=item.tool,
+        arguments=arguments,
+        payload=payload,
+        expires=item.expires,
+    )
 
 
 @contextlib.contextmanager

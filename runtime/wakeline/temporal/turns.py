@@ -33,16 +33,16 @@ class Pending:
     expires: float | None = None
 
     def approve(self, by: str = "") -> Decision:
-        return Decision(self.id, "approved", None, by)
+        return Decision(id=self.id, decision="approved", value=None, by=by)
 
     def deny(self, reason: str = "", by: str = "") -> Decision:
-        return Decision(self.id, "denied", reason, by)
+        return Decision(id=self.id, decision="denied", value=reason, by=by)
 
     def resolve(self, verdict: Verdict, result: Any = None, by: str = "") -> Decision:
-        return Decision(self.id, verdict, result, by)
+        return Decision(id=self.id, decision=verdict, value=result, by=by)
 
     def answer(self, value: Any, by: str = "") -> Decision:
-        return Decision(self.id, "answered", value, by)
+        return Decision(id=self.id, decision="answered", value=value, by=by)
 
 
 @dataclasses.dataclass(frozen=True)

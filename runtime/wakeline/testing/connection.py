@@ -133,7 +133,9 @@ class _Client:
                 await self._send(*due)
                 due.clear()
                 await trio.sleep(pace)
-        await self._send(*due, *[h11.EndOfMessage()] * finish)
+        if finish:
+            due.append(h11.EndOfMessage())
+        await self._send(*due)
 
     async def hung_up(self) -> None:
         async for _ in self._stream:

@@ -130,7 +130,7 @@ def _prompt(model: str, request: ModelRequest, tokens: int) -> Prompt:
     system = "\n\n".join(slot.text for slot in request.preamble.slots)
     tools = tuple(tool.name for tool in request.preamble.tools)
     messages = tuple(seen for message in request.messages for seen in _as_seen(message))
-    return Prompt(model, system, tools, messages, tokens)
+    return Prompt(model=model, system=system, tools=tools, messages=messages, tokens=tokens)
 
 
 def _as_seen(message: Message) -> Iterator[PromptMessage]:

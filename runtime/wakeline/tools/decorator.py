@@ -105,5 +105,7 @@ def tool(
     The name, the description and the schema come from the function, unless they are given.
     """
     if function is None:
-        return lambda function: FunctionTool(function, name, description, flags)
-    return FunctionTool(function, name, description, flags)
+        return lambda function: FunctionTool(
+            function=function, name=name, description=description, flags=flags
+        )
+    return FunctionTool(function=function, name=name, description=description, flags=flags)

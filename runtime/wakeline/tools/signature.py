@@ -51,13 +51,13 @@ def read_signature(function: Callable[..., Any], *, method: bool = False) -> Sig
     contexts = tuple(p.name for p in free if _is_context(p.annotation))
     named = tuple(p for p in free if p.name not in contexts and p.kind is not p.VAR_KEYWORD)
     return Signature(
-        source,
-        named,
-        next((p for p in free if p.kind is p.VAR_KEYWORD), None),
-        contexts,
-        frozenset({*contexts, *fixed}),
-        tuple(p for p in free if p.kind is p.POSITIONAL_ONLY),
-        {p.name: field for p in named if (field := _defaulting_field(p))},
+        source=source,
+        parameters=named,
+        others=next((p for p in free if p.kind is p.VAR_KEYWORD), None),
+        contexts=contexts,
+        reserved=frozenset({*contexts, *fixed}),
+        positional=tuple(p for p in free if p.kind is p.POSITIONAL_ONLY),
+        fields={p.name: field for p in named if (field := _defaulting_field(p))},
     )
 
 
@@ -95,8 +95,20 @@ def _field(parameter: Parameter, signature: Signature) -> Field:
     if is_field(default):
         annotation, default = Annotated[annotation, default], parameter.empty
     if name in signature.fields:
-        return Field(name, name, annotation, False, signature.fields[name].default)
-    return Field(name, name, annotation, default is parameter.empty, default)
+        return Field(
+            name=name,
+            keyword=name,
+            annotation=annotation,
+            required=False,
+            default=signature.fields[name].default,
+        )
+    return Field(
+        name=name,
+        keyword=name,
+        annotation=annotation,
+        required=default is parameter.empty,
+        default=default,
+    )
 
 
 def _parameters(function: Callable[..., Any]) -> list[Parameter]:

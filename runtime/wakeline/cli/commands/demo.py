@@ -51,8 +51,20 @@ async def demo(
 def _set_stage(flags: ModelFlags, journal: str | None, *, silent: bool) -> Stage:
     folder = Path(tempfile.mkdtemp(prefix="wakeline-demo-")).resolve()
     if journal is None:
-        return Stage(folder, str(folder / "journal.db"), "refund", flags.table, silent)
-    return Stage(folder, journal, f"demo-{secrets.token_hex(4)}", flags.table, silent)
+        return Stage(
+            folder=folder,
+            journal=str(folder / "journal.db"),
+            session="refund",
+            model=flags.table,
+            silent=silent,
+        )
+    return Stage(
+        folder=folder,
+        journal=journal,
+        session=f"demo-{secrets.token_hex(4)}",
+        model=flags.table,
+        silent=silent,
+    )
 
 
 ACTS = crash.kill, crash.resume, crash.count, long_sessions.miss, long_sessions.compact

@@ -65,7 +65,8 @@ async def ls(
         heading = "SESSION", "STATUS", "AGENT", "UPDATED", "RECORDS", "ABOUT"
         terminal.out_table(heading, [_cells(*row) for row in rows])
     else:
-        terminal.out(f"There are no {'such ' * bool(status or where or before)}sessions.")
+        is_filtered = status or where or before
+        terminal.out("There are no such sessions." if is_filtered else "There are no sessions.")
     if found[limit:]:
         terminal.err((f"There are more: add --before {found[limit - 1].number}", "dim"))
 
@@ -98,7 +99,7 @@ async def _rows(
 
 def _cells(info: SessionInfo, pending: list[Pending], depth: int) -> list[terminal.Span]:
     waits = ", ".join(item.label for item in pending)
-    unread = f"[{info.unread:,} unread] " * bool(info.unread)
+    unread = f"[{info.unread:,} unread] " if info.unread else ""
     return [
         terminal.branch(depth) + terminal.name(info.id),
         (standing(info), _STYLES.get(standing(info), "")),

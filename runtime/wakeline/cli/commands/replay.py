@@ -145,7 +145,7 @@ def _print_coverage(rehearsal: debugging.Rehearsal) -> None:
     for tool in rehearsal.never_ran:
         terminal.out(("never ran: ", "red"), f"the session has no call of {tool!r} to run again")
     real = f"{terminal.count(rehearsal.real_calls, 'call')} run again"
-    style = "green" * (not rehearsal.unreplayed and not rehearsal.never_ran)
+    style = "" if rehearsal.unreplayed or rehearsal.never_ran else "green"
     terminal.out(f"{terminal.count(rehearsal.steps, 'step')}, {real}: ", ("no divergence", style))
 
 
@@ -169,7 +169,8 @@ def _report_replay(replayed: debugging.Replay, with_state: bool, json: bool) -> 
         )
     exact = replayed.requests.get(debugging.Fidelity.EXACT, 0)
     verdict = f"{exact:,} of {terminal.count(total, 'request')} rebuilt exactly"
-    terminal.out(f"{terminal.count(state.seq, 'record')}: ", (verdict, "green" * replayed.exact))
+    style = "green" if replayed.exact else ""
+    terminal.out(f"{terminal.count(state.seq, 'record')}: ", (verdict, style))
     return Exit.OK if replayed.exact else Exit.ERROR
 
 
@@ -203,7 +204,7 @@ def _print_state(state: SessionState) -> None:
     facts = _state_as_json(state)
     for call in facts["calls"]:
         text = f"({call['stage']}) {call['tool']} {call['arguments']}"
-        print_lines("open", [Line("call", text, "cyan", True)])
+        print_lines("open", [Line("call", text, "cyan", bulky=True)])
     for waiting in state.queued:
         print_lines(waiting.seq, [Line("queued", getattr(waiting, "text", "a retry"), bulky=True)])
     size = f"about {facts['tokens']:,} tokens in generation {facts['generation']}"
@@ -214,8 +215,11 @@ def _print_state(state: SessionState) -> None:
 def _lines(message: Message) -> list[Line]:
     match message:
         case UserMessage():
-            return [Line("user", message.presented, "bold blue", True)]
+            return [Line("user", message.presented, "bold blue", bulky=True)]
         case AssistantMessage():
-            calls = [Line("call", f"{c.name} {c.arguments}", "cyan", True) for c in message.calls]
-            return [Line("reply", message.text, "bold magenta", True)] * bool(message.text) + calls
+            calls = [
+                Line("call", f"{c.name} {c.arguments}", "cyan", bulky=True) for c in message.calls
+            ]
+            reply = Line("reply", message.text, "bold magenta", bulky=True)
+            return [reply, *calls] if message.text else calls
     return [Line("result", f"{each.tool}: {each.text}", bulky=True) for each in message.results]

@@ -99,4 +99,5 @@ def _report(ids: list[str], dry_run: bool, json: bool) -> None:
         else:
             terminal.out(terminal.name(id))
     if not json:
-        terminal.err(f"{terminal.count(len(ids), 'session')} {'would be ' * dry_run}deleted")
+        outcome = "would be deleted" if dry_run else "deleted"
+        terminal.err(f"{terminal.count(len(ids), 'session')} {outcome}")

@@ -92,4 +92,6 @@ def _row(title: str, totals: Totals) -> list[str]:
 
 def _cost(tally: Tally) -> str:
     amounts = " and ".join(f"{cost.amount:.4f} {cost.currency}" for cost in tally.costs)
-    return "at least " * (tally.priced < tally.attempts) + amounts if amounts else "unknown"
+    if not amounts:
+        return "unknown"
+    return f"at least {amounts}" if tally.priced < tally.attempts else amounts

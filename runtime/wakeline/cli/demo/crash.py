@@ -83,7 +83,12 @@ async def _open_doomed(stage: Stage) -> AsyncIterator[trio.Process]:
     )
     assert process.stdio
     try:
-        orders = Orders(str(stage.folder), stage.journal, stage.session, stage.model)
+        orders = Orders(
+            folder=str(stage.folder),
+            journal=stage.journal,
+            session=stage.session,
+            model=stage.model,
+        )
         await process.stdio.send_all(msgspec.json.encode(orders) + b"\n")
         yield process
     finally:

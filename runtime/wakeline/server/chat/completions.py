@@ -61,7 +61,13 @@ class Answer:
 
     def whole(self, result: wakeline.Result[Any]) -> ChatCompletion:
         choice = Choice(ChatMessage("assistant", self.text_of(result)))
-        return ChatCompletion(self.id, self._created, self.agent.name, [choice], _usage(result))
+        return ChatCompletion(
+            id=self.id,
+            created=self._created,
+            model=self.agent.name,
+            choices=[choice],
+            usage=_usage(result),
+        )
 
     def text_of(self, result: wakeline.Result[Any]) -> str:
         _check_completed(result)
@@ -157,5 +163,10 @@ def _check_completed(result: wakeline.Result[Any]) -> None:
 def _usage(result: wakeline.Result[Any]) -> ChatUsage | None:
     if (usage := result.usage) is None:
         return None
-    details = PromptDetails(usage.cache_read), CompletionDetails(usage.reasoning)
-    return ChatUsage(usage.input, usage.output, usage.total, *details)
+    return ChatUsage(
+        prompt_tokens=usage.input,
+        completion_tokens=usage.output,
+        total_tokens=usage.total,
+        prompt_tokens_details=PromptDetails(usage.cache_read),
+        completion_tokens_details=CompletionDetails(usage.reasoning),
+    )

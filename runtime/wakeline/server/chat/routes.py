@@ -62,7 +62,13 @@ async def complete_chat(
     data.check(agent)
     named = None if session is None else unescaped(SESSION_HEADER, session)
     ticket = await _ticket(request, data, named, key)
-    turn = _Turn(request, data, ticket, [] if named else data.history(), agent)
+    turn = _Turn(
+        request=request,
+        chat=data,
+        ticket=ticket,
+        history=[] if named else data.history(),
+        agent=agent,
+    )
     headers = {SESSION_HEADER.lower(): quote(ticket.session, safe="")}
     if data.stream:
         pour = functools.partial(turn.stream, live=text == "live" and not agent.output)

@@ -21,7 +21,15 @@ class MailConformance:
             assert await journal.delivered("s", "m")
             assert not await journal.delivered("s", "other")
             with pytest.raises(errors.DeliveryConflict):
-                await journal.deliver(Delivery("s", "m", InputReceived("m", "x"), b"other", 1.0))
+                await journal.deliver(
+                    Delivery(
+                        session="s",
+                        key="m",
+                        record=InputReceived("m", "x"),
+                        fingerprint=b"other",
+                        time=1.0,
+                    )
+                )
 
     async def test_mail_keeps_its_order(self, connect: Connect) -> None:
         async with connect() as one, connect() as two:
@@ -36,7 +44,15 @@ class MailConformance:
                     nursery.start_soon(journal.deliver, delivery(id=str(number)))
             with pytest.raises(errors.QueueFull):
                 await journal.deliver(delivery(id="one more"))
-            await journal.deliver(Delivery("s", "cancel", CancelRequested("0"), b"", 1.0))
+            await journal.deliver(
+                Delivery(
+                    session="s",
+                    key="cancel",
+                    record=CancelRequested("0"),
+                    fingerprint=b"",
+                    time=1.0,
+                )
+            )
             assert len(await journal.inbox("s")) == MAX_QUEUED + 1
 
     async def test_a_sender_who_mistakes_the_session_is_refused(self, connect: Connect) -> None:

@@ -16,8 +16,18 @@ AGENTS = ("agent",)
 
 def delivery(session: str = "s", id: str = "m", text: str = "hello", **more: Any) -> Delivery:
     parent = more["parent"].id if "parent" in more else None
-    opening = SessionOpened("agent", "nonce", more.pop("labels", None), parent)
-    return Delivery(session, id, InputReceived(id, text), b"print", 1.0, opening=opening, **more)
+    opening = SessionOpened(
+        agent="agent", nonce="nonce", context=more.pop("labels", None), parent=parent
+    )
+    return Delivery(
+        session=session,
+        key=id,
+        record=InputReceived(id, text),
+        fingerprint=b"print",
+        time=1.0,
+        opening=opening,
+        **more,
+    )
 
 
 async def begin(journal: Journal, session: str = "s", **more: Any) -> Claim:
@@ -33,7 +43,14 @@ def batch(claim: Claim, *notes: object, drain: bool = False, **more: Any) -> Bat
         entries.append(codec.seal(record, claim.seq + 1, 2.0, claim.hash))
         claim.seq, claim.hash = claim.seq + 1, entries[-1].hash
     drained = [(item.key, seq) for seq, item in enumerate(mail, after + 1)]
-    return Batch(claim, after, entries, more.pop("overview", Overview()), drained=drained, **more)
+    return Batch(
+        claim=claim,
+        after=after,
+        entries=entries,
+        overview=more.pop("overview", Overview()),
+        drained=drained,
+        **more,
+    )
 
 
 async def notes_of(journal: Journal, session: str = "s") -> list[object]:

@@ -24,7 +24,9 @@ class StreamsConformance:
     async def test_a_missing_session_is_named(self, connect: Connect) -> None:
         async with connect() as journal:
             assert await journal.info("s") is None
-            unopened = Delivery("s", "k", CancelRequested("m"), b"", 1.0)
+            unopened = Delivery(
+                session="s", key="k", record=CancelRequested("m"), fingerprint=b"", time=1.0
+            )
             for ask in journal.read("s"), journal.claim("s"), journal.deliver(unopened):
                 with pytest.raises(errors.UnknownSession, match="'s'"):
                     await ask

@@ -47,7 +47,7 @@ class Cache:
         """Anthropic's: only what an earlier request marked, and only from a mark close after."""
 
         def key(block: int) -> Hashable:
-            return prefix.blocks[block].digest, head.message_settings * (block > head.blocks)
+            return prefix.blocks[block].digest, head.message_settings if block > head.blocks else ""
 
         marks = [mark for mark in marks if prefix.blocks[mark.block].tokens >= self._minimum]
         tried = (at for mark in marks for at in range(mark.block, 0, -1)[:LOOK_BACK])
@@ -58,7 +58,15 @@ class Cache:
         entries: dict[int, list[Hashable]] = {HOUR: [], MINUTES_5: []}
         for block, ttl in [*marks, Mark(hit, 0)] if hit else marks:
             entries[self._ttl(key(block)) or ttl or MINUTES_5].append(key(block))
-        return Lookup(Usage(prefix.tokens - cached, read, cached - read, long - read), entries)
+        return Lookup(
+            Usage(
+                fresh_input=prefix.tokens - cached,
+                cache_read=read,
+                cache_write=cached - read,
+                cache_write_1h=long - read,
+            ),
+            entries,
+        )
 
     def store(self, lookup: Lookup) -> None:
         now = self._clock()

@@ -96,8 +96,15 @@ class Prefix:
         return call_id in open_calls
 
     def checkpoint(self) -> Checkpoint:
-        sizes = len(self.blocks), len(self.pages), len(self.marks), len(self.ids)
-        return Checkpoint(*sizes, len(self.messages), self.messages[-1:], self.position)
+        return Checkpoint(
+            blocks=len(self.blocks),
+            pages=len(self.pages),
+            marks=len(self.marks),
+            ids=len(self.ids),
+            messages=len(self.messages),
+            last_message=self.messages[-1:],
+            position=self.position,
+        )
 
     def rewind(self, to: Checkpoint) -> None:
         del self.blocks[to.blocks :], self.pages[to.pages :], self.marks[to.marks :]

@@ -102,14 +102,28 @@ class StrictProvider:
             lookup = self.cache.marked(head, prefix, marks(head, prefix))
         else:
             lookup = self.cache.automatic(prefix)
-        return Exchange(received, wire, head, prefix.position, prefix.blocks[-1].digest, lookup)
+        return Exchange(
+            received=received,
+            wire=wire,
+            head=head,
+            after=prefix.position,
+            digest=prefix.blocks[-1].digest,
+            lookup=lookup,
+        )
 
     def wave_through(self, wire: Wire, body: bytes, prompt: Prompt) -> Exchange:
         """Admit a request unread, as `prompt`."""
         received = self.note(wire.path, body, {})
         received.prompt = prompt
-        head = Head(prompt.model, prompt.system, prompt.tools, None)
-        return Exchange(received, wire, head, Position(), b"", Lookup(Usage(prompt.tokens), {}))
+        head = Head(model=prompt.model, system=prompt.system, tools=prompt.tools, max_tokens=None)
+        return Exchange(
+            received=received,
+            wire=wire,
+            head=head,
+            after=Position(),
+            digest=b"",
+            lookup=Lookup(Usage(prompt.tokens), {}),
+        )
 
     async def choose(self, received: Received) -> Reply | Failure:
         """Ask the script. Raises Refusal if it has no answer."""
@@ -148,7 +162,7 @@ class StrictProvider:
 
     def note(self, path: str, body: bytes, headers: Mapping[str, str]) -> Received:
         """Count a request, and keep it if requests are kept."""
-        received = Received(path, body, headers, self._clock())
+        received = Received(path=path, body=body, headers=headers, time=self._clock())
         self.request_count += 1
         if self._keep_requests:
             self.requests.append(received)
@@ -182,7 +196,9 @@ def _prompt(head: Head, prefix: Prefix) -> Prompt:
     opening = list(itertools.takewhile(lambda message: message.role == "system", prefix.messages))
     system = "\n\n".join(filter(None, [head.system, *(message.text for message in opening)]))
     messages = tuple(prefix.messages[len(opening) :])
-    return Prompt(head.model, system, head.tools, messages, prefix.tokens)
+    return Prompt(
+        model=head.model, system=system, tools=head.tools, messages=messages, tokens=prefix.tokens
+    )
 
 
 def _check_pause(line: Reply | Failure, path: str) -> None:

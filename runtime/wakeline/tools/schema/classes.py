@@ -82,7 +82,11 @@ def _attrs_fields(cls: Any, hints: _Hints) -> Iterator[Field]:
             hint = hints.get(field.name, field.type or Any)
             required = field.default is attrs.NOTHING
             yield Field(
-                field.alias, field.alias, hint, required, None if required else field.default
+                name=field.alias,
+                keyword=field.alias,
+                annotation=hint,
+                required=required,
+                default=None if required else field.default,
             )
 
 
@@ -90,7 +94,13 @@ def _constructor_fields(cls: Any, hints: _Hints) -> Iterator[Field]:
     for name, parameter in inspect.signature(cls).parameters.items():
         hint = hints.get(name, Any)
         hint = hint.type if isinstance(hint, dataclasses.InitVar) else hint
-        yield Field(name, name, hint, parameter.default is parameter.empty, parameter.default)
+        yield Field(
+            name=name,
+            keyword=name,
+            annotation=hint,
+            required=parameter.default is parameter.empty,
+            default=parameter.default,
+        )
 
 
 def _struct_fields(cls: Any, hints: _Hints) -> Iterator[Field]:
@@ -102,7 +112,13 @@ def _struct_fields(cls: Any, hints: _Hints) -> Iterator[Field]:
     defaults = padding + cls.__struct_defaults__
     for name, written, default in zip(names, cls.__struct_encode_fields__, defaults, strict=True):
         shown = None if default is msgspec.UNSET else default
-        yield Field(written, name, hints[name], default is msgspec.NODEFAULT, shown)
+        yield Field(
+            name=written,
+            keyword=name,
+            annotation=hints[name],
+            required=default is msgspec.NODEFAULT,
+            default=shown,
+        )
 
 
 def _typed_dict_fields(cls: Any, hints: _Hints) -> Iterator[Field]:
@@ -110,4 +126,9 @@ def _typed_dict_fields(cls: Any, hints: _Hints) -> Iterator[Field]:
         # Where annotations are strings, `__required_keys__` has not seen these marks.
         outer: object = get_origin(hint)
         mark = get_origin(get_args(hint)[0]) if outer is typing.Annotated else outer
-        yield Field(name, name, hint, _REQUIRES.get(mark, name in cls.__required_keys__))
+        yield Field(
+            name=name,
+            keyword=name,
+            annotation=hint,
+            required=_REQUIRES.get(mark, name in cls.__required_keys__),
+        )

@@ -82,7 +82,7 @@ def within(root: Path, given: str, context: ToolContext) -> Iterator[Place]:
         path, journal = resolve_inside(root, given), JournalFiles(context.journal_files)
         if path in journal:
             raise ToolError(f"{given} belongs to the session's journal, which tools may not use.")
-        yield Place(path, root, journal, context.secrets)
+        yield Place(path=path, root=root, journal=journal, secrets=context.secrets)
     except OSError as error:
         raise ToolError(f"{given}: {error.strerror or error}.") from None
 

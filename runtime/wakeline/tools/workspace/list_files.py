@@ -61,8 +61,12 @@ class Walk:
 
     def notes(self) -> list[str]:
         """What the model must know before it concludes that something does not exist."""
-        notes = [f"[Skipped as unreadable or too large: {self.unreadable}]"] * bool(self.unreadable)
-        return notes + [f"[Stopped after {MAX_WALKED:,} files. Narrow the path.]"] * self.cut_short
+        notes = []
+        if self.unreadable:
+            notes.append(f"[Skipped as unreadable or too large: {self.unreadable}]")
+        if self.cut_short:
+            notes.append(f"[Stopped after {MAX_WALKED:,} files. Narrow the path.]")
+        return notes
 
 
 def list_files(place: Place, glob: str) -> str:
@@ -75,5 +79,6 @@ def list_files(place: Place, glob: str) -> str:
         if len(lines) == MAX_LISTED:
             more = [f"[Only the nearest {MAX_LISTED} are shown. Narrow the path or the glob.]"]
             break
-        lines.append(f"{found}{' (link)' if entry.is_symlink() else '/' * entry.is_dir()}")
+        suffix = " (link)" if entry.is_symlink() else "/" if entry.is_dir() else ""
+        lines.append(f"{found}{suffix}")
     return "\n".join([*(sorted(lines) or ["No files."]), *more, *walk.notes()])

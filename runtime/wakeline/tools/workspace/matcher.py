@@ -27,7 +27,7 @@ def matches(pattern: str, texts: list[str]) -> Iterator[tuple[int, int, str]]:
 def excerpt(line: str, at: int) -> str:
     start = max(0, min(at - EXCERPT_CHARS // 4, len(line) - EXCERPT_CHARS))
     end = start + EXCERPT_CHARS
-    return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
+    return ("…" if start > 0 else "") + line[start:end] + ("…" if end < len(line) else "")
 
 
 if __name__ == "__main__":

@@ -38,10 +38,10 @@ def read_head(fields: dict[str, Json], prefix: Prefix) -> Head:
         _read_text(block, "system", "system", prefix)
     effort = shaped(fields.get("output_config", {}), dict[str, Json], "output_config").get("effort")
     return Head(
-        body.model,
-        "\n\n".join(block.text for block in system),
-        names,
-        body.max_tokens,
+        model=body.model,
+        system="\n\n".join(block.text for block in system),
+        tools=names,
+        max_tokens=body.max_tokens,
         blocks=len(prefix.blocks) - 1,
         message_settings=repr((fields.get("tool_choice"), body.thinking, effort)),
         automatic_ttl=body.cache_control.seconds if body.cache_control else None,
@@ -179,7 +179,9 @@ def _read_result(block: shapes.ToolResult, path: str, prefix: Prefix) -> PromptM
     _add(label, text, block.cache_control, prefix, len(media))
     for part in inner:
         _mark(part.cache_control, prefix)
-    return PromptMessage("tool", text, (), prefix.ids[block.tool_use_id], media)
+    return PromptMessage(
+        role="tool", text=text, calls=(), tool=prefix.ids[block.tool_use_id], media=media
+    )
 
 
 def _add(

@@ -98,7 +98,13 @@ def read_head(fields: dict[str, Json], prefix: Prefix) -> Head:
     tools = add_tools([tool.function for tool in body.tools or ()], prefix)
     # Mistral reports usage unasked.
     usage = prefix.rules.mistral or bool(body.stream_options and body.stream_options.include_usage)
-    return Head(body.model, "", tools, body.max_completion_tokens or body.max_tokens, usage)
+    return Head(
+        model=body.model,
+        system="",
+        tools=tools,
+        max_tokens=body.max_completion_tokens or body.max_tokens,
+        wants_usage=usage,
+    )
 
 
 def read_item(item: Json, at: int, prefix: Prefix) -> None:
@@ -122,7 +128,11 @@ def read_item(item: Json, at: int, prefix: Prefix) -> None:
         add_call(call, LONGEST_ID, f"{path}.tool_calls[{index}]", prefix)
     role = "system" if message.role == "developer" else message.role
     tool = prefix.ids.get(message.tool_call_id)
-    prefix.messages.append(PromptMessage(role, text, tuple(calls), tool, media, reasoning))
+    prefix.messages.append(
+        PromptMessage(
+            role=role, text=text, calls=tuple(calls), tool=tool, media=media, reasoning=reasoning
+        )
+    )
     prefix.move(last=role)
 
 

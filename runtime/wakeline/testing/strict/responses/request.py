@@ -107,7 +107,12 @@ def read_head(fields: dict[str, Json], prefix: Prefix) -> Head:
     ]
     tools = add_tools(functions, prefix)
     prefix.add("instructions", body.instructions or "")
-    return Head(body.model, body.instructions or "", tools, body.max_output_tokens)
+    return Head(
+        model=body.model,
+        system=body.instructions or "",
+        tools=tools,
+        max_tokens=body.max_output_tokens,
+    )
 
 
 def read_item(value: Json, at: int, prefix: Prefix) -> None:
@@ -175,7 +180,11 @@ def _read_output(output: _Output, path: str, prefix: Prefix) -> None:
         prefix.add(label, text)
     else:
         text, media = _read_content(label, text, f"{path}.output", prefix)
-    prefix.messages.append(PromptMessage("tool", text, (), prefix.ids[output.call_id], media))
+    prefix.messages.append(
+        PromptMessage(
+            role="tool", text=text, calls=(), tool=prefix.ids[output.call_id], media=media
+        )
+    )
     prefix.move(last="tool")
 
 
