@@ -89,19 +89,21 @@ _LINE_START = re.compile(r"(?:^|\n|\\n)[ \t\d|:>+-]*+\Z")
 _LINE_END = re.compile(r"[ \t]{0,80}+(?:[\r\n#]|\\[rn]|\Z)")
 
 
-class Spot(NamedTuple):
+class SecretSpan(NamedTuple):
     start: int
     end: int
     quote: str = ""
     """What goes round the mask of a number, so that JSON stays JSON."""
 
 
-def spots(text: str) -> Iterator[Spot]:
+def secret_spans(text: str) -> Iterator[SecretSpan]:
     """In no order. They may overlap."""
     lower = text.lower()
     for hints, pattern in _FORMS:
         if any(hint in lower for hint in hints):
-            yield from (Spot(*found.span(found.lastindex or 0)) for found in pattern.finditer(text))
+            yield from (
+                SecretSpan(*found.span(found.lastindex or 0)) for found in pattern.finditer(text)
+            )
     if any(hint in lower for hint in _NAME_HINTS):
         at = 0
         while label := _LABEL.search(text, at):
@@ -121,38 +123,38 @@ def is_value(text: str) -> bool:
     return bool(text) and not _NO_VALUE.fullmatch(text)
 
 
-def _values(text: str, label: re.Match[str]) -> Generator[Spot, None, int]:
+def _values(text: str, label: re.Match[str]) -> Generator[SecretSpan, None, int]:
     """What a secret's name is given. Returns how far it has read, so that none is read twice."""
     at, sign = label.end(), label["sign"]
     if not sign and not (label["name"].startswith("--") and text[at : at + 1] != "-"):
         return at
     if sign == ">":
         if element := _ELEMENT.match(text, at):
-            yield Spot(*element.span(element.lastindex or 0))
+            yield SecretSpan(*element.span(element.lastindex or 0))
         return element.end() if element else at
     if quoted := _QUOTED.match(text, at):
-        yield Spot(*quoted.span("value"))
+        yield SecretSpan(*quoted.span("value"))
         return quoted.end()
     if _OPENING.match(text, at):
         return (yield from _members(text, at))
     if label["quote"] and (number := _NUMBER.match(text, at)):
-        yield Spot(*number.span(), label["quote"])
+        yield SecretSpan(*number.span(), label["quote"])
         return number.end()
     if bare := _BARE.match(text, at):
         if _is_setting(text, label, bare):
-            yield Spot(*bare.span())
+            yield SecretSpan(*bare.span())
             return bare.end()
         return max(at, bare.end() - 200)  # it may end with another name
     return at
 
 
-def _members(text: str, at: int) -> Generator[Spot, None, int]:
+def _members(text: str, at: int) -> Generator[SecretSpan, None, int]:
     """The strings in a list or an object, less the keys."""
     depth = 0
     for found in _MEMBER.finditer(text, at):
         depth += bool(found["opens"]) - bool(found["closes"])
         if found["quote"] and not found["key"]:
-            yield Spot(*found.span("value"))
+            yield SecretSpan(*found.span("value"))
         if not depth or found[0] in ("'", '"'):
             return found.end()
     return len(text)

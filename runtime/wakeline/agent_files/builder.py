@@ -24,7 +24,7 @@ from wakeline.agent_files.workspace import workspace_root
 from wakeline.api.agent import Agent
 from wakeline.api.prompt import Extension, PromptFile
 from wakeline.mcp import MCPServer
-from wakeline.mcp.address import Endpoint, secrets_in
+from wakeline.mcp.address import HttpAddress, secrets_in
 from wakeline.tools import workspace_tools
 from wakeline_actors.model.protocol import Model
 from wakeline_actors.model.route import Retry
@@ -44,7 +44,7 @@ _SECRET_HEADER = r"(?i)authorization|cookie|api-?key|token|secret"
 
 
 @attrs.frozen
-class Builder:
+class AgentBuilder:
     file: AgentFile
     folder: Path
     """The file's. Its paths and references are relative to this."""
@@ -81,8 +81,8 @@ class Builder:
             with naming(f"mcp.{name}"):
                 options["tools"].append(make_server(name, table, self.folder))
         agent: Agent[Any] = Agent(**options, approval_ttl=file.approval.ttl)
-        if strangers := [name for name in file.approval.tools if name not in agent.tools]:
-            raise InvalidInput(f"approval.tools: the agent has no tool {strangers[0]!r}")
+        if unknown := [name for name in file.approval.tools if name not in agent.tools]:
+            raise InvalidInput(f"approval.tools: the agent has no tool {unknown[0]!r}")
         return agent
 
     def _path(self, text: str) -> Path:
@@ -207,7 +207,7 @@ def _refuse_secrets(table: MCPTable) -> None:
     written = {
         "env_from": table.env.items(),
         "headers_env": table.headers.items(),
-        "url_env": Endpoint(table.url, {}).values() if table.url else (),
+        "url_env": HttpAddress(table.url, {}).values() if table.url else (),
     }
     for key, values in written.items():
         for name, value in values:

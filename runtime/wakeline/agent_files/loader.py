@@ -63,12 +63,12 @@ def load_agent(reference: str | None = None, overrides: Overrides = _NONE) -> Lo
 
 
 def _from_toml(reference: str, overrides: Overrides) -> LoadedAgent:
-    from wakeline.agent_files.builder import Builder, naming
+    from wakeline.agent_files.builder import AgentBuilder, naming
     from wakeline.agent_files.toml_reader import read_agent_file
 
     path = Path(reference).expanduser().absolute()
     with naming(reference):
-        builder = Builder(read_agent_file(path), path.parent, overrides)
+        builder = AgentBuilder(read_agent_file(path), path.parent, overrides)
         return LoadedAgent(builder.agent(), builder.root)
 
 

@@ -29,7 +29,7 @@ _NAMES = {
 }
 
 
-class _Unfit(Exception):
+class _WrongType(Exception):
     """A value is not what its key takes."""
 
 
@@ -125,7 +125,7 @@ def _fitting(value: Any, options: list[Any]) -> Any:
     for option in options:
         if _fits(value, option):
             return option
-    raise _Unfit(f"it must be {', or '.join(map(_named, options))}")
+    raise _WrongType(f"it must be {', or '.join(map(_named, options))}")
 
 
 def _fits(value: Any, kind: Any) -> bool:

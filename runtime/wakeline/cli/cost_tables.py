@@ -73,7 +73,7 @@ def print_misses(report: MissReport) -> None:
         ]
         terminal.out()
         _print_figures(["CAUSE", "MISSES", "TOKENS", "COST", ""], cells)
-    terminal.out(_standing(report))
+    terminal.out(_miss_summary(report))
 
 
 def print_explanation(told: Explanation) -> None:
@@ -177,7 +177,7 @@ def _cost_notes(report: CostReport, has_forks: bool) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def _standing(report: MissReport) -> str:
+def _miss_summary(report: MissReport) -> str:
     spend, missed = report.spend, sum(each.misses for each in report.totals)
     told = f"The tracer saw {missed:,} of {terminal.count(spend.attempts, 'request')} miss."
     if spend.hit_rate is not None:

@@ -6,7 +6,7 @@ import attrs
 
 from wakeline import records as kinds
 from wakeline.cli import terminal
-from wakeline.cli.transcript import Narrator
+from wakeline.cli.transcript import RecordFormatter
 from wakeline_actors.live.events import DraftVoided, Event, Progress, TextDelta
 from wakeline_journal.records import Record
 
@@ -24,7 +24,7 @@ class Display:
     """The delivery id of what the user has just typed, which needs no echo."""
     running: dict[int, str] = attrs.field(factory=dict)
     """The tools that have started and not returned."""
-    _narrator: Narrator = attrs.field(factory=Narrator)
+    _formatter: RecordFormatter = attrs.field(factory=RecordFormatter)
     _draft: list[str] = attrs.field(factory=list)
     _last_reply: str = ""
 
@@ -70,7 +70,7 @@ class Display:
                 self.running.pop(record.call, None)
             case kinds.InputReceived(id=self.own_message):
                 return
-        for label, text, style, _ in self._narrator.lines(record):
+        for label, text, style, _ in self._formatter.lines(record):
             if label not in _NOT_ACTIVITY:
                 self._note(label, text, style)
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import rich.progress
 
-_PATIENCE = 0.5
+_DELAY_SECONDS = 0.5
 _INTERVAL = 0.1
 
 
-class Bar:
+class ProgressBar:
     """Call it with how much is done, and how much there is in all."""
 
     def __init__(self, title: str, shown: bool) -> None:
         self._title = title
-        self._next = time.monotonic() + _PATIENCE if shown else float("inf")
+        self._next = time.monotonic() + _DELAY_SECONDS if shown else float("inf")
         self._bar: rich.progress.Progress | None = None
 
     def __call__(self, done: int, total: int) -> None:
@@ -35,8 +35,8 @@ class Bar:
 
 
 @contextlib.contextmanager
-def progress_bar(title: str, *, shown: bool = True) -> Iterator[Bar]:
-    bar = Bar(title, shown and sys.stderr.isatty())
+def progress_bar(title: str, *, shown: bool = True) -> Iterator[ProgressBar]:
+    bar = ProgressBar(title, shown and sys.stderr.isatty())
     try:
         yield bar
     finally:
@@ -60,7 +60,7 @@ def _start(title: str) -> "rich.progress.Progress":
 
 
 @contextlib.contextmanager
-def waiting_sign(title: str) -> Iterator[None]:
+def spinner(title: str) -> Iterator[None]:
     """For work that is one transaction, and so cannot say how far it is."""
     if not sys.stderr.isatty():
         yield

@@ -27,12 +27,12 @@ _HEADINGS = {
 }
 
 
-class Later(Exception):
+class Postponed(Exception):
     """The person leaves the item undecided."""
 
 
 @attrs.define
-class Asker:
+class DecisionPrompter:
     """Decides on a session's pending items, as far as the flags and the terminal allow."""
 
     session: Session[Any]
@@ -49,7 +49,7 @@ class Asker:
                 await self._ask_while_pending(pending[0])
         except (NotPending, DeliveryConflict):
             terminal.err(("It was settled elsewhere first.", "yellow"))
-        except Later:
+        except Postponed:
             return False
         return True
 
@@ -58,7 +58,7 @@ class Asker:
 
     async def _ask_while_pending(self, item: Pending) -> None:
         if not is_interactive():
-            raise Later
+            raise Postponed
         present(item)
         async with open_service_nursery() as nursery:
             nursery.start_soon(self._raise_once_settled, item)
@@ -143,7 +143,7 @@ async def _choose(question: str, *choices: str) -> str:
         for choice in (*choices, "later") if typed else ():
             if choice.startswith(typed):
                 if choice == "later":
-                    raise Later
+                    raise Postponed
                 return choice
 
 
@@ -160,5 +160,5 @@ async def _read_line(question: str) -> str:
         if not line.endswith(b"\n"):
             terminal.err()
     if not line:
-        raise Later
+        raise Postponed
     return line.decode(errors="replace").strip()

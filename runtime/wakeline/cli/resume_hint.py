@@ -4,7 +4,7 @@ What the journal says is only printed. It takes effect if the user pastes it.
 """
 
 from wakeline.agent_files import workspace
-from wakeline.cli.shell_commands import Commands, Flag
+from wakeline.cli.shell_commands import Flag, SessionCommands
 from wakeline.providers.presets import PRESETS
 from wakeline.tools.workspace.boundary import CONTEXT_KEY
 from wakeline_actors.session.replay import load
@@ -27,4 +27,6 @@ async def resume_command(
         flags.append(("--base-url", target.endpoint))
         if target.window:
             flags.append(("--window", str(target.window)))
-    return Commands(info.id, journal.location).line(command, flags=[*flags, ("--workspace", root)])
+    return SessionCommands(info.id, journal.location).line(
+        command, flags=[*flags, ("--workspace", root)]
+    )

@@ -13,7 +13,7 @@ from wakeline.api.result import Result, RunFailed
 from wakeline.api.session import Session
 from wakeline.api.streams import Follower
 from wakeline.cli.display import Display
-from wakeline.cli.prompts import Asker
+from wakeline.cli.prompts import DecisionPrompter
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal.errors import WakelineError
 from wakeline_journal.records import Outcome, Record
@@ -24,10 +24,10 @@ Action: TypeAlias = Callable[[], Awaitable[Result[Any]]]
 
 
 @attrs.define
-class Attendant:
+class RunLoop:
     session: Session[Any]
     display: Display
-    _asker: Asker
+    _prompter: DecisionPrompter
     _events: Follower
     _shown: int
 
@@ -40,7 +40,7 @@ class Attendant:
         return cls(
             session=session,
             display=display,
-            asker=Asker(session, yes),
+            prompter=DecisionPrompter(session, yes),
             events=session.follow(after),
             shown=after,
         )
@@ -53,15 +53,15 @@ class Attendant:
         result = await self._watch(run)
         if result.outcome is not Outcome.WAITING:
             return result
-        await self._see_through(result)
+        await self._decide_pending(result)
         return await self._watch(run)  # this message's result, though others may have run since
 
     async def attend(self, action: Action) -> Result[Any]:
         """A failure or a limit is a result too."""
-        return await self._see_through(await self._watch(action))
+        return await self._decide_pending(await self._watch(action))
 
-    async def _see_through(self, result: Result[Any]) -> Result[Any]:
-        while result.outcome is Outcome.WAITING and await self._asker.settle(result.pending):
+    async def _decide_pending(self, result: Result[Any]) -> Result[Any]:
+        while result.outcome is Outcome.WAITING and await self._prompter.settle(result.pending):
             result = await self._watch(self.session.wait)
         return result
 

@@ -10,7 +10,7 @@ from wakeline.api.result import Pending, Result
 from wakeline.cli import terminal
 from wakeline.cli.exits import Exit
 from wakeline.cli.prompts import present
-from wakeline.cli.shell_commands import Commands, Flag, quote
+from wakeline.cli.shell_commands import Flag, SessionCommands, quote
 from wakeline.cli.transcript import spent
 from wakeline_journal.records import Json, Need, Outcome
 
@@ -24,8 +24,8 @@ EXITS = {
 
 
 @attrs.frozen
-class Reporter:
-    commands: Commands
+class StatusReporter:
+    commands: SessionCommands
     flags: Sequence[Flag]
     """Those that choose the agent."""
     folder: Path | None
@@ -56,7 +56,7 @@ class Reporter:
             "text": result.text,
             "reason": result.reason,
             "pending": [
-                {**attrs.asdict(item), "commands": deciding(self.commands, item)}
+                {**attrs.asdict(item), "commands": decision_commands(self.commands, item)}
                 for item in result.pending
             ],
             "usage": result.usage,
@@ -67,7 +67,7 @@ class Reporter:
         }
 
 
-def sign_off(result: Result[Any]) -> None:
+def print_spending(result: Result[Any]) -> None:
     terminal.err((f"session {terminal.name(result.session)}: {spent(result.tally)}", "dim"))
 
 
@@ -83,12 +83,12 @@ def offer(heading: str, *commands: str) -> None:
         terminal.err("  ", (command, "bold"))
 
 
-def offer_decision(commands: Commands, item: Pending) -> None:
+def offer_decision(commands: SessionCommands, item: Pending) -> None:
     present(item)
-    offer("To decide:", *deciding(commands, item))
+    offer("To decide:", *decision_commands(commands, item))
 
 
-def deciding(commands: Commands, item: Pending) -> list[str]:
+def decision_commands(commands: SessionCommands, item: Pending) -> list[str]:
     match item.kind:
         case Need.APPROVAL:
             return [commands.line(verb, item.id) for verb in ("approve", "deny")]

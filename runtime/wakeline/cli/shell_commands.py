@@ -17,7 +17,7 @@ Flag: TypeAlias = tuple[str, str | None]
 
 
 @attrs.frozen
-class Commands:
+class SessionCommands:
     """Those about one session."""
 
     session: str

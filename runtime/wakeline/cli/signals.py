@@ -12,7 +12,7 @@ from wakeline_journal.scopes import open_service_nursery
 
 
 @attrs.define
-class Signals:
+class SignalHandler:
     exit: Exit | None = None
     """The code that stands for the latest signal."""
     _scopes: dict[trio.CancelScope, bool] = attrs.field(factory=dict)
@@ -37,8 +37,8 @@ class Signals:
 
 
 @contextlib.asynccontextmanager
-async def open_signals() -> AsyncIterator[Signals]:
-    signals = Signals()
+async def open_signals() -> AsyncIterator[SignalHandler]:
+    signals = SignalHandler()
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as received:
         async with open_service_nursery() as nursery:
             nursery.start_soon(signals.take, received)

@@ -38,7 +38,7 @@ class Line(NamedTuple):
 
 
 @attrs.define
-class Narrator:
+class RecordFormatter:
     """Reads one session's records in order."""
 
     _tools: dict[int, str] = attrs.field(factory=dict)
@@ -86,7 +86,7 @@ def print_lines(place: int | str, lines: list[Line], *, full: bool = False) -> N
         place = ""
 
 
-def standing(info: SessionInfo) -> str:
+def display_status(info: SessionInfo) -> str:
     """The status, telling work that a process is doing from work that waits for one."""
     return "unfinished" if info.status is Status.RUNNING and not info.owned else info.status.value
 

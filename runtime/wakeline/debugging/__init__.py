@@ -1,8 +1,8 @@
 """What happened in a session, and whether a fix works: all from its journal, with no key."""
 
-from wakeline.debugging.agent_replay import Rehearsal, replay_agent
+from wakeline.debugging.agent_replay import AgentReplay, replay_agent
 from wakeline.debugging.divergence import Divergence
-from wakeline.debugging.request_diffs import Change, RequestDiff, diff_bodies, request_diff
+from wakeline.debugging.request_diffs import BodyChange, RequestDiff, diff_bodies, request_diff
 from wakeline.debugging.requests import (
     Fidelity,
     NotExact,
@@ -15,12 +15,12 @@ from wakeline.debugging.requests import (
 from wakeline.debugging.whatif import Totals, WhatIf, what_if
 
 __all__ = [
-    "Change",
+    "AgentReplay",
+    "BodyChange",
     "Divergence",
     "Fidelity",
     "NotExact",
     "Rebuilt",
-    "Rehearsal",
     "Replay",
     "RequestDiff",
     "Totals",

@@ -15,7 +15,7 @@ from wakeline.api.agent import Agent
 from wakeline.api.runtime import Runtime
 from wakeline.api.startup import open_on_trio
 from wakeline.bridge.journals import on_any_loop
-from wakeline.debugging.divergence import IGNORABLE, Comparison, Divergence
+from wakeline.debugging.divergence import IGNORABLE, Divergence, RecordComparer
 from wakeline.debugging.dry_run_session import DryRunSession
 from wakeline_actors.session.replay import Walk
 from wakeline_actors.supervisor.supervisor import Supervisor
@@ -31,7 +31,7 @@ _IGNORABLE = (*IGNORABLE, "subagents")
 
 
 @attrs.frozen
-class Rehearsal:
+class AgentReplay:
     steps: int
     """How many were compared, the subagents' included."""
     real_calls: int
@@ -54,7 +54,7 @@ async def replay_agent(
     until: int | None = None,
     progress: Progress = no_progress,
     **options: Any,
-) -> Rehearsal:
+) -> AgentReplay:
     """It calls no model, and writes nothing to the journal.
 
     Args:
@@ -76,7 +76,7 @@ async def replay_in_runtime(
     ignore: Iterable[str],
     until: int | None = None,
     progress: Progress = no_progress,
-) -> Rehearsal:
+) -> AgentReplay:
     """`replay_agent`, with the one agent of a runtime that has nothing else to do."""
     assert runtime.only_agent
     family = _FamilyReplay(
@@ -84,9 +84,9 @@ async def replay_in_runtime(
     )
     await family.check_names()
     found = await family.replay(await find(journal, session), runtime.only_agent, until, progress)
-    ran = [tool for each in family.comparisons for tool in each.ran]
+    ran = [tool for each in family.comparers for tool in each.ran]
     never_ran = () if found else tuple(sorted(family.real.difference(ran)))
-    return Rehearsal(
+    return AgentReplay(
         steps=family.steps,
         real_calls=len(ran),
         divergence=found,
@@ -103,7 +103,7 @@ class _FamilyReplay:
     supervisor: Supervisor
     real: frozenset[str]
     ignore: frozenset[str]
-    comparisons: list[Comparison] = attrs.field(factory=list)
+    comparers: list[RecordComparer] = attrs.field(factory=list)
     unreplayed: list[str] = attrs.field(factory=list)
     steps: int = 0
 
@@ -122,15 +122,13 @@ class _FamilyReplay:
             supervisor=self.supervisor,
             agent=agent_name,
         )
-        self.comparisons.append(comparison := Comparison(today, self.real, self.ignore))
+        self.comparers.append(comparer := RecordComparer(today, self.real, self.ignore))
         async for record in walk:
-            is_step = comparison.count(record)
+            is_step = comparer.count(record)
             if walk.state.agent != info.agent:
                 continue  # a fork inherited it from another agent
             self.steps += is_step
-            if found := await comparison.compare(record) or await self._replay_child(
-                info.id, record
-            ):
+            if found := await comparer.compare(record) or await self._replay_child(info.id, record):
                 return found
         return None
 

@@ -10,7 +10,7 @@ _HOUR = 3600
 
 
 @attrs.frozen
-class Prefix:
+class CachedPrefix:
     """The part of a request that the next one may repeat."""
 
     time: float
@@ -23,7 +23,7 @@ class Prefix:
 
 class CacheModel:
     def __init__(self) -> None:
-        self._held: dict[str, Prefix] = {}
+        self._held: dict[str, CachedPrefix] = {}
 
     def shorten(self, tokens: int) -> None:
         """Lose all but the start of what is held."""
@@ -31,7 +31,7 @@ class CacheModel:
             sizes = min(held.head_tokens, tokens), min(held.tokens, tokens)
             self._held[identity] = attrs.evolve(held, head_tokens=sizes[0], tokens=sizes[1])
 
-    def serve(self, target: Target, prefix: Prefix, tokens: int) -> Usage:
+    def serve(self, target: Target, prefix: CachedPrefix, tokens: int) -> Usage:
         """The input of a request of `tokens`, which starts with `prefix`."""
         caching = target.caching
         if caching is None or prefix.tokens < caching.minimum:

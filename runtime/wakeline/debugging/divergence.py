@@ -6,7 +6,7 @@ import attrs
 import msgspec
 
 from wakeline.debugging.dry_run_session import DryRunSession
-from wakeline.debugging.request_diffs import Change, changes_by_name, outline
+from wakeline.debugging.request_diffs import BodyChange, changes_by_name, outline
 from wakeline.debugging.requests import Fidelity
 from wakeline_actors.core.builders import unfinished
 from wakeline_actors.core.limits import limit_reached
@@ -44,7 +44,7 @@ class Divergence:
     """Counts the session's replies from 1. A request belongs to the step that it begins."""
     kind: str
     """One of `IGNORABLE`."""
-    changes: tuple[Change, ...]
+    changes: tuple[BodyChange, ...]
     """From what was recorded to what happens today."""
 
     @property
@@ -56,7 +56,7 @@ class Divergence:
         return "\n\n".join([self.place, *map(str, self.changes)])
 
 
-class Comparison:
+class RecordComparer:
     """Takes one session's records in order. The state is as it was before the one at hand."""
 
     def __init__(
@@ -169,12 +169,12 @@ class Comparison:
             kind, part, now = "results", f"result of {name}", await today.pass_on(call, record)
         else:
             return None
-        if _told(record, {}) == _told(now, {}):
+        if _describe_call(record, {}) == _describe_call(now, {}):
             return None
         blobs = {digest: await today.log.blob(digest) for digest in _wholes(record)}
-        was, text = _told(record, blobs), _told(now, today.log.blobs)
+        was, text = _describe_call(record, blobs), _describe_call(now, today.log.blobs)
         if was == text:  # only the cap differs
-            was, text = _told(record, {}), _told(now, {})
+            was, text = _describe_call(record, {}), _describe_call(now, {})
         return self._differs(record, kind, {part: was}, {part: text})
 
     def _was_cut_short(self, record: Record, call: CallState) -> bool:
@@ -209,7 +209,7 @@ def _wholes(record: Record) -> Collection[Digest]:
     return [record.whole] if isinstance(record, ToolReturned) and record.whole else []
 
 
-def _told(record: Record, blobs: Mapping[Digest, bytes]) -> str:
+def _describe_call(record: Record, blobs: Mapping[Digest, bytes]) -> str:
     """What a record says about a call, less its times. `blobs` may hold a result's whole text."""
     match record:
         case CallChecked(arguments=arguments):

@@ -49,7 +49,7 @@ class _DryLog:
 
 
 @attrs.define(kw_only=True)
-class _TodaysAgent(BoundAgent):
+class _DryRunAgent(BoundAgent):
     """Has today's prompt and tools, in place of the journalled ones."""
 
     todays: Preamble = attrs.field(factory=Preamble)
@@ -75,7 +75,7 @@ class DryRunSession:
         self.blueprint = attrs.evolve(supervisor.blueprints[agent], resolve=as_configured)
         self.log = _DryLog(state, services.clock, functools.partial(journal.blob, of=session))
         log = cast(Log, self.log)
-        self._agent = _TodaysAgent(
+        self._agent = _DryRunAgent(
             blueprint=self.blueprint,
             session=session,
             view=SessionView(session.id, state),

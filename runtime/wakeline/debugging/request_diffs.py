@@ -19,7 +19,7 @@ CACHE_MARK = "cache_control"
 
 
 @attrs.frozen
-class Change:
+class BodyChange:
     part: str
     """A field such as `model`, `tool NAME`, `message N (ROLE)`, or `cache marks`."""
     change: Literal["added", "removed", "changed"]
@@ -32,7 +32,7 @@ class Change:
 
 @attrs.frozen
 class RequestDiff:
-    changes: tuple[Change, ...]
+    changes: tuple[BodyChange, ...]
     kept: int
     """How many messages the two have in common, from the first on."""
     extends: bool
@@ -54,7 +54,7 @@ async def request_diff(journal: Journal, session: str, old: int, new: int) -> Re
 
 
 def diff_bodies(old: bytes, new: bytes) -> RequestDiff:
-    was, now = _Parts.of(old), _Parts.of(new)
+    was, now = _BodyParts.of(old), _BodyParts.of(new)
     head = changes_by_name(was.head, now.head)
     pairs = zip(was.messages, now.messages, strict=False)
     kept = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
@@ -63,7 +63,7 @@ def diff_bodies(old: bytes, new: bytes) -> RequestDiff:
     return RequestDiff(changes, kept, not head and kept == len(was.messages))
 
 
-def changes_by_name(old: dict[str, str], new: dict[str, str]) -> list[Change]:
+def changes_by_name(old: dict[str, str], new: dict[str, str]) -> list[BodyChange]:
     """Of texts that have names. A change in their order is one too."""
     found = [_change(name, old.get(name), new.get(name)) for name in old | new]
     orders = ["\n".join(n for n in each if n in old and n in new) for each in (old, new)]
@@ -92,14 +92,14 @@ def _lines(value: Json, path: str) -> Iterator[str]:
 
 
 @attrs.frozen
-class _Parts:
+class _BodyParts:
     head: dict[str, str]
     messages: list[str]
     roles: list[str]
     marks: str
 
     @classmethod
-    def of(cls, body: bytes) -> "_Parts":
+    def of(cls, body: bytes) -> "_BodyParts":
         fields, marks = json.loads(body), list[str]()
         talk: list[Json] = next((fields.pop(name) for name in CONVERSATIONS if name in fields), [])
         named = {f"tool {_name_of(tool)}": tool for tool in fields.pop("tools", ())} | fields
@@ -127,7 +127,7 @@ def _unmark(part: Json) -> bool:
     return any(isinstance(end, dict) and end.pop(CACHE_MARK, None) for end in ends)
 
 
-def _message_changes(was: _Parts, now: _Parts, kept: int) -> Iterator[Change]:
+def _message_changes(was: _BodyParts, now: _BodyParts, kept: int) -> Iterator[BodyChange]:
     matcher = difflib.SequenceMatcher(None, was.messages[kept:], now.messages[kept:])
     for action, *bounds in matcher.get_opcodes():
         a, b, c, d = (kept + bound for bound in bounds)
@@ -137,15 +137,17 @@ def _message_changes(was: _Parts, now: _Parts, kept: int) -> Iterator[Change]:
                     yield changed
         elif action != "equal":
             yield from (
-                Change(was.name(n), "removed", diff(was.messages[n], "")) for n in range(a, b)
+                BodyChange(was.name(n), "removed", diff(was.messages[n], "")) for n in range(a, b)
             )
             yield from (
-                Change(now.name(n), "added", diff("", now.messages[n])) for n in range(c, d)
+                BodyChange(now.name(n), "added", diff("", now.messages[n])) for n in range(c, d)
             )
 
 
-def _change(part: str, old: str | None, new: str | None) -> Change | None:
+def _change(part: str, old: str | None, new: str | None) -> BodyChange | None:
     if old == new:
         return None
     text = diff(old or "", new or "")
-    return Change(part, "added" if old is None else "removed" if new is None else "changed", text)
+    return BodyChange(
+        part, "added" if old is None else "removed" if new is None else "changed", text
+    )

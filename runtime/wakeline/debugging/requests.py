@@ -112,7 +112,7 @@ class Rebuilder:
         self._blob = functools.partial(journal.blob, of=session)
         self._session = session.id
         self._bodies = bodies
-        self._kind = Transcript if bodies else _Hashed
+        self._kind = Transcript if bodies else _HashOnlyTranscript
         self._transcripts: dict[int, Transcript] = {}
 
     async def rebuild(self, state: SessionState, called: ModelCalled) -> Rebuilt:
@@ -157,7 +157,7 @@ class Rebuilder:
         return self._transcripts[called.target]
 
 
-class _Hashed(Transcript):
+class _HashOnlyTranscript(Transcript):
     """Hashes the prefix and does not keep it, so that a body's hash is right and its data not."""
 
     def _settle(self, data: bytes) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import attrs
 import msgspec
 
-from wakeline.debugging.cache_model import CacheModel, Prefix
+from wakeline.debugging.cache_model import CachedPrefix, CacheModel
 from wakeline_actors.core.compaction import summary
 from wakeline_actors.core.compaction.budget import budget_of, policy_of, window_of
 from wakeline_actors.core.compaction.planner import land
@@ -198,11 +198,11 @@ class Simulation:
         self.peak = max(self.peak, tokens)
         self.overflows += tokens > (window_of(state, index) or math.inf)
 
-    def _prefix(self) -> Prefix:
+    def _prefix(self) -> CachedPrefix:
         conversation, definition = self.state.conversation, self.state.definition
         head = definition and definition.blobs
         fixed = self._tokens(conversation.fixed)
-        return Prefix(
+        return CachedPrefix(
             time=self._time,
             head=head,
             head_tokens=fixed,

@@ -89,9 +89,9 @@ async def what_if(
     scenario = Scenario(
         target=target, window=window, policy=policy, compacts=compaction is not None
     )
-    walk, books = (
+    walk, actual = (
         Walk(journal=journal, info=info, until=info.seq, progress=progress),
-        _Books(catalog),
+        _RecordedTotals(catalog),
     )
     simulations: list[Simulation] = []
     if scenario != Scenario():
@@ -108,15 +108,15 @@ async def what_if(
             for s in (scenario, Scenario())
         ]
     async for record in walk:
-        books.take(walk.state, record)
+        actual.take(walk.state, record)
         for simulation in simulations:
             await simulation.take(record)
-    recorded = Totals(walk.state.tally, books.compactions, books.peak)
+    recorded = Totals(walk.state.tally, actual.compactions, actual.peak)
     if not simulations:
         return WhatIf(
             session=session,
             recorded=recorded,
-            estimate=attrs.evolve(recorded, tally=books.repriced),
+            estimate=attrs.evolve(recorded, tally=actual.repriced),
             baseline=None,
             assumptions=REPRICED,
         )
@@ -187,7 +187,7 @@ async def _summary_chars(journal: Journal, session: Incarnation) -> int:
 
 
 @attrs.define
-class _Books:
+class _RecordedTotals:
     """The session as it was, and its usage priced again."""
 
     _catalog: Catalog

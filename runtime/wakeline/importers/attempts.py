@@ -35,7 +35,7 @@ from wakeline_journal.records import (
 replace = msgspec.structs.replace
 
 
-class Attempts:
+class AttemptWriter:
     def __init__(
         self, writer: OfflineWriter, history: ForeignConversation, secrets: Secrets
     ) -> None:

@@ -31,91 +31,95 @@ _READ_BY_ROLE = {
 _MOST_NAMED = 20
 
 
-class _Text(msgspec.Struct, tag="text"):
+class _ImportedText(msgspec.Struct, tag="text"):
     text: str
 
 
-class _Refusal(msgspec.Struct, tag="refusal"):
+class _ImportedRefusal(msgspec.Struct, tag="refusal"):
     refusal: str
 
 
-class _Link(msgspec.Struct):
+class _ImportedUrl(msgspec.Struct):
     url: str
 
 
-class _Image(msgspec.Struct, tag="image_url"):
-    image_url: _Link | str
+class _ImportedImage(msgspec.Struct, tag="image_url"):
+    image_url: _ImportedUrl | str
 
 
-class _Upload(msgspec.Struct):
+class _ImportedFileData(msgspec.Struct):
     file_data: str | None = None
     file_id: str | None = None
     filename: str | None = None
 
 
-class _File(msgspec.Struct, tag="file"):
-    file: _Upload
+class _ImportedFile(msgspec.Struct, tag="file"):
+    file: _ImportedFileData
 
 
-class _Audio(msgspec.Struct, tag="input_audio"):
+class _ImportedAudio(msgspec.Struct, tag="input_audio"):
     pass
 
 
-_Part: TypeAlias = _Text | _Refusal | _Image | _File | _Audio
+_Part: TypeAlias = (
+    _ImportedText | _ImportedRefusal | _ImportedImage | _ImportedFile | _ImportedAudio
+)
 
 
-class _Function(msgspec.Struct):
+class _ImportedFunctionCall(msgspec.Struct):
     name: str
     arguments: str | dict[str, Json] | None = None
 
 
-class _Custom(msgspec.Struct):
+class _ImportedCustomCall(msgspec.Struct):
     name: str
     input: str
 
 
-class _Call(msgspec.Struct):
+class _ImportedToolCall(msgspec.Struct):
     id: str | int | None = None
-    function: _Function | None = None
-    custom: _Custom | None = None
+    function: _ImportedFunctionCall | None = None
+    custom: _ImportedCustomCall | None = None
 
 
-class _Message(msgspec.Struct):
+class _ImportedMessage(msgspec.Struct):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[_Part] | msgspec.UnsetType | None = msgspec.UNSET
     name: str | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
-    tool_calls: list[_Call] | None = None
-    function_call: _Function | None = None
+    tool_calls: list[_ImportedToolCall] | None = None
+    function_call: _ImportedFunctionCall | None = None
     tool_call_id: str | int | None = None
 
 
-class _Offer(msgspec.Struct):
+class _ImportedFunction(msgspec.Struct):
     name: str
     description: str | None = None
     parameters: dict[str, Json] | None = None
 
 
-class _Tool(msgspec.Struct):
+class _ImportedTool(msgspec.Struct):
     """A function is either nested, or lies flat in the tool."""
 
-    function: _Offer | None = None
+    function: _ImportedFunction | None = None
     name: str | None = None
     description: str | None = None
     parameters: dict[str, Json] | None = None
 
     @property
-    def offer(self) -> _Offer | None:
-        flat = _Offer(self.name, self.description, self.parameters) if self.name else None
+    def definition(self) -> _ImportedFunction | None:
+        flat = (
+            _ImportedFunction(self.name, self.description, self.parameters) if self.name else None
+        )
         return self.function or flat
 
 
-class _Request(msgspec.Struct):
+class _ImportedRequest(msgspec.Struct):
     model: str | None = None
     system: str | None = None
-    tools: list[_Tool] | None = None
-    functions: list[_Offer] | None = None
+    tools: list[_ImportedTool] | None = None
+    functions: list[_ImportedFunction] | None = None
 
 
 def listed(keys: Collection[str]) -> str:
@@ -133,8 +137,8 @@ def read_request(body: Mapping[str, Json]) -> ForeignConversation:
     if not isinstance(messages, list | tuple) or not messages:
         raise InvalidInput("the messages must be a list that is not empty")
     try:
-        beside = {name: body.get(name) for name in _Request.__struct_fields__}
-        request = msgspec.convert(NO_SECRETS.clean_json(beside), _Request)
+        beside = {name: body.get(name) for name in _ImportedRequest.__struct_fields__}
+        request = msgspec.convert(NO_SECRETS.clean_json(beside), _ImportedRequest)
     except msgspec.ValidationError as error:
         raise InvalidInput(str(error)) from None
     spent = ModelCall(foreign_target(IMPORTED, request.model or "unknown"))
@@ -146,14 +150,16 @@ def read_request(body: Mapping[str, Json]) -> ForeignConversation:
         opening = []  # only an attempt records a prompt
     prompt = "\n\n".join(filter(None, [request.system, *(said.text for said in opening)]))
     ignored = _unread(body, ("messages", *beside)).union(*map(_unread_in_message, messages))
-    if not all(tool.offer for tool in request.tools or ()):
+    if not all(tool.definition for tool in request.tools or ()):
         ignored |= {"tools that are not functions"}
     return ForeignConversation(turns[len(opening) :], prompt, _tools(request), ignored=ignored)
 
 
-def _tools(request: _Request) -> tuple[ToolSpec, ...]:
-    offers = [*(request.functions or ()), *(tool.offer for tool in request.tools or ())]
-    tools = {o.name: ToolSpec(o.name, o.description or "", o.parameters or {}) for o in offers if o}
+def _tools(request: _ImportedRequest) -> tuple[ToolSpec, ...]:
+    functions = [*(request.functions or ()), *(tool.definition for tool in request.tools or ())]
+    tools = {
+        o.name: ToolSpec(o.name, o.description or "", o.parameters or {}) for o in functions if o
+    }
     return tuple(tools.values())
 
 
@@ -172,9 +178,9 @@ def _instructs(turn: Turn) -> bool:
 def _numbered(number: int, message: object, spent: ModelCall) -> Turn:
     try:
         given = NO_SECRETS.clean_json(message)
-        turn = _turn(msgspec.convert(given, _Message), spent)
+        turn = _turn(msgspec.convert(given, _ImportedMessage), spent)
         is_empty = isinstance(turn, ReplyTurn) and not turn.parts
-        if is_empty and (unknown := _unread(given, _Message.__struct_fields__)):
+        if is_empty and (unknown := _unread(given, _ImportedMessage.__struct_fields__)):
             raise InvalidInput(
                 f"the reply is empty but for keys that are not known: {listed(unknown)}. Put its"
                 " text in `content`, and its calls in `tool_calls`"
@@ -185,7 +191,7 @@ def _numbered(number: int, message: object, spent: ModelCall) -> Turn:
         raise kind(f"message {number}: {error}") from None
 
 
-def _turn(message: _Message, spent: ModelCall) -> Turn:
+def _turn(message: _ImportedMessage, spent: ModelCall) -> Turn:
     text, attachments = _content(message)
     if message.role == "assistant":
         if attachments:
@@ -199,9 +205,9 @@ def _turn(message: _Message, spent: ModelCall) -> Turn:
     return UserTurn(text, attachments, message.role)
 
 
-def _reply(message: _Message, text: str, spent: ModelCall) -> ReplyTurn:
+def _reply(message: _ImportedMessage, text: str, spent: ModelCall) -> ReplyTurn:
     calls = list(message.tool_calls or ())
-    calls += [_Call(function=message.function_call)] if message.function_call else []
+    calls += [_ImportedToolCall(function=message.function_call)] if message.function_call else []
     if message.content is msgspec.UNSET and not (calls or message.refusal):
         raise InvalidInput("an assistant's message needs `content` or `tool_calls`")
     parts: list[Part] = []
@@ -215,7 +221,7 @@ def _label(id: str | int | None) -> str:
     return "" if id is None else str(id)
 
 
-def _call(call: _Call) -> ToolCall:
+def _call(call: _ImportedToolCall) -> ToolCall:
     if call.custom:
         return ToolCall(call.custom.name, codec.encode({"input": call.custom.input}).decode())
     if call.function is None:
@@ -225,7 +231,7 @@ def _call(call: _Call) -> ToolCall:
     return ToolCall(call.function.name, text)
 
 
-def _content(message: _Message) -> tuple[str, tuple[Attachment, ...]]:
+def _content(message: _ImportedMessage) -> tuple[str, tuple[Attachment, ...]]:
     if not isinstance(message.content, list):
         return message.content or "", ()
     parts = [_part(part) for part in message.content]
@@ -236,13 +242,13 @@ def _content(message: _Message) -> tuple[str, tuple[Attachment, ...]]:
 def _part(part: _Part) -> str | Attachment:
     """What is only named is never fetched."""
     match part:
-        case _Text(text) | _Refusal(text):
+        case _ImportedText(text) | _ImportedRefusal(text):
             return text
-        case _Image(_Link(url) | str(url)):
+        case _ImportedImage(_ImportedUrl(url) | str(url)):
             is_data = url[:5].lower() == "data:"
             return attachment_of(url) if is_data else f"[an image that was not imported: {url}]"
-        case _File(_Upload(str(data), _, name)):
+        case _ImportedFile(_ImportedFileData(str(data), _, name)):
             return attachment_of(data, name or "")
-        case _File(upload):
+        case _ImportedFile(upload):
             return f"[a file that was not imported: {upload.filename or upload.file_id}]"
     return "[audio that was not imported]"

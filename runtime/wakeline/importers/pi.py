@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import attrs
 import msgspec
 
-from wakeline.importers import pi_entries as shapes
+from wakeline.importers import pi_entries
 from wakeline.importers.turns import (
     DiscardedReply,
     ForeignConversation,
@@ -58,24 +58,24 @@ def read_pi_session(lines: Iterable[tuple[int, Json]]) -> tuple[str | None, Fore
     entries = [entry for _, entry in numbered]
     if entries[0].version > _VERSION:
         raise InvalidInput(f"it has pi's format {entries[0].version}; {_VERSION} is the last known")
-    reader, branch = _Reader(), _branch(entries)
+    builder, branch = _TurnBuilder(), _branch(entries)
     for index, (number, entry) in enumerate(numbered):
         try:
-            reader.take(index, entry, on_branch=index in branch)
+            builder.take(index, entry, on_branch=index in branch)
         except InvalidInput as error:
             raise InvalidInput(f"line {number}: {error}") from None
     began = min(entry.timestamp for entry in entries).timestamp()
-    return entries[0].id, ForeignConversation(reader.turns, began=began)
+    return entries[0].id, ForeignConversation(builder.turns, began=began)
 
 
-def _entry(number: int, value: Json) -> shapes.Entry:
+def _entry(number: int, value: Json) -> pi_entries.PiEntry:
     try:
-        return msgspec.convert(NO_SECRETS.clean_json(value), shapes.Entry)
+        return msgspec.convert(NO_SECRETS.clean_json(value), pi_entries.PiEntry)
     except (InvalidInput, msgspec.ValidationError) as error:
         raise InvalidInput(f"line {number}: {error}") from None
 
 
-def _branch(entries: Sequence[shapes.Entry]) -> set[int]:
+def _branch(entries: Sequence[pi_entries.PiEntry]) -> set[int]:
     """The positions of the last entry and its ancestors. The first version has no tree."""
     if entries[0].version == 1:
         return set(range(len(entries)))
@@ -91,7 +91,7 @@ def _branch(entries: Sequence[shapes.Entry]) -> set[int]:
 
 
 @attrs.define
-class _Reader:
+class _TurnBuilder:
     turns: list[Turn] = attrs.field(factory=list)
     _positions: dict[str | int | None, int] = attrs.field(factory=dict)
     """Of each entry's first turn, by the entry's id and by its index."""
@@ -99,7 +99,7 @@ class _Reader:
     """The same, of the messages on the branch."""
     _target: Target = _UNKNOWN
 
-    def take(self, index: int, entry: shapes.Entry, *, on_branch: bool) -> None:
+    def take(self, index: int, entry: pi_entries.PiEntry, *, on_branch: bool) -> None:
         if entry.type == "session" and index:
             raise InvalidInput("a second session begins here; import each from its own file")
         if entry.type == "message" and entry.message is None:
@@ -114,31 +114,31 @@ class _Reader:
             reason = "it served a tool or a summary" if on_branch else "its branch was left"
             self.turns.append(DiscardedReply(spent, reason, time))
 
-    def _spent(self, entry: shapes.Entry) -> ModelCall | None:
+    def _spent(self, entry: pi_entries.PiEntry) -> ModelCall | None:
         message = entry.message
-        if isinstance(message, shapes.Assistant):
+        if isinstance(message, pi_entries.PiAssistantMessage):
             self._target = _target(message)
             began = min(message.timestamp / 1000, entry.timestamp.timestamp())
             return _counted(self._target, message.usage, began)
-        usage = message.usage if isinstance(message, shapes.Result) else entry.usage
+        usage = message.usage if isinstance(message, pi_entries.PiToolResult) else entry.usage
         return _counted(self._target, usage, None) if usage else None
 
-    def _turn(self, entry: shapes.Entry, spent: ModelCall | None, time: float) -> Turn | None:
+    def _turn(self, entry: pi_entries.PiEntry, spent: ModelCall | None, time: float) -> Turn | None:
         match entry.message or entry.type:
-            case shapes.User(content=content):
+            case pi_entries.PiUserMessage(content=content):
                 return UserTurn(*_content(content), time=time)
-            case shapes.Assistant() as message if spent:
+            case pi_entries.PiAssistantMessage() as message if spent:
                 return _reply(message, spent, time)
-            case shapes.Result() as result:
+            case pi_entries.PiToolResult() as result:
                 output = ToolOutput(*_content(result.content), error=result.is_error)
                 return ResultTurn(
                     label=result.tool_call_id, tool=result.tool_name, output=output, time=time
                 )
-            case shapes.Shell(exclude_from_context=False) as ran:
+            case pi_entries.PiShellRun(exclude_from_context=False) as ran:
                 return UserTurn(
                     text=_transcript(ran), attachments=(), source="the user's shell", time=time
                 )
-            case shapes.Custom(content=content):
+            case pi_entries.PiCustomMessage(content=content):
                 return UserTurn(*_content(content), "an extension", time)
             case "custom_message":
                 return UserTurn(*_content(entry.content), "an extension", time)
@@ -155,7 +155,7 @@ class _Reader:
                 )
         return None
 
-    def _first_kept(self, entry: shapes.Entry) -> int:
+    def _first_kept(self, entry: pi_entries.PiEntry) -> int:
         if entry.retained_tail is not None:
             kept = self._messages[max(0, len(self._messages) - len(entry.retained_tail)) :]
             return kept[0] if kept else len(self.turns)
@@ -163,7 +163,7 @@ class _Reader:
         return self._positions.get(key, len(self.turns)) if key else len(self.turns)
 
 
-def _transcript(ran: shapes.Shell) -> str:
+def _transcript(ran: pi_entries.PiShellRun) -> str:
     notes = []
     if ran.truncated:
         notes.append("[the output was cut]")
@@ -174,7 +174,7 @@ def _transcript(ran: shapes.Shell) -> str:
     return "\n".join(filter(None, [f"$ {ran.command}", ran.output, *notes]))
 
 
-def _target(message: shapes.Assistant) -> Target:
+def _target(message: pi_entries.PiAssistantMessage) -> Target:
     target = foreign_target(message.provider, message.model, _DIALECTS.get(message.api, "chat"))
     caching = PRESETS[message.provider].caching if message.provider in PRESETS else None
     if target.dialect == "anthropic":
@@ -182,7 +182,7 @@ def _target(message: shapes.Assistant) -> Target:
     return msgspec.structs.replace(target, caching=caching)
 
 
-def _counted(target: Target, given: shapes.Usage | None, began: float | None) -> ModelCall:
+def _counted(target: Target, given: pi_entries.PiUsage | None, began: float | None) -> ModelCall:
     """Where it was told no usage, pi writes zeros."""
     usage = given and Usage(given.input, given.cache_read, given.cache_write, output=given.output)
     if not (given and usage and usage.total):
@@ -197,8 +197,8 @@ def _counted(target: Target, given: shapes.Usage | None, began: float | None) ->
     )
 
 
-def _reply(message: shapes.Assistant, spent: ModelCall, time: float) -> ReplyTurn:
-    labels = tuple(part.id for part in message.content if isinstance(part, shapes.Call))
+def _reply(message: pi_entries.PiAssistantMessage, spent: ModelCall, time: float) -> ReplyTurn:
+    labels = tuple(part.id for part in message.content if isinstance(part, pi_entries.PiToolCall))
     stop = Stop.LENGTH if message.stop_reason == "length" else Stop.END
     outcome = _ENDINGS.get(message.stop_reason)
     broke_off = outcome and (outcome, message.error_message or message.stop_reason)
@@ -212,20 +212,20 @@ def _reply(message: shapes.Assistant, spent: ModelCall, time: float) -> ReplyTur
     )
 
 
-def _part(part: shapes.Text | shapes.Thinking | shapes.Call) -> Part:
+def _part(part: pi_entries.PiText | pi_entries.PiThinking | pi_entries.PiToolCall) -> Part:
     match part:
-        case shapes.Text():
+        case pi_entries.PiText():
             return Text(part.text)
-        case shapes.Thinking():
+        case pi_entries.PiThinking():
             return Opaque({"type": "thinking", "thinking": part.thinking})
-        case shapes.Call():
+        case pi_entries.PiToolCall():
             return ToolCall(part.name, codec.encode(part.arguments or {}).decode())
 
 
-def _content(content: shapes.Content) -> tuple[str, tuple[Attachment, ...]]:
+def _content(content: pi_entries.Content) -> tuple[str, tuple[Attachment, ...]]:
     if isinstance(content, str):
         return content, ()
-    text = "\n\n".join(part.text for part in content if isinstance(part, shapes.Text))
+    text = "\n\n".join(part.text for part in content if isinstance(part, pi_entries.PiText))
     return text, tuple(
-        attachment_of(part.data) for part in content if isinstance(part, shapes.Image)
+        attachment_of(part.data) for part in content if isinstance(part, pi_entries.PiImage)
     )

@@ -12,68 +12,68 @@ _Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 _Moment: TypeAlias = Annotated[datetime.datetime, msgspec.Meta(tz=True)]
 
 
-class _Shape(msgspec.Struct, rename="camel", kw_only=True):
+class _CamelCaseStruct(msgspec.Struct, rename="camel", kw_only=True):
     pass
 
 
-class Text(_Shape, tag="text"):
+class PiText(_CamelCaseStruct, tag="text"):
     text: str
 
 
-class Image(_Shape, tag="image"):
+class PiImage(_CamelCaseStruct, tag="image"):
     data: str
 
 
-class Thinking(_Shape, tag="thinking"):
+class PiThinking(_CamelCaseStruct, tag="thinking"):
     thinking: str
 
 
-class Call(_Shape, tag="toolCall"):
+class PiToolCall(_CamelCaseStruct, tag="toolCall"):
     id: str
     name: str
     arguments: Json = None
 
 
-class Cost(_Shape):
+class PiCost(_CamelCaseStruct):
     total: Decimal
 
 
-class Usage(_Shape):
+class PiUsage(_CamelCaseStruct):
     input: _Count
     output: _Count
     cache_read: _Count = 0
     cache_write: _Count = 0
-    cost: Cost | None = None
+    cost: PiCost | None = None
 
 
-Content: TypeAlias = str | list[Text | Image]
+Content: TypeAlias = str | list[PiText | PiImage]
 
 
-class User(_Shape, tag_field="role", tag="user"):
+class PiUserMessage(_CamelCaseStruct, tag_field="role", tag="user"):
     content: Content
 
 
-class Assistant(_Shape, tag_field="role", tag="assistant"):
-    content: list[Text | Thinking | Call]
+class PiAssistantMessage(_CamelCaseStruct, tag_field="role", tag="assistant"):
+    content: list[PiText | PiThinking | PiToolCall]
     provider: str
     model: str
     stop_reason: Literal["stop", "length", "toolUse", "error", "aborted"]
     api: str = ""
-    usage: Usage | None = None
+    usage: PiUsage | None = None
     error_message: str | None = None
     timestamp: _Count = 0
     """When it was asked for, in milliseconds."""
 
 
-class Result(_Shape, tag_field="role", tag="toolResult"):
+class PiToolResult(_CamelCaseStruct, tag_field="role", tag="toolResult"):
     tool_call_id: str
     tool_name: str
     content: Content
     is_error: bool = False
-    usage: Usage | None = None
+    usage: PiUsage | None = None
 
 
-class Shell(_Shape, tag_field="role", tag="bashExecution"):
+class PiShellRun(_CamelCaseStruct, tag_field="role", tag="bashExecution"):
     command: str
     output: str
     exit_code: int | None = None
@@ -82,24 +82,32 @@ class Shell(_Shape, tag_field="role", tag="bashExecution"):
     exclude_from_context: bool = False
 
 
-class Custom(_Shape, tag_field="role", tag="custom"):
+class PiCustomMessage(_CamelCaseStruct, tag_field="role", tag="custom"):
     content: Content
 
 
-class Hooked(Custom, tag="hookMessage"):
+class PiHookMessage(PiCustomMessage, tag="hookMessage"):
     pass
 
 
-class Entry(_Shape):
+class PiEntry(_CamelCaseStruct):
     type: str
     timestamp: _Moment
     id: str | None = None
     parent_id: str | None = None
     version: int = 1
-    message: User | Assistant | Result | Shell | Custom | Hooked | None = None
+    message: (
+        PiUserMessage
+        | PiAssistantMessage
+        | PiToolResult
+        | PiShellRun
+        | PiCustomMessage
+        | PiHookMessage
+        | None
+    ) = None
     content: Content = ""
     summary: str = ""
-    usage: Usage | None = None
+    usage: PiUsage | None = None
     first_kept_entry_id: str | None = None
     first_kept_entry_index: int | None = None
     retained_tail: list[Json] | None = None

@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from wakeline.importers.attempts import Attempts
+from wakeline.importers.attempts import AttemptWriter
 from wakeline.importers.turns import (
     DiscardedReply,
     ForeignConversation,
@@ -55,35 +55,35 @@ class Recorder:
         self.state = writer.state
         self._secrets = secrets
         self._writer = writer
-        self._attempts = Attempts(self._writer, history, secrets)
+        self._attempts = AttemptWriter(self._writer, history, secrets)
         self._labels: dict[int, str] = {}
         """Of the open calls."""
         self._starts: list[int] = []
         """The last seq before each turn."""
-        self._wasted: list[DiscardedReply] = []
+        self._discarded: list[DiscardedReply] = []
         """They wait for the open calls' results, as no attempt is made in mid-step."""
 
     def take(self, turn: Turn) -> None:
         self._starts.append(self.state.seq)
         match turn:
             case UserTurn():
-                self._say(turn)
+                self._write_input(turn)
             case ReplyTurn():
                 self._reply(turn)
             case ResultTurn():
                 self._return(turn)
             case DiscardedReply():
-                self._wasted.append(turn)
+                self._discarded.append(turn)
             case SummaryTurn():
-                self._condense(turn)
+                self._compact(turn)
             case _:
                 assert_never(turn)
         if not self.state.calls:
-            self._write_off()
+            self._write_discarded()
 
     def finish(self) -> None:
         self._close_step()
-        self._write_off()
+        self._write_discarded()
         if self.state.run and self.state.run.answer:
             self._end_run(Outcome.COMPLETED)
         self._end_run(Outcome.CANCELLED, "the imported conversation ends here")
@@ -98,7 +98,7 @@ class Recorder:
 
     # Input
 
-    def _say(self, said: UserTurn) -> None:
+    def _write_input(self, said: UserTurn) -> None:
         """What is said before the model has answered steers the run."""
         if self.state.run and self.state.run.answer:
             self._end_run(Outcome.COMPLETED)
@@ -128,11 +128,13 @@ class Recorder:
         if not self.state.conversation.messages:  # some providers want the user to speak first
             self._writer.write(Prompted("The conversation begins."))
 
-    def _write_off(self) -> None:
-        for wasted in self._wasted:
-            self._begin_step(wasted.spent)
-            self._attempts.fail(wasted.spent, Fault.INTERRUPTED, wasted.reason, wasted.time)
-        self._wasted.clear()
+    def _write_discarded(self) -> None:
+        for discarded in self._discarded:
+            self._begin_step(discarded.spent)
+            self._attempts.fail(
+                discarded.spent, Fault.INTERRUPTED, discarded.reason, discarded.time
+            )
+        self._discarded.clear()
 
     def _reply(self, reply: ReplyTurn) -> None:
         self._begin_step(reply.spent)
@@ -163,7 +165,7 @@ class Recorder:
         ]
         if not fitting:
             output, source = result.output, f"the tool {result.tool}" if result.tool else "a tool"
-            return self._say(
+            return self._write_input(
                 UserTurn(
                     text=output.text,
                     attachments=output.attachments,
@@ -198,11 +200,11 @@ class Recorder:
 
     # Compactions
 
-    def _condense(self, turn: SummaryTurn) -> None:
+    def _compact(self, turn: SummaryTurn) -> None:
         self._close_step()
         state, summary = self.state, self._secrets.clean(turn.summary)
         if not state.definition:
-            return self._say(UserTurn(summary, source="a summary", time=turn.time))
+            return self._write_input(UserTurn(summary, source="a summary", time=turn.time))
         self._writer.write(CompactionRequested(Trigger.MANUAL, state.conversation.tokens))
         if turn.spent:
             self._attempts.summarize(turn.spent, summary, turn.time)

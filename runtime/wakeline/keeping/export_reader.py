@@ -26,11 +26,11 @@ class Unread(NamedTuple):
 Item: TypeAlias = Entry | Blob | Unread
 
 
-class _Mail(msgspec.Struct):
+class _MailLine(msgspec.Struct):
     record: msgspec.Raw
 
 
-class _Version(msgspec.Struct):
+class _VersionLine(msgspec.Struct):
     wakeline: int
 
 
@@ -93,7 +93,7 @@ def _checked(line: bytes, previous: bytes = codec.GENESIS) -> tuple[bytes, bytes
 
 
 def _heading(line: bytes) -> Heading:
-    if not 1 <= (version := msgspec.json.decode(line, type=_Version).wakeline) <= codec.FORMAT:
+    if not 1 <= (version := msgspec.json.decode(line, type=_VersionLine).wakeline) <= codec.FORMAT:
         raise UnsupportedFormat(
             f"the export has format {version}, and this release reads up to {codec.FORMAT}; upgrade"
         )
@@ -113,7 +113,7 @@ def _entry(line: bytes, seq: int, previous: bytes) -> Entry:
 
 
 def _unread(line: bytes) -> Unread:
-    record = codec.decode(bytes(msgspec.json.decode(_checked(line)[0], type=_Mail).record))
+    record = codec.decode(bytes(msgspec.json.decode(_checked(line)[0], type=_MailLine).record))
     if key_of(record) is None:
         raise ValueError(f"a {record.kind} is not mail")
     return Unread(record)

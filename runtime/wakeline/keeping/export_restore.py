@@ -26,7 +26,7 @@ _BETWEEN_CHECKPOINTS = 1000
 
 
 @attrs.frozen
-class Placing:
+class Destination:
     """Where an exported session is to go."""
 
     id: str
@@ -37,7 +37,7 @@ class Placing:
 
 async def place(
     journal: Journal, lines: Iterable[tuple[int, str]], id: str | None
-) -> dict[str, Placing]:
+) -> dict[str, Destination]:
     """Check a whole export, and say where its sessions go, by their ids there. Nothing is written.
 
     `id` renames the one at the top.
@@ -54,13 +54,15 @@ async def place(
     if id in found.keys() - tops:
         raise InvalidInput(f"{id!r} is the id of a subagent in the export; choose another")
     present = await _nonces(journal, {heading.created for heading, _ in found.values()})
-    twins = {top for top in tops if found[top][1] in present}
+    duplicates = {top for top in tops if found[top][1] in present}
     names: dict[str | None, str] = {tops[0]: id} if id else {}
-    placings = {n: Placing(names.get(n, n), names.get(up, up)) for n, up in parents.items()}
-    gone = twins
+    destinations = {n: Destination(names.get(n, n), names.get(up, up)) for n, up in parents.items()}
+    gone = duplicates
     while gone := {name for name, parent in parents.items() if parent in gone}:
-        placings = {name: each for name, each in placings.items() if name not in gone}
-    return placings | {n: Placing(placings[n].id, None, as_fork=True) for n in twins}
+        destinations = {name: each for name, each in destinations.items() if name not in gone}
+    return destinations | {
+        n: Destination(destinations[n].id, None, as_fork=True) for n in duplicates
+    }
 
 
 async def _check(heading: Heading, items: Iterable[Item]) -> str:
@@ -94,7 +96,7 @@ async def _nonces(journal: Journal, times: set[float]) -> set[str]:
 async def restore(
     journal: Journal,
     lines: Iterable[tuple[int, str]],
-    placings: dict[str, Placing],
+    destinations: dict[str, Destination],
     *,
     wake: bool,
     now: float,
@@ -103,11 +105,11 @@ async def restore(
     export, passed = ExportReader(lines), dict[Digest, bytes]()
     for heading in export.sessions():
         items = export.items(heading)
-        if placing := placings.get(heading.session):
-            await _Restorer(journal=journal, heading=heading, placing=placing, at_hand=passed).run(
-                items, wake, now
-            )
-            yield placing.id
+        if destination := destinations.get(heading.session):
+            await _Restorer(
+                journal=journal, heading=heading, destination=destination, at_hand=passed
+            ).run(items, wake, now)
+            yield destination.id
         else:
             log.warning(
                 "left out the subagent %r: its parent is imported as a fork", heading.session
@@ -119,24 +121,24 @@ async def restore(
 class _Restorer:
     _journal: Journal
     _heading: Heading
-    _placing: Placing
+    _destination: Destination
     _at_hand: dict[Digest, bytes]
     """Blobs that have been read, and are not in the journal yet."""
     _kept: set[Digest] = attrs.field(factory=set)
 
     async def run(self, items: Iterable[Item], wake: bool, now: float) -> None:
-        heading, placing = self._heading, self._placing
+        heading, destination = self._heading, self._destination
         draft = Draft(heading.agent, heading.context, heading.created)
-        cursors, due = (None, None) if placing.as_fork else (heading.cursors, heading.due)
+        cursors, due = (None, None) if destination.as_fork else (heading.cursors, heading.due)
         opening = open_new_session(
-            self._journal, placing.id, draft, due=due if wake else None, cursors=cursors
+            self._journal, destination.id, draft, due=due if wake else None, cursors=cursors
         )
         async with opening as writer:
             for item in items:
                 await self._take(writer, item)
-            writer.state.parent = placing.parent
+            writer.state.parent = destination.parent
             writer.advance(now)
-            if placing.as_fork:
+            if destination.as_fork:
                 writer.branch_off(heading.session, writer.state.agent)
             elif self._has_masked_calls(writer):
                 self._cancel_run(writer)
@@ -145,7 +147,7 @@ class _Restorer:
         match item:
             case Blob():
                 self._at_hand[item.blob] = item.base64
-            case Unread(record) if not self._placing.as_fork:
+            case Unread(record) if not self._destination.as_fork:
                 if self._has_masked_calls(writer) and not isinstance(record, InputReceived):
                     return
                 await self._keep_blobs(writer, record)
@@ -172,4 +174,4 @@ class _Restorer:
         cancel = CancelRequested(writer.state.run.opener)
         if key_of(cancel) not in map(key_of, writer.delivered):
             writer.write(cancel)
-        log.warning("session %r was redacted, so its open calls will not run", self._placing.id)
+        log.warning("session %r was redacted, so its open calls will not run", self._destination.id)

@@ -47,7 +47,7 @@ class Heading(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 @attrs.frozen
-class _Standing:
+class _SessionHead:
     """A session's head and inbox at one moment, so that no message is in both or in neither."""
 
     info: SessionInfo
@@ -57,7 +57,7 @@ class _Standing:
 
 class _Spooled(NamedTuple):
     file: IO[bytes]
-    sizes: list[tuple[_Standing, int]]
+    sizes: list[tuple[_SessionHead, int]]
     """Each session, with the number of its lines in the file."""
 
 
@@ -86,26 +86,26 @@ async def export(
     redactor = Redactor(journal, secrets) if redact else None
     if redactor:
         await redactor.survey([_records(journal, family) for family in families])
-    total = sum(standing.info.seq for family in families for standing in family)
-    writer = _Writer(journal, redactor, lambda done: progress(done, total))
+    total = sum(head.info.seq for family in families for head in family)
+    writer = _ExportWriter(journal, redactor, lambda done: progress(done, total))
     lines = writer.surviving(families) if session is None else writer.family(families[0])
     async for line in lines:
         yield line
 
 
 async def _records(
-    journal: Journal, standings: list[_Standing]
+    journal: Journal, heads: list[_SessionHead]
 ) -> AsyncIterator[tuple[Record, Incarnation]]:
-    for standing in standings:
-        session = standing.info.incarnation
-        async for page in pages(journal, session, until=standing.info.seq):
+    for head in heads:
+        session = head.info.incarnation
+        async for page in pages(journal, session, until=head.info.seq):
             for entry in page:
                 yield entry.record, session
-        for mail in standing.inbox:
+        for mail in head.inbox:
             yield mail.record, session
 
 
-async def _everything(journal: Journal, without: Collection[str]) -> list[list[_Standing]]:
+async def _everything(journal: Journal, without: Collection[str]) -> list[list[_SessionHead]]:
     parents = {info.id: info.parent async for info in reader.sessions(journal)}
     roots = [id for id, parent in reversed(parents.items()) if parent not in parents]
     for session in without:
@@ -115,14 +115,14 @@ async def _everything(journal: Journal, without: Collection[str]) -> list[list[_
     return [family for family in families if family]
 
 
-async def _family(journal: Journal, session: str, tree: bool) -> list[_Standing]:
+async def _family(journal: Journal, session: str, tree: bool) -> list[_SessionHead]:
     """Children first. A parent is read before them, so that none lags what it knows of them."""
-    found, wanted = list[_Standing](), set[str]()
+    found, wanted = list[_SessionHead](), set[str]()
     if root := await journal.info(session):
         async for info in reader.family(journal, root, lambda child: tree or child.id in wanted):
-            if standing := await _standing(journal, info.incarnation):
-                found.append(standing)
-                wanted.update(() if tree else await _open_children(journal, standing.info))
+            if head := await _read_head(journal, info.incarnation):
+                found.append(head)
+                wanted.update(() if tree else await _open_children(journal, head.info))
     return found[::-1] if found and found[0].info.id == session else []
 
 
@@ -134,18 +134,20 @@ async def _open_children(journal: Journal, info: SessionInfo) -> set[str]:
     return {call.child.session for call in calls if call.child and call.stage is not Stage.DONE}
 
 
-async def _standing(journal: Journal, session: Incarnation) -> _Standing | None:
+async def _read_head(journal: Journal, session: Incarnation) -> _SessionHead | None:
     with contextlib.suppress(UnknownSession):  # it was deleted just now
         while True:
             info = await reader.find(journal, session)
             inbox = await journal.inbox(session) if info.unread else []
             cursors = await journal.cursors(session)
             if not info.unread or (await reader.find(journal, session)).seq == info.seq:
-                return _Standing(info, inbox, {n: min(at, info.seq) for n, at in cursors.items()})
+                return _SessionHead(
+                    info, inbox, {n: min(at, info.seq) for n, at in cursors.items()}
+                )
     return None
 
 
-class _Writer:
+class _ExportWriter:
     """Gives each blob once, before its first use in any session."""
 
     def __init__(
@@ -157,13 +159,13 @@ class _Writer:
         self._records = 0
         self._written: dict[Digest, None] = {}
 
-    async def family(self, family: list[_Standing]) -> AsyncIterator[bytes]:
-        for standing in family:
-            yield self._heading(standing, more=standing is not family[-1])
-            async for line in self._body(standing):
+    async def family(self, family: list[_SessionHead]) -> AsyncIterator[bytes]:
+        for head in family:
+            yield self._heading(head, more=head is not family[-1])
+            async for line in self._body(head):
                 yield line
 
-    async def surviving(self, families: list[list[_Standing]]) -> AsyncIterator[bytes]:
+    async def surviving(self, families: list[list[_SessionHead]]) -> AsyncIterator[bytes]:
         """A line cannot be taken back, and a heading says whether another session follows. So a
         family is put aside until both it and the next one have been read whole.
         """
@@ -176,15 +178,15 @@ class _Writer:
         for line in self._unspool(ready, more=False) if ready else ():
             yield line
 
-    async def _spool(self, family: list[_Standing]) -> _Spooled | None:
+    async def _spool(self, family: list[_SessionHead]) -> _Spooled | None:
         """None if the family is deleted meanwhile."""
-        known, sizes = len(self._written), list[tuple[_Standing, int]]()
+        known, sizes = len(self._written), list[tuple[_SessionHead, int]]()
         with contextlib.ExitStack() as undo:
             file = undo.enter_context(tempfile.SpooledTemporaryFile(_SPOOL_BYTES))
             try:
-                for standing in family:
-                    lines = [file.write(line) async for line in self._body(standing)]
-                    sizes.append((standing, len(lines)))
+                for head in family:
+                    lines = [file.write(line) async for line in self._body(head)]
+                    sizes.append((head, len(lines)))
             except UnknownSession:
                 unwritten = {self._written.popitem()[0] for _ in range(known, len(self._written))}
                 if self._redactor:
@@ -196,13 +198,13 @@ class _Writer:
     def _unspool(self, spooled: _Spooled, *, more: bool) -> Iterator[bytes]:
         with spooled.file as file:
             file.seek(0)
-            for standing, lines in spooled.sizes:
-                yield self._heading(standing, more=more or standing is not spooled.sizes[-1][0])
+            for head, lines in spooled.sizes:
+                yield self._heading(head, more=more or head is not spooled.sizes[-1][0])
                 yield from itertools.islice(file, lines)
 
-    async def _body(self, standing: _Standing) -> AsyncIterator[bytes]:
-        session, redactor, link = standing.info.incarnation, self._redactor, codec.GENESIS
-        async for page in pages(self._journal, session, until=standing.info.seq):
+    async def _body(self, head: _SessionHead) -> AsyncIterator[bytes]:
+        session, redactor, link = head.info.incarnation, self._redactor, codec.GENESIS
+        async for page in pages(self._journal, session, until=head.info.seq):
             for entry in page:
                 if redactor:
                     masked = await redactor.record(entry.record, session)
@@ -212,20 +214,20 @@ class _Writer:
                 self._records, link = self._records + 1, entry.hash
                 self._progress(self._records)
                 yield record_line(entry)
-        for mail in standing.inbox:
+        for mail in head.inbox:
             record = await redactor.record(mail.record, session) if redactor else mail.record
             for digest in self._first_uses(record):
                 yield await self._blob_line(digest, session)
             yield hashed_line(codec.encode({"mail": key_of(record), "record": record}))
 
-    def _heading(self, standing: _Standing, *, more: bool) -> bytes:
-        info = standing.info
+    def _heading(self, head: _SessionHead, *, more: bool) -> bytes:
+        info = head.info
         heading = Heading(
             wakeline=codec.FORMAT,
             session=info.id,
             records=info.seq,
-            unread=len(standing.inbox),
-            cursors=standing.cursors,
+            unread=len(head.inbox),
+            cursors=head.cursors,
             agent=info.agent,
             context=info.context,
             created=info.created,

@@ -58,19 +58,19 @@ async def import_file(
     """
     id = id if id is None else checked_name("a session id", id)
     with _opened(file) as text:
-        source, now = _Source(text, progress), round(time.time(), 3)
+        source, now = _ImportSource(text, progress), round(time.time(), 3)
         if not source.is_export():
             stem = Path(file).stem if isinstance(file, str | os.PathLike) else None
             name = checked_name("an agent's name", agent)
             return await _import_foreign(journal, source, id, stem, name, secrets, now)
-        placings = await export_restore.place(journal, source.lines(), id)
-        restored = export_restore.restore(journal, source.lines(), placings, wake=wake, now=now)
-        return await _all_or_none(journal, [each.id for each in placings.values()], restored)
+        destinations = await export_restore.place(journal, source.lines(), id)
+        restored = export_restore.restore(journal, source.lines(), destinations, wake=wake, now=now)
+        return await _all_or_none(journal, [each.id for each in destinations.values()], restored)
 
 
 async def _import_foreign(
     journal: Journal,
-    source: "_Source",
+    source: "_ImportSource",
     id: str | None,
     stem: str | None,
     agent: str,
@@ -126,7 +126,7 @@ def _opened(file: Readable) -> Iterator[IO[str]]:
 
 
 @attrs.define
-class _Source:
+class _ImportSource:
     _text: IO[str]
     _progress: Progress
     _readings: int = 0

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from wakeline.secret_patterns import Spot, is_value, names_a_secret, spots
+from wakeline.secret_patterns import SecretSpan, is_value, names_a_secret, secret_spans
 
 _SHORTEST, _SHORTEST_WORD, _LONGEST = 6, 10, 1000
 """The lengths of the secrets that are looked for elsewhere."""
@@ -18,18 +18,18 @@ class Masks:
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
-        self._echoes = _Echoes(())
+        self._known = _KnownSecretFinder(())
 
     def of(self, secret: str) -> str:
         return f"[redacted-{self._numbers.setdefault(secret, len(self._numbers) + 1)}]"
 
     def spread(self) -> None:
         """From now on, the secrets met so far are masked even where nothing gives them away."""
-        self._echoes = _Echoes(filter(_is_distinctive, self._numbers))
+        self._known = _KnownSecretFinder(filter(_is_distinctive, self._numbers))
 
     def text(self, text: str, *, same_length: bool = False) -> str:
-        found = [spot for spot in spots(text) if is_value(text[spot.start : spot.end])]
-        found += self._echoes.spots(text)
+        found = [span for span in secret_spans(text) if is_value(text[span.start : span.end])]
+        found += self._known.secret_spans(text)
         if not found:
             return text
         pieces, at = [], 0
@@ -47,17 +47,17 @@ def _is_distinctive(secret: str) -> bool:
     return shortest <= len(secret) <= _LONGEST and not is_code
 
 
-def _joined(found: Iterable[Spot]) -> list[Spot]:
-    joined: list[Spot] = []
-    for spot in sorted(found, key=lambda spot: (spot.start, -spot.end)):
-        if joined and spot.start < joined[-1].end:
-            joined[-1] = joined[-1]._replace(end=max(spot.end, joined[-1].end))
+def _joined(found: Iterable[SecretSpan]) -> list[SecretSpan]:
+    joined: list[SecretSpan] = []
+    for span in sorted(found, key=lambda span: (span.start, -span.end)):
+        if joined and span.start < joined[-1].end:
+            joined[-1] = joined[-1]._replace(end=max(span.end, joined[-1].end))
         else:
-            joined.append(spot)
+            joined.append(span)
     return joined
 
 
-class _Echoes:
+class _KnownSecretFinder:
     """Finds any of some secrets by how it starts, in a time that does not grow with their count."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
@@ -67,13 +67,13 @@ class _Echoes:
             self._lengths[secret[:_SHORTEST]].add(len(secret))
         self._starts = re.compile(_any_of(sorted(self._lengths)) if self._secrets else "")
 
-    def spots(self, text: str) -> Iterator[Spot]:
+    def secret_spans(self, text: str) -> Iterator[SecretSpan]:
         at = 0
         while self._secrets and (found := self._starts.search(text, at)):
             start, at = found.start(), found.start() + 1
             for length in self._lengths[found[0]]:
                 if start + length <= len(text) and text[start : start + length] in self._secrets:
-                    yield Spot(start, start + length)
+                    yield SecretSpan(start, start + length)
 
 
 def _any_of(words: list[str]) -> str:

@@ -20,7 +20,7 @@ _MIN_UNNAMED_CHARS = 16
 
 
 @attrs.frozen(repr=False)
-class Command:
+class StdioAddress:
     """A program that speaks MCP on its standard input and output."""
 
     program: str
@@ -46,7 +46,7 @@ class Command:
 
 
 @attrs.frozen(repr=False)
-class Endpoint:
+class HttpAddress:
     """A streamable HTTP server."""
 
     url: str
@@ -70,7 +70,7 @@ class Endpoint:
         raise InvalidInput("url must be of the form http(s)://host[:port]/path")
 
 
-Address: TypeAlias = Command | Endpoint
+Address: TypeAlias = StdioAddress | HttpAddress
 
 
 def command_line(

@@ -14,7 +14,7 @@ import trio
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
 
-from wakeline.mcp.address import Address, Command
+from wakeline.mcp.address import Address, StdioAddress
 from wakeline.mcp.requests import NotSent, OutcomeUnknown, Refused, ToolRequest, Unreachable
 from wakeline.mcp.transports import (
     ServerLog,
@@ -34,7 +34,7 @@ _REFUSALS = (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
 _CAUSE_CHARS = 2000
 
 
-class Connection:
+class MCPConnection:
     tools: list[types.Tool]
     _client: mcp.Client
 
@@ -46,10 +46,10 @@ class Connection:
         self._timeout = timeout
         self._log = ServerLog(name, secrets)
         self._calls = 0
-        self._doubted = False
+        self._needs_probe = False
         self._changed = trio.lowlevel.ParkingLot()
 
-    async def run(self, task_status: "trio.TaskStatus[Connection]") -> None:
+    async def run(self, task_status: "trio.TaskStatus[MCPConnection]") -> None:
         """Raises Unreachable before it has started, and nothing after."""
         started, cause = False, f"it did not answer within {self._timeout:g} seconds"
         with (
@@ -69,7 +69,7 @@ class Connection:
             finally:
                 self.usable = False
         if not started:
-            raise Unreachable(cause + await self._log.last_words())
+            raise Unreachable(cause + await self._log.last_line_note())
         log.info("the connection to MCP server %r has ended", self._name)
 
     async def call(self, request: ToolRequest) -> types.CallToolResult:
@@ -85,7 +85,7 @@ class Connection:
                         {"wakeline/idempotencyKey": request.idempotency_key},
                     ),
                 )
-            self._doubted = True
+            self._needs_probe = True
         except Exception as error:
             raise self._judge(error, statuses) from None
         finally:
@@ -95,7 +95,7 @@ class Connection:
 
     @contextlib.asynccontextmanager
     async def _open(self) -> AsyncIterator[mcp.Client]:
-        if isinstance(self._address, Command):
+        if isinstance(self._address, StdioAddress):
             transport = open_stdio(self._address, self._log, self._retire)
         else:
             transport = open_http(self._address, self._timeout)
@@ -117,14 +117,14 @@ class Connection:
     async def _stay_open(self) -> None:
         """Until it is retired, and the calls that it still carries are over."""
         while self.usable or self._calls:
-            if self._doubted and self.usable:
+            if self._needs_probe and self.usable:
                 await self._probe()
             else:
                 await self._changed.park()
 
     async def _probe(self) -> None:
         """A slow tool is no reason to lose a server's state, but a server that hangs is."""
-        self._doubted = False
+        self._needs_probe = False
         with trio.move_on_after(self._timeout), contextlib.suppress(mcp.MCPError):
             await self._client.list_tools()
             return

@@ -42,7 +42,7 @@ _PLAIN: dict[str, Callable[[Json], bool]] = {
 
 def portable(original: Schema) -> tuple[Schema, dict[str, str]]:
     """The schema for the model, and the server's name for each parameter that was renamed."""
-    rewriter = _Rewriter(original)
+    rewriter = _SchemaRewriter(original)
     root = rewriter.as_object(rewriter.rewrite(original))
     names = valid_names([*root["properties"], *root["required"]], NOT_IN_PARAMETER)
     schema = root | {
@@ -54,7 +54,7 @@ def portable(original: Schema) -> tuple[Schema, dict[str, str]]:
     return kept, {new: name for name, new in names.items() if new != name}
 
 
-class _Rewriter:
+class _SchemaRewriter:
     def __init__(self, root: Schema) -> None:
         self._definitions: dict[str, Schema] = {}
         self._root = root

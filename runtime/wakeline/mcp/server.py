@@ -6,9 +6,9 @@ import math
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 
-from wakeline.mcp.address import Address, Command, Endpoint, command_line, secrets_in
-from wakeline.mcp.link import Link
-from wakeline.mcp.tools import Selection, offer
+from wakeline.mcp.address import Address, HttpAddress, StdioAddress, command_line, secrets_in
+from wakeline.mcp.reconnector import Reconnector
+from wakeline.mcp.tools import ToolSelection, offer
 from wakeline.tools.definition import checked_seconds
 from wakeline_actors.sanitize import Secrets
 from wakeline_actors.tools.protocol import Approval, Tool, ToolLister
@@ -60,7 +60,7 @@ class MCPServer:
         self.name = name
         try:
             self._address = _address(command, args, env or {}, cwd, url, headers or {})
-            self._selection = Selection.of(prefix, include, exclude, approval, trust_hints)
+            self._selection = ToolSelection.of(prefix, include, exclude, approval, trust_hints)
             self.timeout = math.inf if timeout is None else checked_seconds("timeout", timeout)
             self.connect_timeout = checked_seconds("connect_timeout", connect_timeout)
         except InvalidInput as error:
@@ -78,12 +78,12 @@ class MCPServer:
         async def list_tools() -> Sequence[Tool]:
             nonlocal tools
             if tools is None:
-                listed = await link.listing()
-                tools = tools or offer(listed, self._selection, link, self.timeout)
+                listed = await reconnector.listing()
+                tools = tools or offer(listed, self._selection, reconnector, self.timeout)
             return tools
 
         async with open_service_nursery() as nursery:
-            link = Link(
+            reconnector = Reconnector(
                 name=self.name,
                 address=self._address,
                 secrets=secrets,
@@ -105,7 +105,7 @@ def _address(
         raise InvalidInput("env and headers must map names to values")
     if command is not None and url is None and not headers:
         program, *words = command_line(command, args)
-        return Command(
+        return StdioAddress(
             program=program,
             args=tuple(words),
             env=dict(env),
@@ -113,7 +113,7 @@ def _address(
         )
     if url is not None and command is None and not (args or env or cwd):
         # A token that was read from a file ends in a newline.
-        return Endpoint(
+        return HttpAddress(
             url, {k: v.strip() if isinstance(v, str) else v for k, v in headers.items()}
         )
     raise InvalidInput("give either command (with args, env and cwd) or url (with headers)")

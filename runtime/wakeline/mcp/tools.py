@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Self
 
 import attrs
 
-from wakeline.mcp.link import Link
 from wakeline.mcp.names import NOT_IN_TOOL, valid_names
+from wakeline.mcp.reconnector import Reconnector
 from wakeline.mcp.requests import NotSent, OutcomeUnknown, Refused, ToolRequest
 from wakeline.mcp.results import to_output
 from wakeline.mcp.schemas import portable
@@ -28,7 +28,7 @@ _MAX_PREFIX_CHARS = 32
 
 
 @attrs.frozen
-class Selection:
+class ToolSelection:
     prefix: str
     include: tuple[str, ...]
     exclude: tuple[str, ...]
@@ -69,7 +69,7 @@ class MCPTool:
     readonly: bool
     idempotent: bool
     approval: Approval
-    _link: Link = attrs.field(repr=False)
+    _server: Reconnector = attrs.field(repr=False)
     _name: str
     _parameters: Mapping[str, str]
     """With `_name`, the server's own words for what the model knows by others."""
@@ -85,7 +85,7 @@ class MCPTool:
         return functools.partial(self._invoke, renamed)
 
     async def _invoke(self, arguments: dict[str, Json], context: ToolContext) -> ToolOutput:
-        server = f"The MCP server {self._link.name!r}"
+        subject = f"The MCP server {self._server.name!r}"
         key, report = context.idempotency_key, context.progress
         request = ToolRequest(
             tool=self._name,
@@ -95,35 +95,40 @@ class MCPTool:
             timeout=self._seconds,
         )
         try:
-            result = await self._link.call(request)
+            result = await self._server.call(request)
         except NotSent as cause:
-            raise ToolError(f"{server} is unavailable: {cause}. The call was not run.") from None
+            raise ToolError(f"{subject} is unavailable: {cause}. The call was not run.") from None
         except Refused as cause:
-            raise ToolError(f"{server} refused the call: {cause}.") from None
+            raise ToolError(f"{subject} refused the call: {cause}.") from None
         except OutcomeUnknown as cause:
             warning = "" if self.readonly else MAY_HAVE_RUN
-            raise ToolError(f"{server} gave the call no result: {cause}.{warning}") from None
+            raise ToolError(f"{subject} gave the call no result: {cause}.{warning}") from None
         return await convert(functools.partial(to_output, secrets=context.secrets), result)
 
 
 def offer(
-    listed: Sequence["types.Tool"], selection: Selection, link: Link, timeout: float
+    listed: Sequence["types.Tool"],
+    selection: ToolSelection,
+    server: Reconnector,
+    timeout: float,
 ) -> tuple[MCPTool, ...]:
     by_name = {tool.name: tool for tool in listed}
     # Named before they are chosen, so that choosing others renames none.
     names = valid_names(by_name, NOT_IN_TOOL, selection.prefix)
-    chosen = _matching(selection.include, names, link) - _matching(selection.exclude, names, link)
-    approvals = _approvals(selection.approval, names, link)
+    chosen = _matching(selection.include, names, server) - _matching(
+        selection.exclude, names, server
+    )
+    approvals = _approvals(selection.approval, names, server)
     tools = []
     for name in sorted(chosen, key=names.__getitem__):
         try:
-            spec, parameters = _spec(by_name[name], names[name], link)
+            spec, parameters = _spec(by_name[name], names[name], server)
         except (InvalidInput, RecursionError) as error:
             log.warning(
                 "tool %r of MCP server %r is left out: %s",
                 name,
-                link.name,
-                link.secrets.clean(str(error)),
+                server.name,
+                server.secrets.clean(str(error)),
             )
             continue
         hints = by_name[name].annotations if selection.trust_hints else None
@@ -133,7 +138,7 @@ def offer(
                 readonly=bool(hints and hints.read_only_hint),
                 idempotent=bool(hints and hints.idempotent_hint),
                 approval=approvals[name],
-                link=link,
+                server=server,
                 name=name,
                 parameters=parameters,
                 seconds=timeout,
@@ -142,14 +147,14 @@ def offer(
     return tuple(tools)
 
 
-def _spec(tool: "types.Tool", name: str, link: Link) -> tuple[ToolSpec, dict[str, str]]:
-    schema, parameters = portable(link.secrets.clean_json(tool.input_schema))
-    description = link.secrets.clean(tool.description or tool.title or "")
+def _spec(tool: "types.Tool", name: str, server: Reconnector) -> tuple[ToolSpec, dict[str, str]]:
+    schema, parameters = portable(server.secrets.clean_json(tool.input_schema))
+    description = server.secrets.clean(tool.description or tool.title or "")
     return ToolSpec(name, description, schema), parameters
 
 
 def _approvals(
-    approval: Approval | tuple[str, ...], names: Mapping[str, str], link: Link
+    approval: Approval | tuple[str, ...], names: Mapping[str, str], server: Reconnector
 ) -> dict[str, Approval]:
     if not isinstance(approval, tuple):
         return dict.fromkeys(names, approval)
@@ -157,18 +162,18 @@ def _approvals(
         # A slip of the pen, or a renamed tool, must not let a call through unasked.
         if not _matches(pattern, names):
             raise ToolError(
-                f"The MCP server {link.name!r} has no tool like {pattern!r}, which is to need"
+                f"The MCP server {server.name!r} has no tool like {pattern!r}, which is to need"
                 f" approval. Its tools are: {', '.join(sorted(names))}."
             )
-    asking = _matching(approval, names, link)
+    asking = _matching(approval, names, server)
     return {name: name in asking for name in names}
 
 
-def _matching(patterns: Iterable[str], names: Mapping[str, str], link: Link) -> set[str]:
+def _matching(patterns: Iterable[str], names: Mapping[str, str], server: Reconnector) -> set[str]:
     found: set[str] = set()
     for pattern in patterns:
         if not (matches := _matches(pattern, names)):
-            log.warning("MCP server %r has no tool like %r", link.name, pattern)
+            log.warning("MCP server %r has no tool like %r", server.name, pattern)
         found |= matches
     return found
 

@@ -15,7 +15,7 @@ import trio
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from wakeline.mcp.address import Command, Endpoint
+from wakeline.mcp.address import HttpAddress, StdioAddress
 from wakeline_actors.sanitize import Secrets
 
 log = logging.getLogger("wakeline.mcp")
@@ -27,7 +27,7 @@ MAX_EVENT_BYTES = 256_000_000
 _SDK_LOGGER = re.compile(r"(mcp|client|httpx2|httpcore2)(\.|$)")
 _QUOTED_VALUE = re.compile(r"input_value=.*, (?=input_type=)")
 _LINE_CHARS = 65_536
-_LAST_WORDS_CHARS = 500
+_LAST_LINE_CHARS = 500
 _NEVER_PROXIED = dict.fromkeys(["all://localhost", "all://127.0.0.1", "all://[::1]"])
 _statuses = contextvars.ContextVar[list[int]]("statuses")
 
@@ -48,10 +48,10 @@ class ServerLog:
         self._reader.start()
         return os.fdopen(writing, "w")
 
-    async def last_words(self) -> str:
+    async def last_line_note(self) -> str:
         if self._reader:
             await trio.to_thread.run_sync(self._reader.join, 1)
-        return self._last and f"; its log ends with {self._last[:_LAST_WORDS_CHARS]!r}"
+        return self._last and f"; its log ends with {self._last[:_LAST_LINE_CHARS]!r}"
 
     def _read(self, descriptor: int) -> None:
         with os.fdopen(descriptor, encoding="utf-8", errors="replace") as pipe:
@@ -63,7 +63,7 @@ class ServerLog:
 
 @contextlib.asynccontextmanager
 async def open_stdio(
-    command: Command, server_log: ServerLog, on_exit: Callable[[], None]
+    command: StdioAddress, server_log: ServerLog, on_exit: Callable[[], None]
 ) -> AsyncIterator[Streams]:
     parameters = StdioServerParameters(
         command=command.program, args=list(command.args), env=dict(command.env), cwd=command.cwd
@@ -84,7 +84,7 @@ async def open_stdio(
 
 
 @contextlib.asynccontextmanager
-async def open_http(endpoint: Endpoint, connect_timeout: float) -> AsyncIterator[Streams]:
+async def open_http(endpoint: HttpAddress, connect_timeout: float) -> AsyncIterator[Streams]:
     async with (
         httpx2.AsyncClient(
             headers=endpoint.headers,

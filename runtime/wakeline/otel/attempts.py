@@ -43,7 +43,7 @@ class AttemptSpans:
         attempt = self._start(session, record.seq, target, record.time, parent)
         attempt.set(_request(target))
         if self._telemetry.content and record.purpose == "reply":
-            sent = content.news(session.messages, record.seq)
+            sent = content.new_messages(session.messages, record.seq)
             attempt.set({"gen_ai.input.messages": sent})
 
     def ended(

@@ -12,7 +12,7 @@ from wakeline_journal.records import Json, Part, Text, ToolCall
 Message: TypeAlias = UserMessage | AssistantMessage | ToolMessage
 
 
-def news(messages: Sequence[Message], before: int) -> list[Json]:
+def new_messages(messages: Sequence[Message], before: int) -> list[Json]:
     """What a request adds to the last reply. All of it each time would grow quadratically."""
     sent = (message for message in reversed(messages) if message.seq < before)
     added = itertools.takewhile(lambda message: not isinstance(message, AssistantMessage), sent)

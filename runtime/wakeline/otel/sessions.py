@@ -58,7 +58,7 @@ KINDS = (
 
 
 @attrs.define
-class _Stretch:
+class _RunSegment:
     """A run, or the part of it between two waits or restarts."""
 
     operation: Operation
@@ -74,7 +74,7 @@ class SessionSpans:
         self._telemetry = telemetry
         self._attempts = AttemptSpans(telemetry)
         self._calls = CallSpans(telemetry)
-        self._stretch: _Stretch | None = None
+        self._segment: _RunSegment | None = None
         self._earlier: trace.SpanContext | None = None
         """The last span of a run that is to go on."""
         self._time = 0.0
@@ -95,17 +95,17 @@ class SessionSpans:
         """End what is open at the last record that was seen."""
         self._attempts.interrupt(self._time)
         self._calls.interrupt(self._time)
-        if self._stretch:
-            self._stretch.operation.set({"wakeline.run.outcome": "interrupted"})
-            self._end(self._stretch, measured=False)
+        if self._segment:
+            self._segment.operation.set({"wakeline.run.outcome": "interrupted"})
+            self._end(self._segment, measured=False)
 
     def _dispatch(self, session: SessionView, record: Record) -> None:
         match record:
             case RunStarted():
                 self._run_started(session, record)
-            case RunWaiting() if self._stretch:
-                self._stretch.operation.set({"wakeline.run.outcome": Outcome.WAITING.value})
-                self._end(self._stretch)
+            case RunWaiting() if self._segment:
+                self._segment.operation.set({"wakeline.run.outcome": Outcome.WAITING.value})
+                self._end(self._segment)
             case RunEnded():
                 self._run_ended(self._running(session), record)
             case ModelCalled():
@@ -114,8 +114,8 @@ class SessionSpans:
                 self._attempt_ended(session, record)
             case Rent():
                 self._attempts.metered(session, record)
-                if self._stretch and record.cost:
-                    self._stretch.tally = self._stretch.tally.with_cost(record.cost)
+                if self._segment and record.cost:
+                    self._segment.tally = self._segment.tally.with_cost(record.cost)
             case Shape():
                 self._attempts.traced(record)
             case ToolStarted():
@@ -127,8 +127,8 @@ class SessionSpans:
                 self._note(self._running(session), record)
             case Decided() if _is_in_a_run(session, record):
                 self._note(self._running(session), record)
-            case ModelSwitched() | Summarized() | Dropped() if self._stretch:
-                self._note(self._stretch, record)
+            case ModelSwitched() | Summarized() | Dropped() if self._segment:
+                self._note(self._segment, record)
 
     def _run_started(self, session: SessionView, record: RunStarted) -> None:
         self._earlier = None  # another process may have ended that run
@@ -137,39 +137,39 @@ class SessionSpans:
             said = content.asked(session.messages, record.input)
             run.set({"gen_ai.input.messages": said})
 
-    def _run_ended(self, stretch: _Stretch, record: RunEnded) -> None:
-        run = stretch.operation
+    def _run_ended(self, segment: _RunSegment, record: RunEnded) -> None:
+        run = segment.operation
         run.set({"wakeline.run": record.run, "wakeline.run.outcome": record.outcome.value})
         if record.outcome in (Outcome.FAILED, Outcome.LIMIT):
             run.fail(record.outcome.value, record.reason)
-        if self._telemetry.content and record.outcome is Outcome.COMPLETED and stretch.reply:
-            run.set({"gen_ai.output.messages": content.reply(stretch.reply)})
-        self._end(stretch)
+        if self._telemetry.content and record.outcome is Outcome.COMPLETED and segment.reply:
+            run.set({"gen_ai.output.messages": content.reply(segment.reply)})
+        self._end(segment)
         self._earlier = None
 
     def _attempt_ended(self, session: SessionView, record: ModelReturned | ModelFailed) -> None:
         self._attempts.ended(session, record, self._parent(session, record))
-        if stretch := self._stretch:
-            stretch.tally = stretch.tally.with_attempt(record.usage)
+        if segment := self._segment:
+            segment.tally = segment.tally.with_attempt(record.usage)
             if isinstance(record, ModelReturned) and record.purpose == "reply":
-                stretch.reply = record.parts
+                segment.reply = record.parts
 
     def _parent(
         self, session: SessionView, record: ModelCalled | ModelReturned | ModelFailed
     ) -> trace.Span | None:
         """A summary may be written outside any run."""
-        stretch = self._running(session) if record.purpose == "reply" else self._stretch
-        return stretch.operation.span if stretch else None
+        segment = self._running(session) if record.purpose == "reply" else self._segment
+        return segment.operation.span if segment else None
 
-    def _running(self, session: SessionView) -> _Stretch:
-        if self._stretch:
-            return self._stretch
+    def _running(self, session: SessionView) -> _RunSegment:
+        if self._segment:
+            return self._segment
         run = session.run
-        stretch = self._begin(session, run if run and run < self._seen else None)
-        stretch.operation.set({"wakeline.run.resumed": True})
-        return stretch
+        segment = self._begin(session, run if run and run < self._seen else None)
+        segment.operation.set({"wakeline.run.resumed": True})
+        return segment
 
-    def _begin(self, session: SessionView, run: int | None) -> _Stretch:
+    def _begin(self, session: SessionView, run: int | None) -> _RunSegment:
         agent = session.agent
         operation = self._telemetry.start(
             session,
@@ -180,22 +180,22 @@ class SessionSpans:
             links=[trace.Link(self._earlier)] if self._earlier else (),
         )
         operation.set({"wakeline.run": run})
-        self._stretch = _Stretch(operation)
-        return self._stretch
+        self._segment = _RunSegment(operation)
+        return self._segment
 
-    def _end(self, stretch: _Stretch, *, measured: bool = True) -> None:
-        run, tally = stretch.operation, stretch.tally
+    def _end(self, segment: _RunSegment, *, measured: bool = True) -> None:
+        run, tally = segment.operation, segment.tally
         if tally.usage:
             run.set({"gen_ai.usage.input_tokens": tally.usage.input})
             run.set({"gen_ai.usage.output_tokens": tally.usage.output})
         if len(tally.costs) == 1:
             run.set(cost_attributes(tally.costs[0]) | {"wakeline.cost.partial": tally.partial})
-        self._stretch, self._earlier = None, run.span.get_span_context()
+        self._segment, self._earlier = None, run.span.get_span_context()
         run.end(self._time, self._telemetry.instruments.run if measured else None)
 
-    def _note(self, stretch: _Stretch, record: Record) -> None:
+    def _note(self, segment: _RunSegment, record: Record) -> None:
         attributes = {f"wakeline.{name}": value for name, value in _facts(record).items()}
-        span = stretch.operation.span
+        span = segment.operation.span
         span.add_event(f"wakeline.{record.kind}", attributes, nanoseconds(record.time))
 
 

@@ -49,7 +49,7 @@ class Change(msgspec.Struct, frozen=True):
 
 
 @attrs.frozen
-class Setup:
+class RequestSetup:
     """All of one request but its conversation."""
 
     definition: Definition
@@ -69,7 +69,7 @@ class Setup:
         return {source.name: (source, text) for source, text in given if source.name != "text"}
 
 
-def describe(moved: Moved, was: Setup, now: Setup) -> Change:
+def describe(moved: Moved, was: RequestSetup, now: RequestSetup) -> Change:
     match moved.part.partition(":"):
         case "conversation", _, _:
             text, shown = (
@@ -112,7 +112,7 @@ def _tool(name: str, was: ToolSpec | None, now: ToolSpec | None) -> tuple[str, s
     return f'tool "{name}" changed its {" and its ".join(parts) or "place"}', diff(old, new)
 
 
-def _slot(moved: Moved, was: Setup, now: Setup) -> str:
+def _slot(moved: Moved, was: RequestSetup, now: RequestSetup) -> str:
     name = moved.part
     slot = f'prompt slot "{name.removeprefix("system:ext:")}"'
     if was.slot(name) == now.slot(name):

@@ -60,7 +60,7 @@ async def cost(
     """Of one session with its subagents, or of all. An attempt counts at the time it began."""
     if by not in get_args(By):
         raise InvalidInput(f"cost is by {', '.join(get_args(By))}; got {by!r}")
-    book, unreadable = _Book(by, period), {}
+    table, unreadable = _CostTable(by, period), {}
     chosen = (
         reader.sessions(journal)
         if session is None
@@ -68,7 +68,7 @@ async def cost(
     )
     async for info in chosen:
         try:
-            await book.enter(journal, info)
+            await table.enter(journal, info)
         except (JournalDamaged, UnsupportedFormat, UnknownSession) as error:
             if info.id == session:
                 raise
@@ -79,35 +79,37 @@ async def cost(
         since=since,
         until=until,
         zone=period.zone_name,
-        rows=book.rows(),
-        total=book.total(),
+        rows=table.rows(),
+        total=table.total(),
         unreadable=unreadable,
     )
 
 
-class _Key(NamedTuple):
+class _RowKey(NamedTuple):
     name: str
     run: int | None = None
 
 
 @attrs.define
-class _Account:
+class _RowTallies:
     own: Tally = Tally()
     inherited: Tally = Tally()
 
 
-class _Session(NamedTuple):
+class _SessionLabel(NamedTuple):
     number: int
     agent: str
     parent: str | None
 
 
 @attrs.define
-class _Book:
+class _CostTable:
     by: By
     period: Period
-    _accounts: defaultdict[_Key, _Account] = attrs.field(factory=lambda: defaultdict(_Account))
-    _sessions: dict[str, _Session] = attrs.field(factory=dict)
+    _accounts: defaultdict[_RowKey, _RowTallies] = attrs.field(
+        factory=lambda: defaultdict(_RowTallies)
+    )
+    _sessions: dict[str, _SessionLabel] = attrs.field(factory=dict)
     _started_in: dict[tuple[str, str], int | None] = attrs.field(factory=dict)
     """By run: for a session and its subagent's, the run that started that."""
 
@@ -116,20 +118,20 @@ class _Book:
         if info.updated < self.period.since and info.status is not Status.RUNNING:
             return  # one that still runs may have subagents that spent since
         if key := self._only_key(info):
-            found = {key: _Account(info.overview.tally)}
+            found = {key: _RowTallies(info.overview.tally)}
         else:
             found = await self._read(Charges(journal, info))
         for key, account in found.items():
             self._accounts[key].own += account.own
             self._accounts[key].inherited += account.inherited
         if self.by in ("session", "run"):
-            self._sessions[info.id] = _Session(info.number, info.agent, info.parent)
+            self._sessions[info.id] = _SessionLabel(info.number, info.agent, info.parent)
 
     def total(self) -> Spend:
         return Spend.of(sum((account.own for account in self._accounts.values()), Tally()))
 
     def rows(self) -> tuple[CostRow, ...]:
-        below: defaultdict[_Key | None, list[_Key]] = defaultdict(list)
+        below: defaultdict[_RowKey | None, list[_RowKey]] = defaultdict(list)
         placed, waiting = set(self._accounts), list(self._accounts)
         while waiting:
             key = waiting.pop()
@@ -139,7 +141,7 @@ class _Book:
                 waiting.append(parent)
         return tuple(self._row(key, below)[0] for key in sorted(below[None], key=self._order))
 
-    def _only_key(self, info: SessionInfo) -> _Key | None:
+    def _only_key(self, info: SessionInfo) -> _RowKey | None:
         """If its whole tally belongs in one row, so that no record need be read."""
         extent, period = info.overview.extent, self.period
         is_settled = not info.owned and info.due is None and info.status is not Status.RUNNING
@@ -147,15 +149,15 @@ class _Book:
             return None
         match None if info.overview.forked_at else self.by:
             case "session":
-                return _Key(info.id)
+                return _RowKey(info.id)
             case "model" if extent.model:
-                return _Key(extent.model)
+                return _RowKey(extent.model)
             case "day" if period.day(extent.first) == period.day(extent.last):
-                return _Key(period.day(extent.first))
+                return _RowKey(period.day(extent.first))
         return None
 
-    async def _read(self, charges: Charges) -> dict[_Key, _Account]:
-        found, info = defaultdict[_Key, _Account](_Account), charges.info
+    async def _read(self, charges: Charges) -> dict[_RowKey, _RowTallies]:
+        found, info = defaultdict[_RowKey, _RowTallies](_RowTallies), charges.info
         async for charge in charges:
             if charge.called.time not in self.period:
                 continue
@@ -168,29 +170,31 @@ class _Book:
             self._started_in |= {(info.id, child): run for child, run in charges.children.items()}
         return found
 
-    def _key(self, info: SessionInfo, charge: Charge) -> _Key:
+    def _key(self, info: SessionInfo, charge: Charge) -> _RowKey:
         match self.by:
             case "session":
-                return _Key(info.id)
+                return _RowKey(info.id)
             case "run":
-                return _Key(info.id, charge.run)
+                return _RowKey(info.id, charge.run)
             case "model":
-                return _Key(charge.called.model)
+                return _RowKey(charge.called.model)
             case "day":
-                return _Key(self.period.day(charge.called.time))
+                return _RowKey(self.period.day(charge.called.time))
         assert_never(self.by)
 
-    def _parent(self, key: _Key) -> _Key | None:
+    def _parent(self, key: _RowKey) -> _RowKey | None:
         session = self._sessions.get(key.name)
         if session is None or session.parent not in self._sessions:
             return None
-        return _Key(session.parent, self._started_in.get((session.parent, key.name)))
+        return _RowKey(session.parent, self._started_in.get((session.parent, key.name)))
 
-    def _order(self, key: _Key) -> tuple[int, str, float]:
+    def _order(self, key: _RowKey) -> tuple[int, str, float]:
         session = self._sessions.get(key.name)
         return session.number if session else 0, key.name, key.run or float("inf")
 
-    def _row(self, key: _Key, below: dict[_Key | None, list[_Key]]) -> tuple[CostRow, Tally]:
+    def _row(
+        self, key: _RowKey, below: dict[_RowKey | None, list[_RowKey]]
+    ) -> tuple[CostRow, Tally]:
         account, session = self._accounts[key], self._sessions.get(key.name)
         children = [self._row(child, below) for child in sorted(below[key], key=self._order)]
         total = sum((tally for _, tally in children), account.own)

@@ -8,7 +8,7 @@ from typing import assert_never, cast
 import attrs
 import msgspec
 
-from wakeline.reports.changes import Change, Setup, describe
+from wakeline.reports.changes import Change, RequestSetup, describe
 from wakeline.reports.spend import price_tag
 from wakeline_actors.session.blueprint import read_preamble
 from wakeline_journal.protocol import Journal
@@ -99,14 +99,16 @@ class Explainer:
     async def _request(self, seq: int) -> ModelCalled:
         return await referenced(self.journal, self.info.incarnation, seq, ModelCalled)
 
-    async def _setup(self, called: ModelCalled) -> Setup:
+    async def _setup(self, called: ModelCalled) -> RequestSetup:
         seq = self.definitions[bisect.bisect(self.definitions, called.seq) - 1]
         journal, session = self.journal, self.info.incarnation
         definition = (await referenced(journal, session, seq, AgentDefined)).definition
         preamble = await read_preamble(functools.partial(journal.blob, of=session), definition)
-        return Setup(definition, preamble, definition.targets[called.target])
+        return RequestSetup(definition, preamble, definition.targets[called.target])
 
-    def _cause(self, shape: Shape, miss: Miss, changes: tuple[Change, ...], was: Setup) -> str:
+    def _cause(
+        self, shape: Shape, miss: Miss, changes: tuple[Change, ...], was: RequestSetup
+    ) -> str:
         caching, before = was.target.caching or Caching(), f"request {shape.against}"
         match miss.cause:
             case Cause.PART_MOVED | Cause.COMPACTION | Cause.MODEL_CHANGED:

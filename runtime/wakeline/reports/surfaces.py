@@ -42,7 +42,7 @@ class RentReport(msgspec.Struct, frozen=True):
 @on_any_loop
 async def rent(journal: Journal, session: str, *, period: Period = ALWAYS) -> RentReport:
     """Over the session's own metered requests, but for those that were refused at no charge."""
-    info, roll = await find(journal, session), _Roll()
+    info, totals = await find(journal, session), _RentTotals()
     written, lines = 0, tuple[LedgerLine, ...]()
     async for charge in Charges(journal, info):
         paid, is_free = charge.rent, charge.usage and not charge.usage.total
@@ -52,11 +52,11 @@ async def rent(journal: Journal, session: str, *, period: Period = ALWAYS) -> Re
             written, lines = paid.seq, paid.ledger
         elif paid.ledger != written:
             written, lines = paid.ledger, await _ledger_at(journal, info.incarnation, paid.ledger)
-        roll.add(paid, lines)
-    return roll.report(session, await _calls(journal, info, period))
+        totals.add(paid, lines)
+    return totals.report(session, await _calls(journal, info, period))
 
 
-class _Roll:
+class _RentTotals:
     def __init__(self) -> None:
         self._requests = self._replies = self._input = 0
         self._latest: dict[str, int] = {}

@@ -11,11 +11,11 @@ from litestar.types import HTTPScope, Message
 import wakeline
 from wakeline.server import openapi, problems
 from wakeline.server.chat import routes as chat
-from wakeline.server.gate import Gate
-from wakeline.server.request import Request, Service
+from wakeline.server.gate import RequestGate
+from wakeline.server.request import ApiRequest, Service
 from wakeline.server.routes import decisions, messages, operations, records, sessions
 from wakeline.server.routes import inspector as inspector
-from wakeline.server.waits import Waits
+from wakeline.server.waits import WaitingRequests
 
 MAX_BODY = 32_000_000
 """Room for a message's 20 MB of attachments, in base64."""
@@ -28,7 +28,7 @@ class App:
     def __init__(self, service: Service, token: str, max_body: int) -> None:
         self._service = service
         self._routes = _routes(service)
-        self._gate = Gate(self._routes, token, max_body)
+        self._gate = RequestGate(self._routes, token, max_body)
 
     @property
     def runtime(self) -> wakeline.Runtime | None:
@@ -82,7 +82,7 @@ def create_app(
             f"max_body and keep_alive must be above 0; got {max_body} and {keep_alive}"
         )
     token = os.environ.get("WAKELINE_TOKEN", "").strip() if token is None else token
-    return App(Service(runtime, Waits(keep_alive)), token, max_body)
+    return App(Service(runtime, WaitingRequests(keep_alive)), token, max_body)
 
 
 def _routes(service: Service) -> litestar.Litestar:
@@ -90,7 +90,7 @@ def _routes(service: Service) -> litestar.Litestar:
     routes = [route for module in modules for route in module.ROUTES]
     return litestar.Litestar(
         [*routes, openapi.route(routes)],
-        request_class=Request,
+        request_class=ApiRequest,
         request_max_body_size=None,  # the gate's job
         state=State({"service": service}),
         exception_handlers={Exception: lambda _, error: problems.refusal(error).response()},

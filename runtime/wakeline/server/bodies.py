@@ -32,16 +32,16 @@ def check_history(messages: list[dict[str, Any]]) -> None:
             )
 
 
-class Body(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class RequestBody(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class File(Body, frozen=True):
+class File(RequestBody, frozen=True):
     data: Annotated[bytes, msgspec.Meta(description="A PNG, JPEG, GIF, WebP or PDF, in base64.")]
     name: str = ""
 
 
-class Message(Body, frozen=True):
+class Message(RequestBody, frozen=True):
     text: str
     id: Name | None = None
     lane: wakeline.Lane = wakeline.Lane.NEXT_TURN
@@ -63,42 +63,42 @@ class Message(Body, frozen=True):
         }
 
 
-class History(Body, frozen=True):
+class History(RequestBody, frozen=True):
     messages: Annotated[list[dict[str, Any]], msgspec.Meta(description="In OpenAI's chat format.")]
     id: Name | None = None
     agent: Name | None = None
     context: dict[str, Any] | None = None
 
 
-class DeliveryId(Body, frozen=True):
+class DeliveryId(RequestBody, frozen=True):
     id: Name | None = None
 
 
-class Fork(Body, frozen=True):
+class Fork(RequestBody, frozen=True):
     at: Seq | None = None
     id: Name | None = None
     agent: Name | None = None
 
 
-class Hide(Body, frozen=True):
+class Hide(RequestBody, frozen=True):
     seq: Seq
 
 
-class Approval(Body, frozen=True):
+class Approval(RequestBody, frozen=True):
     by: str = ""
 
 
-class Denial(Body, frozen=True):
+class Denial(RequestBody, frozen=True):
     reason: str = ""
     by: str = ""
 
 
-class Verdict(Body, frozen=True):
+class Verdict(RequestBody, frozen=True):
     verdict: Literal["applied", "not_applied", "unknown"]
     result: Any = None
     by: str = ""
 
 
-class Answer(Body, frozen=True):
+class Answer(RequestBody, frozen=True):
     value: Any
     by: str = ""

@@ -25,7 +25,7 @@ WRITE_SECONDS = 75
 """How long a client may take nothing of a response that is ready for it."""
 
 
-class Connection:
+class ClientConnection:
     """Stands between Hypercorn and both the socket and the app, and so sees the end of each.
 
     A request that has begun is never cancelled. It is told that its client has left, and the

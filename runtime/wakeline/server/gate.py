@@ -10,7 +10,13 @@ from litestar.types import ASGIApp, HTTPScope, Receive, ReceiveMessage, Send
 
 from wakeline import InputTooLarge, InvalidInput, WakelineError
 from wakeline.inspector import page
-from wakeline.server.problems import ClientLeft, Refusal, RequestTimeout, Unauthorized, refusal
+from wakeline.server.problems import (
+    ClientLeft,
+    ErrorResponse,
+    RequestTimeout,
+    Unauthorized,
+    refusal,
+)
 
 OPEN_PATHS = frozenset({"/healthz", *page.PATHS})
 UPLOAD_SECONDS = 60.0
@@ -19,7 +25,7 @@ UPLOAD_BYTES_PER_SECOND = 500
 _LINGER_SECONDS = 5.0
 
 
-class Gate:
+class RequestGate:
     def __init__(self, app: ASGIApp, token: str, max_body: int) -> None:
         check_token(token)
         self._app = app
@@ -88,7 +94,7 @@ class Upload:
             return await self._receive()
         return {"type": "http.request", "body": body, "more_body": False}
 
-    async def refuse(self, refused: Refusal, send: Send) -> None:
+    async def refuse(self, refused: ErrorResponse, send: Send) -> None:
         """Answer at once, then let the client finish: many read nothing until they have."""
         sized = {**refused.headers, "content-length": str(len(refused.body))}
         headers = [(name.encode(), value.encode()) for name, value in sized.items()]

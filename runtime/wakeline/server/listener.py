@@ -18,7 +18,7 @@ from wakeline import InvalidInput
 from wakeline.providers.http import descriptors
 from wakeline.providers.http.idle import close_idle
 from wakeline.server.app import App
-from wakeline.server.connection import IDLE_SECONDS, Connection
+from wakeline.server.connection import IDLE_SECONDS, ClientConnection
 from wakeline_journal.scopes import open_service_nursery
 
 log = logging.getLogger("wakeline")
@@ -31,7 +31,7 @@ _CROWDED_IDLE_SECONDS = 2.0
 """How long a connection may be idle while other clients wait for its place."""
 _RECHECK_SECONDS = 0.1
 _WARN_EVERY_SECONDS = 60.0
-_LAST_WORDS_SECONDS = 1.0
+_CLOSE_SECONDS = 1.0
 _SHORTAGES = errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS
 
 
@@ -48,7 +48,7 @@ async def open_server(
     app: App, listeners: list[trio.SocketListener], grace: float
 ) -> AsyncIterator[None]:
     """Serve until the block ends. Requests that wait for a run then get `grace` seconds more."""
-    connections = _Connections(app)
+    connections = _ConnectionAcceptor(app)
     async with open_service_nursery() as handlers:
         try:
             async with open_service_nursery() as accepting:
@@ -58,13 +58,13 @@ async def open_server(
                 yield
             await connections.wind_down()
             await app.drain(grace)
-            with trio.move_on_after(_LAST_WORDS_SECONDS):
+            with trio.move_on_after(_CLOSE_SECONDS):
                 await connections.all_closed.wait()
         finally:
             connections.cut()
 
 
-class _Connections:
+class _ConnectionAcceptor:
     """Accepts clients while there are descriptors to spare. The others wait in the backlog."""
 
     def __init__(self, app: App) -> None:
@@ -72,7 +72,7 @@ class _Connections:
         self._app = app
         self._config = _config()
         self._context = WorkerContext(None)
-        self._open: set[Connection] = set()
+        self._open: set[ClientConnection] = set()
         self._waiting_for_room = trio.lowlevel.ParkingLot()
         self._next_warning = trio.current_time()
 
@@ -82,7 +82,7 @@ class _Connections:
                 await trio.lowlevel.wait_readable(listener.socket)
                 await self._wait_for_room()
                 try:
-                    connection = Connection(await listener.accept(), self._app)
+                    connection = ClientConnection(await listener.accept(), self._app)
                 except OSError as error:
                     if error.errno not in _SHORTAGES:
                         raise
@@ -118,7 +118,7 @@ class _Connections:
         finally:
             self._config.keep_alive_max_requests = Config.keep_alive_max_requests
 
-    async def _serve(self, connection: Connection) -> None:
+    async def _serve(self, connection: ClientConnection) -> None:
         try:
             await connection.serve(self._config, self._context)
         finally:

@@ -9,10 +9,10 @@ import trio
 
 import wakeline
 from wakeline.server.app import KEEP_ALIVE_SECONDS, MAX_BODY, App, create_app
-from wakeline.server.gate import Gate, Upload
+from wakeline.server.gate import RequestGate, Upload
 from wakeline.server.problems import Forbidden, refusal
 from wakeline.server.request import Service
-from wakeline.server.waits import Waits
+from wakeline.server.waits import WaitingRequests
 
 _LOOPBACK = re.compile(rb"(127\.0\.0\.1|localhost|\[::1\])(:[0-9]+)?", re.IGNORECASE)
 """With any port, since a tunnel may have its own."""
@@ -27,10 +27,10 @@ class LocalApp(App):
     """`runtime` is read-only. The journal at `location` is opened to write for each button."""
 
     def __init__(self, runtime: wakeline.Runtime, location: str, token: str) -> None:
-        super().__init__(Service(runtime, Waits(KEEP_ALIVE_SECONDS)), token, MAX_BODY)
+        super().__init__(Service(runtime, WaitingRequests(KEEP_ALIVE_SECONDS)), token, MAX_BODY)
         self._location = location
         self._token = token
-        self._write_gate: Callable[..., Awaitable[None]] = Gate(self._write, token, MAX_BODY)
+        self._write_gate: Callable[..., Awaitable[None]] = RequestGate(self._write, token, MAX_BODY)
         self._turn = trio.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

@@ -11,10 +11,10 @@ from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.spec import Components, SecurityScheme
 
-from wakeline.server.bodies import Body
+from wakeline.server.bodies import RequestBody
 from wakeline.server.gate import OPEN_PATHS
 from wakeline.server.problems import ErrorBody
-from wakeline.server.request import Request
+from wakeline.server.request import ApiRequest
 from wakeline_journal.records import Measure
 
 _PAGE_NAME = re.compile(r"Page_[\w.]+\.(\w+)_")
@@ -29,7 +29,7 @@ def route(routes: Sequence[HTTPRouteHandler]) -> HTTPRouteHandler:
     document: dict[str, Any] = {}
 
     @litestar.get("/openapi.json")
-    async def openapi(request: Request) -> dict[str, Any]:
+    async def openapi(request: ApiRequest) -> dict[str, Any]:
         if not document:
             document.update(_describe(routes))
         return {**document, "servers": [{"url": request.state["root"] or "/"}]}
@@ -46,7 +46,7 @@ def _describe(routes: Sequence[HTTPRouteHandler]) -> dict[str, Any]:
         return document
 
     described = litestar.Litestar(
-        [*routes, openapi], request_class=Request, openapi_config=_config(), logging_config=None
+        [*routes, openapi], request_class=ApiRequest, openapi_config=_config(), logging_config=None
     )
     text = msgspec.json.encode(described.openapi_schema.to_schema()).decode()
     document: dict[str, Any] = msgspec.json.decode(_PAGE_NAME.sub(r"\1Page", text))
@@ -62,7 +62,7 @@ def _describe(routes: Sequence[HTTPRouteHandler]) -> dict[str, Any]:
 
 def _correct(schemas: dict[str, Any]) -> None:
     """Litestar passes over msgspec's `forbid_unknown_fields` and `array_like`."""
-    for body in Body.__subclasses__():
+    for body in RequestBody.__subclasses__():
         schemas[body.__name__]["additionalProperties"] = False
     schemas.update(msgspec.json.schema_components([Measure])[1])
 

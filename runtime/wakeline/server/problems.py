@@ -123,7 +123,7 @@ class ErrorBody(msgspec.Struct):
     error: Problem
 
 
-class Refusal(NamedTuple):
+class ErrorResponse(NamedTuple):
     status: int
     headers: dict[str, str]
     body: bytes
@@ -134,12 +134,12 @@ class Refusal(NamedTuple):
         )
 
 
-def refusal(error: Exception) -> Refusal:
+def refusal(error: Exception) -> ErrorResponse:
     status, problem = _describe(error)
     problem.message = clean_text(problem.message[:_MAX_MESSAGE_CHARS])
     given = error.headers if isinstance(error, HTTPException) else None
     headers = {"content-type": "application/json", **_advice(status), **(given or {})}
-    return Refusal(status, headers, msgspec.json.encode(ErrorBody(problem)))
+    return ErrorResponse(status, headers, msgspec.json.encode(ErrorBody(problem)))
 
 
 def _describe(error: Exception) -> tuple[int, Problem]:

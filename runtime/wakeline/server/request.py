@@ -13,8 +13,8 @@ import msgspec
 import wakeline
 from wakeline.server.json_limits import MAX_VALUES, check_json
 from wakeline.server.problems import Busy, Unavailable, UnknownAgent
-from wakeline.server.retries import Retries
-from wakeline.server.waits import Waits, stopping
+from wakeline.server.retries import RetryMatcher
+from wakeline.server.waits import WaitingRequests, stopping
 from wakeline_actors.sanitize import MAX_DEPTH
 
 T = TypeVar("T")
@@ -25,13 +25,13 @@ class Service:
     """What all requests share."""
 
     runtime: wakeline.Runtime | None
-    waits: Waits
-    retries: Retries = attrs.field(factory=Retries)
+    waits: WaitingRequests
+    retries: RetryMatcher = attrs.field(factory=RetryMatcher)
     responses: Counter[int] = attrs.field(factory=Counter)
     """By status."""
 
 
-class Request(litestar.Request[None, None, Any]):
+class ApiRequest(litestar.Request[None, None, Any]):
     @property
     def service(self) -> Service:
         return cast(Service, self.app.state["service"])

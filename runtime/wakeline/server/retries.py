@@ -25,59 +25,63 @@ _MAX_REMEMBERED = 10_000
 _PAGE = 500
 
 
-class Ticket(NamedTuple):
+class RequestIds(NamedTuple):
     session: str
     id: str
     stem: str
     """What all identical requests share."""
 
 
-def new_ticket(stem: str, session: str | None) -> Ticket:
+def new_ids(stem: str, session: str | None) -> RequestIds:
     id = f"{stem}-{secrets.token_hex(6)}"
-    return Ticket(session or id, id, stem)
+    return RequestIds(session or id, id, stem)
 
 
-class Retries:
+class RetryMatcher:
     def __init__(self) -> None:
-        self._unanswered = collections.deque[tuple[float, Ticket]](maxlen=_MAX_REMEMBERED)
+        self._unanswered = collections.deque[tuple[float, RequestIds]](maxlen=_MAX_REMEMBERED)
 
     @contextlib.contextmanager
-    def answering(self, ticket: Ticket) -> Iterator[None]:
+    def answering(self, ids: RequestIds) -> Iterator[None]:
         """Keeps the ticket for a retry if the request is refused, or its client leaves."""
         try:
             yield
         except BaseException:
-            self._unanswered.appendleft((time.monotonic(), ticket))
+            self._unanswered.appendleft((time.monotonic(), ids))
             raise
 
-    async def ticket(self, runtime: wakeline.Runtime, stem: str, session: str | None) -> Ticket:
+    async def ids_for_retry(
+        self, runtime: wakeline.Runtime, stem: str, session: str | None
+    ) -> RequestIds:
         """For a retry with no key."""
         found = self._reclaim(stem)
         if found is None or await _is_overtaken(runtime, found):
             found = await _in_journal(runtime, stem, session)
-        return found or new_ticket(stem, session)
+        return found or new_ids(stem, session)
 
-    def _reclaim(self, stem: str) -> Ticket | None:
+    def _reclaim(self, stem: str) -> RequestIds | None:
         while self._unanswered and self._unanswered[-1][0] < time.monotonic() - _BACK_OFF_SECONDS:
             self._unanswered.pop()
-        for place, (_, ticket) in enumerate(self._unanswered):
-            if ticket.stem == stem:
+        for place, (_, ids) in enumerate(self._unanswered):
+            if ids.stem == stem:
                 del self._unanswered[place]
-                return ticket
+                return ids
         return None
 
 
-async def _is_overtaken(runtime: wakeline.Runtime, ticket: Ticket) -> bool:
+async def _is_overtaken(runtime: wakeline.Runtime, ids: RequestIds) -> bool:
     """Whether the session took it and then another message, so that its client had moved on."""
     try:
-        info = await runtime.session(ticket.session).info()
-        taken = await _recorded(runtime, info, ticket.id)
+        info = await runtime.session(ids.session).info()
+        taken = await _recorded(runtime, info, ids.id)
         return taken is not None and taken != await _recorded(runtime, info, "")
     except wakeline.UnknownSession:
         return False
 
 
-async def _in_journal(runtime: wakeline.Runtime, stem: str, session: str | None) -> Ticket | None:
+async def _in_journal(
+    runtime: wakeline.Runtime, stem: str, session: str | None
+) -> RequestIds | None:
     """An identical request that is still running. One that has finished may be another's."""
     if session is None:
         newest = await runtime.sessions(search=stem, roots=True, limit=1)
@@ -93,7 +97,7 @@ async def _in_journal(runtime: wakeline.Runtime, stem: str, session: str | None)
     if message is None:
         return None
     if unread or message.seq > info.overview.settled or message.id == info.overview.run:
-        return Ticket(session, message.id, stem)
+        return RequestIds(session, message.id, stem)
     raise AmbiguousRetry(
         f"session {session!r} has answered an identical request, and this retry may be of that one"
         " or of a later one, so it was not delivered. GET the session's /result, or send it anew;"

@@ -11,8 +11,8 @@ from litestar.types import Receive, Scope, Send
 
 import wakeline
 from wakeline.keeping.lines import json_line
-from wakeline.server.problems import Refusal, Unavailable, refusal
-from wakeline.server.waits import Waits
+from wakeline.server.problems import ErrorResponse, Unavailable, refusal
+from wakeline.server.waits import WaitingRequests
 
 KEEP_ALIVE = b": keep-alive\n\n"
 MEDIA_TYPE = "text/event-stream"
@@ -44,7 +44,7 @@ def frames(events: Iterable[wakeline.Event]) -> bytes:
     )
 
 
-class Outlet:
+class EventWriter:
     """A response that begins with its first write. Until then, an error can have its status."""
 
     def __init__(self, send: Send, headers: Mapping[str, str]) -> None:
@@ -59,7 +59,7 @@ class Outlet:
                 await self._begin(200, _HEADERS)
             await self._send({"type": "http.response.body", "body": body, "more_body": not last})
 
-    async def refuse(self, refused: Refusal) -> None:
+    async def refuse(self, refused: ErrorResponse) -> None:
         if self.begun:
             return await self.write(named("error", msgspec.Raw(refused.body)), last=True)
         await self._begin(refused.status, refused.headers)
@@ -77,28 +77,28 @@ class EventStream(Response[Any]):
 
     def __init__(
         self,
-        waits: Waits,
-        pour: Callable[[Outlet], Awaitable[bytes]],
+        waits: WaitingRequests,
+        produce: Callable[[EventWriter], Awaitable[bytes]],
         *,
         headers: dict[str, str] | None = None,
         endless: bool = False,
     ) -> None:
         super().__init__(None, headers=headers)
         self._waits = waits
-        self._pour = pour
+        self._produce = produce
         self._endless = endless
 
     def to_asgi_response(self, *_: object, **__: object) -> Any:
         return self._respond
 
     async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
-        outlet = Outlet(send, self.headers)
-        work, beat = partial(self._pour, outlet), partial(outlet.write, KEEP_ALIVE)
+        writer = EventWriter(send, self.headers)
+        work, beat = partial(self._produce, writer), partial(writer.write, KEEP_ALIVE)
         try:
             last = await self._waits.attend(receive, work, beat=beat, endless=self._endless)
         except Exception as error:
             # A follower comes back by itself. Anyone else would take a quiet end for an answer.
-            if not (self._endless and outlet.begun and isinstance(error, Unavailable)):
-                return await outlet.refuse(refusal(error))
+            if not (self._endless and writer.begun and isinstance(error, Unavailable)):
+                return await writer.refuse(refusal(error))
             last = b""
-        await outlet.write(last, last=True)
+        await writer.write(last, last=True)

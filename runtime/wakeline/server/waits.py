@@ -12,7 +12,7 @@ T = TypeVar("T")
 Beat: TypeAlias = Callable[[], Awaitable[None]]
 
 
-class Waits:
+class WaitingRequests:
     def __init__(self, keep_alive: float) -> None:
         self.stopping = False
         self._keep_alive = keep_alive

@@ -9,7 +9,7 @@ import h11
 import trio
 
 from wakeline.testing.script import Failure, Reply
-from wakeline.testing.strict.errors import Refusal, staged
+from wakeline.testing.strict.errors import Refusal, scripted_error
 from wakeline.testing.strict.provider import Exchange, StrictProvider
 from wakeline.testing.strict.wire import encode
 from wakeline.testing.strict.wires import WIRES
@@ -20,7 +20,7 @@ _READ_BYTES = 1 << 17
 
 
 async def serve_connection(provider: StrictProvider, stream: trio.SocketStream) -> None:
-    client = _Client(stream)
+    client = _ClientStream(stream)
     with contextlib.suppress(trio.BrokenResourceError, h11.RemoteProtocolError):
         while received := await client.receive(provider.rules.max_bytes):
             await _route(provider, client, *received)
@@ -29,7 +29,7 @@ async def serve_connection(provider: StrictProvider, stream: trio.SocketStream) 
 
 
 async def _route(
-    provider: StrictProvider, client: "_Client", request: h11.Request, body: bytes
+    provider: StrictProvider, client: "_ClientStream", request: h11.Request, body: bytes
 ) -> None:
     method, path = request.method.decode(), request.target.decode().partition("?")[0]
     headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
@@ -47,7 +47,7 @@ async def _route(
         await client.send_json(refusal.status, refusal.body(dialect))
 
 
-async def _complete(provider: StrictProvider, client: "_Client", exchange: Exchange) -> None:
+async def _complete(provider: StrictProvider, client: "_ClientStream", exchange: Exchange) -> None:
     line = await provider.choose(exchange.received)
     if line.delay:
         await trio.sleep(line.delay)
@@ -58,11 +58,11 @@ async def _complete(provider: StrictProvider, client: "_Client", exchange: Excha
 
 
 async def _fail(
-    provider: StrictProvider, client: "_Client", exchange: Exchange, failure: Failure
+    provider: StrictProvider, client: "_ClientStream", exchange: Exchange, failure: Failure
 ) -> None:
     """A response that is left unfinished closes the connection."""
     wire = exchange.wire
-    error = staged(failure, wire.name)
+    error = scripted_error(failure, wire.name)
     match failure.how:
         case int():
             headers = _retry_headers(failure.retry_after)
@@ -96,7 +96,7 @@ def _models(provider: StrictProvider) -> Json:
     return {"object": "list", "data": [model]}
 
 
-class _Client:
+class _ClientStream:
     def __init__(self, stream: trio.SocketStream) -> None:
         self._stream = stream
         self._http = h11.Connection(h11.SERVER)

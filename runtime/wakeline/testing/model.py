@@ -102,7 +102,7 @@ class ScriptedModel:
             return self._provider.admit(self._wire.name, request.body)
         tokens = self._provider.rules.tokens(request.body)
         prompt = _prompt(self.target.model, request, tokens)
-        return self._provider.wave_through(self._wire, request.body, prompt)
+        return self._provider.admit_unchecked(self._wire, request.body, prompt)
 
     async def _act_out(
         self, failure: Failure, exchange: Exchange, on_text: Callable[[str], None]

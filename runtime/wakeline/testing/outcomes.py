@@ -7,10 +7,10 @@ import attrs
 from wakeline.testing.script import Cause, Failure
 from wakeline.testing.strict.anthropic.stream import server_call
 from wakeline.testing.strict.anthropic.thinking import thinking_block
-from wakeline.testing.strict.errors import Refusal, staged
+from wakeline.testing.strict.errors import Refusal, scripted_error
 from wakeline.testing.strict.responses.reasoning import reasoning_item
 from wakeline.testing.strict.rules import DialectName, Rules
-from wakeline.testing.strict.wire import Answer, Ending
+from wakeline.testing.strict.wire import Ending, GeneratedReply
 from wakeline_actors.model.protocol import Completion, ModelError
 from wakeline_actors.sanitize import clean_text
 from wakeline_journal.records import Fault, Opaque, Part, Stop, Text, ToolCall, Usage
@@ -36,7 +36,7 @@ _MISHAPS = {
 }
 
 
-def completion(answer: Answer, dialect: DialectName) -> Completion:
+def completion(answer: GeneratedReply, dialect: DialectName) -> Completion:
     return Completion(tuple(_parts(answer, dialect)), _STOPS[answer.ending], answer.usage)
 
 
@@ -58,7 +58,7 @@ def failed(failure: Failure, dialect: DialectName, rules: Rules) -> ModelError:
     if isinstance(failure.how, str) and failure.how in _MISHAPS:
         message = failure.message or _MISHAPS[failure.how]
         return ModelError(Fault.RETRYABLE, message, retry_after=failure.retry_after)
-    error, before_stream = staged(failure, dialect), isinstance(failure.how, int)
+    error, before_stream = scripted_error(failure, dialect), isinstance(failure.how, int)
     return ModelError(
         _CAUSES[failure.cause] if failure.cause else _fault(error.status),
         str(error),
@@ -77,7 +77,7 @@ def _fault(status: int) -> Fault:
     return Fault.RETRYABLE if status in (408, 409) or status >= 500 else Fault.FATAL
 
 
-def _parts(answer: Answer, dialect: DialectName) -> Iterator[Part]:
+def _parts(answer: GeneratedReply, dialect: DialectName) -> Iterator[Part]:
     if answer.reasoning is not None:
         yield _reasoning(attrs.evolve(answer, reasoning=clean_text(answer.reasoning)), dialect)
     if answer.text:
@@ -88,7 +88,7 @@ def _parts(answer: Answer, dialect: DialectName) -> Iterator[Part]:
         yield Opaque(server_call(answer))
 
 
-def _reasoning(answer: Answer, dialect: DialectName) -> Opaque:
+def _reasoning(answer: GeneratedReply, dialect: DialectName) -> Opaque:
     if dialect == "chat":
         return Opaque({"reasoning_content": answer.reasoning})
     return Opaque(thinking_block(answer) if dialect == "anthropic" else reasoning_item(answer))

@@ -21,7 +21,7 @@ from wakeline_journal.errors import InvalidInput
 from wakeline_journal.protocol import Journal
 
 if TYPE_CHECKING:
-    from wakeline.debugging import Rehearsal
+    from wakeline.debugging import AgentReplay
 
 
 def assert_replays(
@@ -48,49 +48,51 @@ def assert_replays(
     """
     __tracebackhide__ = True
 
-    async def main() -> "list[Rehearsal]":
+    async def main() -> "list[AgentReplay]":
         with tempfile.TemporaryDirectory() as folder:
             async with open_runtime(
                 agent, journal=Path(folder, "scratch.db"), **options
             ) as runtime:
-                work = functools.partial(_rehearse, runtime, recording, journal, real, ignore)
-                found: list[Rehearsal] = await (
+                work = functools.partial(
+                    _replay_recording, runtime, recording, journal, real, ignore
+                )
+                found: list[AgentReplay] = await (
                     runtime.dispatch(work) if runtime.dispatch else work()
                 )
                 return found
 
     with ThreadPoolExecutor(1) as thread:
-        rehearsals = thread.submit(contextvars.Context().run, _run, main, loop).result()
-    if diverged := [str(each.divergence) for each in rehearsals if each.divergence]:
+        replays = thread.submit(contextvars.Context().run, _run, main, loop).result()
+    if diverged := [str(each.divergence) for each in replays if each.divergence]:
         raise AssertionError("\n\n".join(diverged))
-    if not any(each.steps for each in rehearsals):
+    if not any(each.steps for each in replays):
         raise AssertionError(f"{recording} has no step of its own agent to replay")
-    if unreplayed := [session for each in rehearsals for session in each.unreplayed]:
+    if unreplayed := [session for each in replays for session in each.unreplayed]:
         raise AssertionError(
             f"these subagents were not replayed: {', '.join(map(repr, unreplayed))}. Export the"
             ' session that started them with --tree, or pass ignore="subagents"'
         )
-    if never_ran := set.intersection(*(set(each.never_ran) for each in rehearsals)):
+    if never_ran := set.intersection(*(set(each.never_ran) for each in replays)):
         names = ", ".join(map(repr, sorted(never_ran)))
         raise AssertionError(f"`real` names {names}, but {recording} has no such call to run again")
 
 
-def _run(main: Any, loop: str) -> "list[Rehearsal]":
+def _run(main: Any, loop: str) -> "list[AgentReplay]":
     import asyncio
 
     if loop not in ("trio", "asyncio"):
         raise InvalidInput(f"loop must be trio or asyncio; got {loop!r}")
-    found: list[Rehearsal] = trio.run(main) if loop == "trio" else asyncio.run(main())
+    found: list[AgentReplay] = trio.run(main) if loop == "trio" else asyncio.run(main())
     return found
 
 
-async def _rehearse(
+async def _replay_recording(
     runtime: Runtime,
     recording: Location,
     location: Location | None,
     real: Iterable[str],
     ignore: Iterable[str],
-) -> "list[Rehearsal]":
+) -> "list[AgentReplay]":
     from wakeline.debugging.agent_replay import names_in, replay_in_runtime
 
     real, ignore = names_in(real), names_in(ignore)

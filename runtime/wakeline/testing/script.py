@@ -77,7 +77,7 @@ class ScriptEnded(InvalidInput):
     """A request came for which a sequence of replies has none."""
 
 
-class Player:
+class ScriptPlayer:
     """Gives a script's answer to each prompt.
 
     A sequence is indexed by the replies that the prompt already holds, so it needs no memory of

@@ -11,7 +11,7 @@ from wakeline.tools.definition import Flags, Tool, defining
 from wakeline.tools.docstrings import parse_docstring
 from wakeline.tools.schema.scopes import in_class_body
 from wakeline.tools.schema.type_codec import Unsupported
-from wakeline.tools.signature import arguments_shape, read_signature
+from wakeline.tools.signature import arguments_codec, read_signature
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -37,9 +37,9 @@ class FunctionTool(Tool, Generic[P, R]):
             doc = parse_docstring(_docstring(source))
             if name is None:
                 name = getattr(source, "__name__", type(source).__name__)
-            shape = arguments_shape(function, signature, doc)
+            codec = arguments_codec(function, signature, doc)
             text = doc.text if description is None else description
-            self._define(name, text, shape, function, signature, flags)
+            self._define(name, text, codec, function, signature, flags)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)

@@ -13,7 +13,7 @@ from wakeline.tools.results import to_output
 from wakeline.tools.schema.objects import wrong_names
 from wakeline.tools.schema.type_codec import Mismatch, TypeCodec, Unsupported
 from wakeline.tools.signature import Signature, read_signature, source_of
-from wakeline.tools.validation import schema_shape
+from wakeline.tools.validation import schema_codec
 from wakeline_actors.callbacks import convert
 from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_actors.tools.attachment import Attachment
@@ -55,14 +55,14 @@ class Tool:
     ) -> None:
         with defining(function):
             signature = read_signature(function)
-            shape = _fitted(schema_shape(_object_schema(schema)), signature)
-            self._define(name, description, shape, function, signature, flags)
+            codec = _fitted(schema_codec(_object_schema(schema)), signature)
+            self._define(name, description, codec, function, signature, flags)
 
     def _define(
         self,
         name: str,
         description: str,
-        shape: TypeCodec,
+        codec: TypeCodec,
         function: Callable[..., Any],
         signature: Signature,
         flags: Flags,
@@ -71,7 +71,7 @@ class Tool:
         _check_flags(flags)
         self.name = NO_SECRETS.clean(name)
         self.spec = ToolSpec(
-            self.name, NO_SECRETS.clean(description), NO_SECRETS.clean_json(shape.schema)
+            self.name, NO_SECRETS.clean(description), NO_SECRETS.clean_json(codec.schema)
         )
         self.function = function
         self.readonly = flags.get("readonly", False)
@@ -81,7 +81,7 @@ class Tool:
         self.timeout = flags.get("timeout")
         self._target = _target(function)
         self._signature = signature
-        self._read = shape.read
+        self._read = codec.read
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
@@ -177,19 +177,19 @@ def _object_schema(schema: object) -> dict[str, Json]:
     return {**schema, "type": "object", "properties": schema.get("properties", {})}
 
 
-def _fitted(shape: TypeCodec, signature: Signature) -> TypeCodec:
+def _fitted(codec: TypeCodec, signature: Signature) -> TypeCodec:
     """Also refuses what the schema lets through and the function would not take."""
     names = dict.fromkeys(p.name for p in signature.parameters).keys()
     required = [p.name for p in signature.parameters if p.default is p.empty]
-    for name in shape.schema["properties"]:
+    for name in codec.schema["properties"]:
         if name in signature.reserved or not (signature.others or name in names):
             raise Unsupported(f"it has no free parameter for the schema's property {name!r}")
 
     def read(value: Json, lenient: bool) -> Json:
-        keywords = shape.read(value, lenient)
+        keywords = codec.read(value, lenient)
         known = keywords.keys() if signature.others else names
         if not (keywords.keys() <= known and all(name in keywords for name in required)):
             raise wrong_names(keywords, required, known)
         return keywords
 
-    return TypeCodec(shape.schema, read)
+    return TypeCodec(codec.schema, read)

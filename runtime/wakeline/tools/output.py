@@ -7,7 +7,7 @@ from typing import Any
 
 from wakeline.tools.schema.compiler import Compiler
 from wakeline.tools.schema.type_codec import Mismatch, TypeCodec, Unsupported
-from wakeline.tools.validation import schema_shape
+from wakeline.tools.validation import schema_codec
 from wakeline_actors.sanitize import NO_SECRETS
 from wakeline_actors.tools.protocol import OutputType
 from wakeline_journal.errors import InvalidInput
@@ -22,17 +22,17 @@ def output_type(annotation: Any) -> OutputType:
     """From any type that a tool's parameter may have, or from a JSON Schema."""
     try:
         if isinstance(annotation, Mapping):
-            return _Output(schema_shape(annotation))
+            return _OutputParser(schema_codec(annotation))
         compiler = Compiler(annotation)
-        return _Output(compiler.finish(compiler.shape(annotation)))
+        return _OutputParser(compiler.finish(compiler.compile(annotation)))
     except Unsupported as error:
         raise InvalidInput(f"cannot use {annotation!r} as output: {error}") from error.__cause__
 
 
-class _Output:
-    def __init__(self, shape: TypeCodec) -> None:
-        self.schema: dict[str, Json] = NO_SECRETS.clean_json(shape.schema)
-        self._read = shape.read
+class _OutputParser:
+    def __init__(self, codec: TypeCodec) -> None:
+        self.schema: dict[str, Json] = NO_SECRETS.clean_json(codec.schema)
+        self._read = codec.read
 
     def parse(self, text: str) -> Any:
         text = text.strip()

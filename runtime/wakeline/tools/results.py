@@ -28,7 +28,7 @@ def to_output(value: object, secrets: Secrets) -> ToolOutput:
     if isinstance(value, ToolOutput):
         return value
     try:
-        return _Writer(secrets).output(value)
+        return _ResultWriter(secrets).output(value)
     except Exception as error:
         note = f"The tool succeeded, but its result has no JSON form ({type(error).__name__})."
         return ToolOutput(f"{note}\n{_printed(value)}")
@@ -42,7 +42,7 @@ def to_text(value: object, secrets: Secrets = NO_SECRETS) -> str:
     return output.text
 
 
-class _Writer:
+class _ResultWriter:
     """Goes by what each value is, not by what a field declares, so a subclass loses nothing."""
 
     def __init__(self, secrets: Secrets) -> None:

@@ -10,7 +10,7 @@ import attrs
 
 from wakeline.tools.docstrings import Docstring
 from wakeline.tools.schema.compiler import UNIONS, Compiler
-from wakeline.tools.schema.objects import Field, object_shape
+from wakeline.tools.schema.objects import Field, object_codec
 from wakeline.tools.schema.pydantic_types import is_field
 from wakeline.tools.schema.scopes import resolve
 from wakeline.tools.schema.type_codec import TypeCodec, Unsupported
@@ -74,7 +74,7 @@ def source_of(function: Any) -> tuple[Any, set[str]]:
             return function, fixed
 
 
-def arguments_shape(
+def arguments_codec(
     function: Callable[..., Any], signature: Signature, doc: Docstring
 ) -> TypeCodec:
     for parameter in _parameters(function):
@@ -85,7 +85,7 @@ def arguments_shape(
     others = None
     if signature.others:
         [(_, others)] = compiler.fields([_field(signature.others, signature)], doc, "parameter")
-    return compiler.finish(object_shape(fields, others=others))
+    return compiler.finish(object_codec(fields, others=others))
 
 
 def _field(parameter: Parameter, signature: Signature) -> Field:

@@ -14,7 +14,7 @@ from wakeline_journal.records import Json
 _MAX_ERRORS = 5
 
 
-def schema_shape(given: Mapping[str, Json]) -> TypeCodec:
+def schema_codec(given: Mapping[str, Json]) -> TypeCodec:
     try:
         schema = NO_SECRETS.clean_json(given)
     except InvalidInput as error:

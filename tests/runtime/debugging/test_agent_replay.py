@@ -63,8 +63,8 @@ async def test_the_same_agent_agrees_and_only_the_named_tools_run(open_with, db)
     await record(open_with)
     before, ran = db.read_bytes(), []
     agent = shop(ran)
-    assert await rehearse(open_with, agent) == debugging.Rehearsal(5, 0, None) and not ran
-    assert await rehearse(open_with, agent, real=["price", "confirm"]) == debugging.Rehearsal(
+    assert await rehearse(open_with, agent) == debugging.AgentReplay(5, 0, None) and not ran
+    assert await rehearse(open_with, agent, real=["price", "confirm"]) == debugging.AgentReplay(
         5, 4, None
     )
     assert sorted(ran) == ["jam", "oil", "tea"]
@@ -159,7 +159,7 @@ async def test_retries_fallbacks_and_compactions_are_no_divergence(open_with):
     async with open_provider(flaky(reader)) as provider:
         await eventful(open_with, provider, "chat")
     agent = clerk(Failure(400), "reader", instructions="Read the book.", tools=[read])
-    assert await rehearse(open_with, agent, "book", real=["read"]) == debugging.Rehearsal(
+    assert await rehearse(open_with, agent, "book", real=["read"]) == debugging.AgentReplay(
         12, 11, None
     )
 
@@ -175,7 +175,7 @@ async def test_a_change_in_a_subagent_is_found_through_its_parent(open_with):
         [child] = await runtime.sessions(parent="s")
         await runtime.session("s").fork(id="f")
     assert (await rehearse(open_with, boss("Be cold."), "f")).divergence.session == child.id
-    assert await rehearse(open_with, boss("Be warm.")) == debugging.Rehearsal(3, 0, None)
+    assert await rehearse(open_with, boss("Be warm.")) == debugging.AgentReplay(3, 0, None)
     assert (await rehearse(open_with, boss("Be cold."))).divergence.session == child.id
 
 

@@ -83,7 +83,7 @@ def test_conversations_are_imported_continued_copied_salvaged_and_removed(cli, m
 
 
 def test_a_bar_is_drawn_only_at_a_terminal(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "_PATIENCE", 0)
+    monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
     monkeypatch.setenv("TERM", "xterm")
     for is_terminal in False, True:
         monkeypatch.setattr("sys.stderr.isatty", lambda answer=is_terminal: answer)

@@ -9,7 +9,7 @@ import pytest
 
 import wakeline
 from tests.runtime.providers.loopback import ask, failure, open_server, plain
-from wakeline.mcp.address import Endpoint, secrets_in
+from wakeline.mcp.address import HttpAddress, secrets_in
 from wakeline.providers import model
 from wakeline_journal.records import Fault, Usage
 
@@ -111,7 +111,7 @@ async def test_a_key_in_a_query_is_masked_however_it_is_spelled(server, quoted):
 
 
 def test_a_key_in_an_mcp_servers_query_is_secret_in_both_spellings():
-    address = Endpoint("https://mcp.test/?sig=abc%2Bdef%2F1&design=wide-layout", {})
+    address = HttpAddress("https://mcp.test/?sig=abc%2Bdef%2F1&design=wide-layout", {})
     assert secrets_in(address.values(), public=()) == ("abc%2Bdef%2F1", "abc+def/1")
 
 

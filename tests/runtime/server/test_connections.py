@@ -9,7 +9,7 @@ import trio
 import trio.testing
 
 from tests.runtime.server.host import TOKEN, client, open_raw, open_served, until
-from wakeline.server.connection import Connection
+from wakeline.server.connection import ClientConnection
 
 AUTHORIZED = f"HTTP/1.1\r\nAuthorization: Bearer {TOKEN}"
 SEND = f"POST /v1/sessions/s/messages {AUTHORIZED}"
@@ -19,7 +19,7 @@ HEALTH = "GET /healthz HTTP/1.1"
 @pytest.fixture
 def accepted(monkeypatch):
     """For each connection of the server, in order, an event that is set once it has let go."""
-    events, serve = [], Connection.serve
+    events, serve = [], ClientConnection.serve
 
     async def watched(connection, *arguments):
         events.append(released := trio.Event())
@@ -27,7 +27,7 @@ def accepted(monkeypatch):
         assert connection.socket.fileno() == -1
         released.set()
 
-    monkeypatch.setattr(Connection, "serve", watched)
+    monkeypatch.setattr(ClientConnection, "serve", watched)
     return events
 
 

@@ -13,9 +13,9 @@ from wakeline.cli.agent_flags import AgentFlags
 from wakeline.cli.display import Display
 from wakeline.cli.exits import Exit
 from wakeline.cli.keyboard import Keyboard, open_keyboard
-from wakeline.cli.open_session import Sitting, open_sitting
+from wakeline.cli.open_session import OpenSession, open_session
 from wakeline.cli.options import JournalFlag
-from wakeline.cli.signals import Signals, open_signals
+from wakeline.cli.signals import SignalHandler, open_signals
 from wakeline_actors.tools.attachment import Attachment
 from wakeline_journal.errors import InvalidInput, MessageHeld, QueueFull, UnknownSession
 from wakeline_journal.records import InputReceived, Outcome
@@ -44,33 +44,33 @@ async def chat(
         session: Begin or continue the session with this id. Else a new one begins.
         context: A JSON object to label a new session with, for tools and for `ls --where`.
     """
-    opening = open_sitting(session, flags, journal, Display(), arguments.context(context))
+    opening = open_session(session, flags, journal, Display(), arguments.context(context))
     code = None
     async with open_signals() as signals:
         with signals.stoppable():
-            async with opening as sitting:
-                with open_keyboard(await _history(sitting)) as keyboard, signals.stoppable():
-                    code = await _Chat(sitting, signals, keyboard).hold()
-                await _say_goodbye(sitting)
+            async with opening as opened:
+                with open_keyboard(await _history(opened)) as keyboard, signals.stoppable():
+                    code = await _Chat(opened, signals, keyboard).hold()
+                await _print_resume_hint(opened)
     return (signals.exit or Exit.INTERRUPTED) if code is None else code
 
 
 @attrs.define
 class _Chat:
-    _sitting: Sitting
-    _signals: Signals
+    _opened: OpenSession
+    _signals: SignalHandler
     _keyboard: Keyboard
     _attachments: list[Attachment] = attrs.field(factory=list)
     _code: Exit = Exit.OK
 
     async def hold(self) -> Exit:
         """A script that pipes its messages in gets the exit code of the last run."""
-        sitting = self._sitting
-        [agent] = sitting.runtime.agents.values()
-        about = f"{agent.name} on {agent.model.target.label}, session {sitting.session.id}"
+        opened = self._opened
+        [agent] = opened.runtime.agents.values()
+        about = f"{agent.name} on {agent.model.target.label}, session {opened.session.id}"
         terminal.err((f"{terminal.name(about)}. /help lists the commands.", "dim"))
-        if sitting.info and sitting.info.status in (Status.RUNNING, Status.WAITING):
-            await self._turn(sitting.go_on)
+        if opened.info and opened.info.status in (Status.RUNNING, Status.WAITING):
+            await self._turn(opened.go_on)
         while (line := await self._keyboard.read()) is not None:
             if line.strip() in ("/exit", "/quit"):
                 break
@@ -88,14 +88,14 @@ class _Chat:
             case ["/attach", file]:
                 self._attachments += arguments.attachments([Path(file).expanduser()])
             case ["/resume"]:
-                await self._turn(lambda: self._sitting.go_on(after_cancel=True))
+                await self._turn(lambda: self._opened.go_on(after_cancel=True))
             case ["/cancel"]:
                 await self._cancel()
             case [word] if word.startswith("/") and word[1:].isalpha():
                 terminal.err(_HELP)
             case _:
                 attachments, self._attachments = self._attachments, []
-                await self._turn(lambda: self._sitting.attendant.say(line, None, attachments))
+                await self._turn(lambda: self._opened.run_loop.say(line, None, attachments))
 
     async def _turn(self, act: Callable[[], Awaitable[Result[Any]]]) -> None:
         if not self._keyboard.is_terminal:  # Ctrl-C then ends the whole script
@@ -105,29 +105,29 @@ class _Chat:
         await self._cancel()
 
     async def _cancel(self) -> None:
-        session = self._sitting.session
+        session = self._opened.session
         if await session.cancel():
-            self._conclude(await self._sitting.attendant.attend(session.wait))
+            self._conclude(await self._opened.run_loop.attend(session.wait))
 
     def _conclude(self, result: Result[Any]) -> None:
         self._code = run_status.EXITS[result.outcome]
         if result.outcome is Outcome.WAITING:
             for item in result.pending if not self._keyboard.is_terminal else ():
-                run_status.offer_decision(self._sitting.reporter.commands, item)
+                run_status.offer_decision(self._opened.reporter.commands, item)
             terminal.err(("The run waits, and new messages queue: /resume or /cancel.", "yellow"))
         elif result.outcome is not Outcome.COMPLETED:
             terminal.err((run_status.stopped(result), "red"), (" (/resume goes on)", "dim"))
 
 
-async def _history(sitting: Sitting) -> list[str]:
+async def _history(opened: OpenSession) -> list[str]:
     """From the journal, so that no second file holds what was typed."""
-    if sitting.info is None:
+    if opened.info is None:
         return []
-    records = await sitting.session.records(max(0, sitting.info.seq - _HISTORY_RECORDS))
+    records = await opened.session.records(max(0, opened.info.seq - _HISTORY_RECORDS))
     return [r.text for r in records if isinstance(r, InputReceived) and r.source == "user"]
 
 
-async def _say_goodbye(sitting: Sitting) -> None:
-    sitting.attendant.display.void_draft()
-    if await sitting.has_begun():
-        run_status.offer("To go on:", sitting.reporter.chat())
+async def _print_resume_hint(opened: OpenSession) -> None:
+    opened.run_loop.display.void_draft()
+    if await opened.has_begun():
+        run_status.offer("To go on:", opened.reporter.chat())

@@ -157,7 +157,7 @@ async def answer(
 
 
 @attrs.frozen
-class _Delivery:
+class _InboxCommand:
     session: Session[Any]
     _journal: Journal
     _json: bool
@@ -186,6 +186,8 @@ class _Delivery:
 
 
 @contextlib.asynccontextmanager
-async def _open_delivery(session: str, journal: str | None, json: bool) -> AsyncIterator[_Delivery]:
+async def _open_delivery(
+    session: str, journal: str | None, json: bool
+) -> AsyncIterator[_InboxCommand]:
     async with open_to_deliver(journal) as runtime:
-        yield _Delivery(runtime.session(session), runtime.journal, json)
+        yield _InboxCommand(runtime.session(session), runtime.journal, json)

@@ -12,9 +12,9 @@ from wakeline.agent_files.schema import given
 from wakeline.cli import terminal
 from wakeline.cli.agent_flags import ModelFlags, check_usable
 from wakeline.cli.demo import crash, long_sessions
-from wakeline.cli.demo.scratch import Stage
+from wakeline.cli.demo.scratch import DemoContext
 from wakeline.cli.options import JsonFlag
-from wakeline.cli.shell_commands import Commands
+from wakeline.cli.shell_commands import SessionCommands
 from wakeline_journal.errors import InvalidInput
 
 _SCRIPTED = ModelFlags()
@@ -37,28 +37,34 @@ async def demo(
         check_usable(make_model(flags.table))
     elif given(flags.table):
         raise InvalidInput("the demo's model is scripted; to use a real one, give --model too")
-    stage = _set_stage(flags, journal, silent=json)
+    context = _new_context(flags, journal, silent=json)
     model = flags.model or "scripted, so no key or network is needed (--model takes a real one)"
-    stage.say(f"The tools, the journal and the crash in this demo are real. The model is {model}.")
-    await perform(stage)
+    context.say(
+        f"The tools, the journal and the crash in this demo are real. The model is {model}."
+    )
+    await run_scenarios(context)
     if json:
-        places = {"folder": str(stage.folder), "journal": stage.journal, "session": stage.session}
-        return terminal.out_json({"model": flags.model or "scripted", **places, **stage.evidence})
-    stage.say("The journal is kept, for you to read:")
-    terminal.out("  ", (Commands(stage.session, stage.journal).line("show"), "bold"))
+        places = {
+            "folder": str(context.folder),
+            "journal": context.journal,
+            "session": context.session,
+        }
+        return terminal.out_json({"model": flags.model or "scripted", **places, **context.evidence})
+    context.say("The journal is kept, for you to read:")
+    terminal.out("  ", (SessionCommands(context.session, context.journal).line("show"), "bold"))
 
 
-def _set_stage(flags: ModelFlags, journal: str | None, *, silent: bool) -> Stage:
+def _new_context(flags: ModelFlags, journal: str | None, *, silent: bool) -> DemoContext:
     folder = Path(tempfile.mkdtemp(prefix="wakeline-demo-")).resolve()
     if journal is None:
-        return Stage(
+        return DemoContext(
             folder=folder,
             journal=str(folder / "journal.db"),
             session="refund",
             model=flags.table,
             silent=silent,
         )
-    return Stage(
+    return DemoContext(
         folder=folder,
         journal=journal,
         session=f"demo-{secrets.token_hex(4)}",
@@ -67,10 +73,10 @@ def _set_stage(flags: ModelFlags, journal: str | None, *, silent: bool) -> Stage
     )
 
 
-ACTS = crash.kill, crash.resume, crash.count, long_sessions.miss, long_sessions.compact
+SCENARIOS = crash.kill, crash.resume, crash.count, long_sessions.miss, long_sessions.compact
 
 
-async def perform(stage: Stage) -> None:
-    for number, act in enumerate(ACTS, 1):
-        stage.announce(f"{number}. {act.__doc__}")
-        await act(stage)
+async def run_scenarios(context: DemoContext) -> None:
+    for number, scenario in enumerate(SCENARIOS, 1):
+        context.announce(f"{number}. {scenario.__doc__}")
+        await scenario(context)

@@ -11,8 +11,8 @@ from wakeline.cli.agent_flags import AgentFlags
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_deliver
 from wakeline.cli.progress import progress_bar
 from wakeline.cli.resume_hint import resume_command
-from wakeline.cli.run_status import Reporter, offer
-from wakeline.cli.shell_commands import Commands
+from wakeline.cli.run_status import StatusReporter, offer
+from wakeline.cli.shell_commands import SessionCommands
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records import IMPORTED, Outcome
 from wakeline_journal.session_info import SessionInfo, Status
@@ -50,7 +50,7 @@ async def fork(
                 agent=loaded.agent.name if loaded else None,
                 progress=lambda seq: bar(seq, at),
             )
-        command = await _going_on(runtime, await branch.info(), flags, loaded)
+        command = await _resume_hint(runtime, await branch.info(), flags, loaded)
     if json:
         return terminal.out_json(
             {"session": branch.id, "parent": session, "at": at, "resume": command}
@@ -69,7 +69,7 @@ def _load(flags: AgentFlags, parent: SessionInfo) -> LoadedAgent | None:
     return flags.load()
 
 
-async def _going_on(
+async def _resume_hint(
     runtime: Runtime, branch: SessionInfo, flags: AgentFlags, loaded: LoadedAgent | None
 ) -> str | None:
     """A run that the fork cut is taken up again. Otherwise it is the user's turn."""
@@ -77,8 +77,8 @@ async def _going_on(
     if loaded is None:
         command = await resume_command(runtime.journal, branch) if is_cut else None
         return command and command.replace(" resume ", " resume --retry ", 1)
-    commands = Commands(branch.id, runtime.journal.location)
-    reporter = Reporter(commands, flags.again(loaded), flags.folder(loaded))
+    commands = SessionCommands(branch.id, runtime.journal.location)
+    reporter = StatusReporter(commands, flags.again(loaded), flags.folder(loaded))
     return reporter.resume(Outcome.CANCELLED) if is_cut else reporter.chat()
 
 

@@ -11,12 +11,12 @@ from wakeline.api.result import Pending
 from wakeline.api.runtime import Runtime
 from wakeline.cli import arguments, terminal
 from wakeline.cli.options import JournalFlag, JsonFlag, NoJournal, open_to_read
-from wakeline.cli.transcript import local_time, standing
+from wakeline.cli.transcript import display_status, local_time
 from wakeline_journal.reader import sessions
 from wakeline_journal.records import Json
 from wakeline_journal.session_info import SessionInfo
 
-Standing: TypeAlias = Literal[
+StatusName: TypeAlias = Literal[
     "running", "unfinished", "waiting", "completed", "cancelled", "failed", "limit", "new"
 ]
 Row: TypeAlias = tuple[SessionInfo, list[Pending], int]
@@ -34,7 +34,7 @@ _STYLES = {
 
 async def ls(
     *,
-    status: Standing | None = None,
+    status: StatusName | None = None,
     where: Annotated[list[str] | None, Parameter(metavar="KEY=VALUE")] = None,
     limit: Annotated[int, Parameter(validator=arguments.POSITIVE, show_default=True)] = 50,
     before: Annotated[int | None, Parameter(validator=arguments.POSITIVE)] = None,
@@ -82,7 +82,9 @@ async def _find(
         if not page:
             break
         parents = await runtime.journal.heads({info.parent for info in page if info.parent})
-        found += [i for i in page if (standing(i) == status if status else i.parent not in parents)]
+        found += [
+            i for i in page if (display_status(i) == status if status else i.parent not in parents)
+        ]
         before = page[-1].number
     return found[:limit]
 
@@ -102,7 +104,7 @@ def _cells(info: SessionInfo, pending: list[Pending], depth: int) -> list[termin
     unread = f"[{info.unread:,} unread] " if info.unread else ""
     return [
         terminal.branch(depth) + terminal.name(info.id),
-        (standing(info), _STYLES.get(standing(info), "")),
+        (display_status(info), _STYLES.get(display_status(info), "")),
         terminal.name(info.agent),
         local_time(info.updated),
         f"{info.seq:,}",
@@ -114,7 +116,7 @@ def _as_json(info: SessionInfo, pending: list[Pending]) -> dict[str, Json]:
     return {
         "id": info.id,
         "number": info.number,
-        "status": standing(info),
+        "status": display_status(info),
         "agent": info.agent,
         "parent": info.parent,
         "title": info.overview.title,

@@ -67,7 +67,7 @@ def _print_diff(found: debugging.RequestDiff, json: bool) -> None:
     terminal.out(f"{kept} messages." if found.changes else "The two are the same.")
 
 
-def _print_changes(changes: Sequence[debugging.Change]) -> None:
+def _print_changes(changes: Sequence[debugging.BodyChange]) -> None:
     for change in changes:
         terminal.out((f"{terminal.name(change.part)}: {change.change}", "bold"))
         for line in change.diff.split("\n"):
@@ -118,35 +118,35 @@ async def replay(
 
             use_loop(loop)
             today = load_keyless(agent, workspace)
-            rehearsal = await debugging.replay_agent(
+            result = await debugging.replay_agent(
                 source, id, today, real=real or (), ignore=ignore or (), until=until, progress=bar
             )
-    return _report_rehearsal(rehearsal, json)
+    return _report_agent_replay(result, json)
 
 
-def _report_rehearsal(rehearsal: debugging.Rehearsal, json: bool) -> Exit:
-    found = rehearsal.divergence
-    ok = bool(rehearsal.steps) and not (found or rehearsal.never_ran)
+def _report_agent_replay(result: debugging.AgentReplay, json: bool) -> Exit:
+    found = result.divergence
+    ok = bool(result.steps) and not (found or result.never_ran)
     if json:
-        terminal.out_json({"ok": ok, **attrs.asdict(rehearsal)})
+        terminal.out_json({"ok": ok, **attrs.asdict(result)})
     elif found:
         terminal.out((found.place, "bold red"), end="\n\n")
         _print_changes(found.changes)
     else:
-        _print_coverage(rehearsal)
+        _print_coverage(result)
     return Exit.OK if ok else Exit.ERROR
 
 
-def _print_coverage(rehearsal: debugging.Rehearsal) -> None:
-    if not rehearsal.steps:
+def _print_coverage(result: debugging.AgentReplay) -> None:
+    if not result.steps:
         return terminal.out(("nothing was compared: ", "red"), "no step is of the session's agent")
-    for session in rehearsal.unreplayed:
+    for session in result.unreplayed:
         terminal.out(("not replayed: ", "yellow"), f"the subagent {session!r} is missing")
-    for tool in rehearsal.never_ran:
+    for tool in result.never_ran:
         terminal.out(("never ran: ", "red"), f"the session has no call of {tool!r} to run again")
-    real = f"{terminal.count(rehearsal.real_calls, 'call')} run again"
-    style = "" if rehearsal.unreplayed or rehearsal.never_ran else "green"
-    terminal.out(f"{terminal.count(rehearsal.steps, 'step')}, {real}: ", ("no divergence", style))
+    real = f"{terminal.count(result.real_calls, 'call')} run again"
+    style = "" if result.unreplayed or result.never_ran else "green"
+    terminal.out(f"{terminal.count(result.steps, 'step')}, {real}: ", ("no divergence", style))
 
 
 def _report_replay(replayed: debugging.Replay, with_state: bool, json: bool) -> Exit:

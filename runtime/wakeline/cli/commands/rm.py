@@ -11,9 +11,9 @@ from wakeline.api.runtime import Runtime
 from wakeline.cli import arguments, terminal
 from wakeline.cli.exits import Exit
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_deliver, open_to_read
-from wakeline.cli.progress import waiting_sign
+from wakeline.cli.progress import spinner
 from wakeline.cli.prompts import is_interactive
-from wakeline.cli.transcript import local_time, standing
+from wakeline.cli.transcript import display_status, local_time
 from wakeline.keeping.retention import matching, seconds_in
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.reader import family
@@ -74,7 +74,9 @@ async def _choose(
 
 def _confirmed(chosen: list[SessionInfo]) -> bool:
     for info in chosen[:_SHOWN]:
-        terminal.err(f"{local_time(info.updated)}  {standing(info):<10}  {terminal.name(info.id)}")
+        terminal.err(
+            f"{local_time(info.updated)}  {display_status(info):<10}  {terminal.name(info.id)}"
+        )
     if len(chosen) > _SHOWN:
         terminal.err(f"and {len(chosen) - _SHOWN:,} more")
     terminal.err(
@@ -88,7 +90,7 @@ def _confirmed(chosen: list[SessionInfo]) -> bool:
 async def _delete(runtime: Runtime, chosen: list[SessionInfo], before: float | None) -> list[str]:
     if not chosen:
         return []
-    with waiting_sign(f"Deleting {terminal.count(len(chosen), 'session')}"):
+    with spinner(f"Deleting {terminal.count(len(chosen), 'session')}"):
         return await runtime.delete(*(info.id for info in chosen), idle_since=before)
 
 

@@ -14,17 +14,17 @@ from wakeline.cli import arguments, run_status, terminal
 from wakeline.cli.agent_flags import AgentFlags
 from wakeline.cli.display import Display
 from wakeline.cli.exits import Exit
-from wakeline.cli.open_session import Sitting, open_sitting
+from wakeline.cli.open_session import OpenSession, open_session
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
 from wakeline.cli.resume_hint import resume_command
 from wakeline.cli.shell_commands import quote
 from wakeline.cli.signals import open_signals
-from wakeline.cli.transcript import Narrator, print_lines, standing
+from wakeline.cli.transcript import RecordFormatter, display_status, print_lines
 from wakeline.records import SummaryRejected
 from wakeline_journal.errors import InvalidInput, StorageFailed
 from wakeline_journal.records import Outcome
 
-Act: TypeAlias = Callable[[Sitting], Awaitable[Result[Any]]]
+Act: TypeAlias = Callable[[OpenSession], Awaitable[Result[Any]]]
 QuietFlag: TypeAlias = Annotated[
     bool, Parameter(alias="-q", help="Print the final answer alone, once it is complete.")
 ]
@@ -60,8 +60,10 @@ async def run(
         raise InvalidInput("a delivery id belongs to a session: give --session with --id")
     text, attachments = arguments.text(task), arguments.attachments(attach or ())
     display = Display(text=not (quiet or json), activity=not quiet)
-    opening = open_sitting(session, flags, journal, display, arguments.context(context))
-    return await _sit(opening, lambda sitting: sitting.attendant.say(text, id, attachments), json)
+    opening = open_session(session, flags, journal, display, arguments.context(context))
+    return await _run_until_stopped(
+        opening, lambda opened: opened.run_loop.say(text, id, attachments), json
+    )
 
 
 async def resume(
@@ -84,8 +86,8 @@ async def resume(
     """
     await _check_flags("resume", session, flags, journal)
     display = Display(text=not (quiet or json), activity=not quiet)
-    opening = open_sitting(session, flags, journal, display)
-    return await _sit(opening, lambda sitting: sitting.go_on(after_cancel=retry), json)
+    opening = open_session(session, flags, journal, display)
+    return await _run_until_stopped(opening, lambda opened: opened.go_on(after_cancel=retry), json)
 
 
 async def compact(
@@ -104,17 +106,17 @@ async def compact(
         session: The session's id.
     """
     await _check_flags("compact", session, flags, journal)
-    async with open_sitting(session, flags, journal, Display()) as sitting:
-        if sitting.info and standing(sitting.info) == "unfinished":
+    async with open_session(session, flags, journal, Display()) as opened:
+        if opened.info and display_status(opened.info) == "unfinished":
             raise InvalidInput(
                 f"session {session!r} has unfinished work, which compacting it would set going."
-                f" First:\n  {sitting.reporter.resume()}"
+                f" First:\n  {opened.reporter.resume()}"
             )
-        outcome = await sitting.session.compact()
+        outcome = await opened.session.compact()
     if json:
         terminal.out_json(outcome)
     else:
-        print_lines(outcome.seq, Narrator().lines(outcome), full=True)
+        print_lines(outcome.seq, RecordFormatter().lines(outcome), full=True)
     return Exit.FAILED if isinstance(outcome, SummaryRejected) else Exit.OK
 
 
@@ -135,35 +137,37 @@ async def _check_flags(command: str, session: str, flags: AgentFlags, journal: s
                 ) from None
 
 
-async def _sit(opening: AbstractAsyncContextManager[Sitting], act: Act, json: bool) -> Exit:
+async def _run_until_stopped(
+    opening: AbstractAsyncContextManager[OpenSession], act: Act, json: bool
+) -> Exit:
     """The first signal leaves the run, and lets its tools finish. The second does not wait."""
     code = None
     async with open_signals() as signals:
         with signals.stoppable():
-            async with opening as sitting:
+            async with opening as opened:
                 with signals.stoppable():
-                    code = await _act(sitting, act, json)
+                    code = await _act(opened, act, json)
                 if code is None:
-                    await _report_interruption(sitting, json)
+                    await _report_interruption(opened, json)
     return (signals.exit or Exit.INTERRUPTED) if code is None else code
 
 
-async def _act(sitting: Sitting, act: Act, json: bool) -> Exit:
+async def _act(opened: OpenSession, act: Act, json: bool) -> Exit:
     try:
-        return _report(sitting, await act(sitting), json)
+        return _report(opened, await act(opened), json)
     except (StorageFailed, SessionCrashed) as error:
-        sitting.attendant.display.void_draft()
+        opened.run_loop.display.void_draft()
         terminal.complain(str(error.args[0]))
-    if await sitting.has_begun():
-        run_status.offer("Once that is mended, go on with:", sitting.reporter.resume())
-    if delivery := sitting.attendant.display.own_message:
-        again = f"--session={quote(sitting.session.id)} --id={quote(delivery)}"
+    if await opened.has_begun():
+        run_status.offer("Once that is mended, go on with:", opened.reporter.resume())
+    if delivery := opened.run_loop.display.own_message:
+        again = f"--session={quote(opened.session.id)} --id={quote(delivery)}"
         terminal.err(f"To be sure that the task arrived, and only once, run it with {again}")
     return Exit.ERROR
 
 
-def _report(sitting: Sitting, result: Result[Any], json: bool) -> Exit:
-    display, reporter = sitting.attendant.display, sitting.reporter
+def _report(opened: OpenSession, result: Result[Any], json: bool) -> Exit:
+    display, reporter = opened.run_loop.display, opened.reporter
     if json:
         terminal.out_json(reporter.as_json(result))
     elif result.outcome is Outcome.COMPLETED:
@@ -171,15 +175,15 @@ def _report(sitting: Sitting, result: Result[Any], json: bool) -> Exit:
     if result.outcome is not Outcome.COMPLETED:
         reporter.explain(result)
     elif display.activity:
-        run_status.sign_off(result)
+        run_status.print_spending(result)
     return run_status.EXITS[result.outcome]
 
 
-async def _report_interruption(sitting: Sitting, json: bool) -> None:
-    sitting.attendant.display.void_draft()
-    command = sitting.reporter.resume() if await sitting.has_begun() else None
+async def _report_interruption(opened: OpenSession, json: bool) -> None:
+    opened.run_loop.display.void_draft()
+    command = opened.reporter.resume() if await opened.has_begun() else None
     if json:
-        report = {"session": sitting.session.id, "outcome": "interrupted", "resume": command}
+        report = {"session": opened.session.id, "outcome": "interrupted", "resume": command}
         terminal.out_json(report)
     if command:
         run_status.offer("\nInterrupted. The session is saved; to go on:", command)

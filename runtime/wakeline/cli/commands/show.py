@@ -13,8 +13,8 @@ from wakeline.cli import arguments, terminal
 from wakeline.cli.context_marks import ContextMarks
 from wakeline.cli.options import JournalFlag, JsonFlag, open_to_read
 from wakeline.cli.run_status import offer_decision
-from wakeline.cli.shell_commands import Commands
-from wakeline.cli.transcript import Narrator, print_lines, standing
+from wakeline.cli.shell_commands import SessionCommands
+from wakeline.cli.transcript import RecordFormatter, display_status, print_lines
 from wakeline.keeping.lines import record_line
 from wakeline_journal.protocol import Journal
 from wakeline_journal.reader import find, pages
@@ -50,14 +50,14 @@ async def show(
             async for page in pages:
                 terminal.out_bytes(b"".join(map(record_line, page)))
             return
-        narrator, departures = Narrator(), await ContextMarks.of(runtime.journal, found, after)
+        formatter, marks = RecordFormatter(), await ContextMarks.of(runtime.journal, found, after)
         async for page in pages:
             for record, _, _ in page:
                 record = await _uncapped(runtime.journal, found, record) if full else record
-                place, before, lines = departures.mark(record, narrator.lines(record))
+                place, before, lines = marks.mark(record, formatter.lines(record))
                 print_lines("", before)
                 print_lines(place, lines, full=full)
-        await _print_standing(runtime.journal, found)
+        await _print_status(runtime.journal, found)
 
 
 async def _pages(
@@ -79,10 +79,10 @@ async def _uncapped(journal: Journal, session: Incarnation, record: Record) -> R
     return msgspec.structs.replace(record, text=f"{text}\n{record.traceback}")
 
 
-async def _print_standing(journal: Journal, session: Incarnation) -> None:
+async def _print_status(journal: Journal, session: Incarnation) -> None:
     for mail in await journal.inbox(session):
-        print_lines("unread", Narrator().lines(mail.record))
+        print_lines("unread", RecordFormatter().lines(mail.record))
     info = await find(journal, session)
-    terminal.out((f"session {terminal.name(info.id)}: {standing(info)}", "bold"))
+    terminal.out((f"session {terminal.name(info.id)}: {display_status(info)}", "bold"))
     for item in await undecided(journal, info, time.time()):
-        offer_decision(Commands(info.id, journal.location), item)
+        offer_decision(SessionCommands(info.id, journal.location), item)

@@ -12,68 +12,70 @@ import trio
 import wakeline
 from wakeline import keeping
 from wakeline.cli.demo import shop
-from wakeline.cli.demo.crash_worker import PAID, Orders
-from wakeline.cli.demo.scratch import DemoFailed, Stage
+from wakeline.cli.demo.crash_worker import PAID, WorkerConfig
+from wakeline.cli.demo.scratch import DemoContext, DemoFailed
 from wakeline.records import InputReceived, ToolStarted
 
 
-async def kill(stage: Stage) -> None:
+async def kill(context: DemoContext) -> None:
     """An agent is killed at the worst moment"""
-    stage.say("A support agent takes a request, in a process of its own. Its journal:")
-    async with _open_doomed(stage) as process:
+    context.say("A support agent takes a request, in a process of its own. Its journal:")
+    async with _open_crash_worker(context) as process:
         await _until_paid(process)
-        async with wakeline.open_journal(stage.journal, readonly=True) as journal:
-            await stage.tell_journal(journal)
-        stage.say(
+        async with wakeline.open_journal(context.journal, readonly=True) as journal:
+            await context.print_new_records(journal)
+        context.say(
             "The money has left, and the tool has yet to return. A runtime that forgets this call, "
             "or runs it again, pays twice."
         )
-        stage.exhibit(f"kill -9 {process.pid}")
-    stage.prove("exit_status", process.returncode, -signal.SIGKILL, "the process died of SIGKILL")
+        context.show_command(f"kill -9 {process.pid}")
+    context.prove("exit_status", process.returncode, -signal.SIGKILL, "the process died of SIGKILL")
 
 
-async def resume(stage: Stage) -> None:
+async def resume(context: DemoContext) -> None:
     """Another process takes over"""
-    agent = shop.support_agent(stage.folder, stage.model)
-    async with wakeline.open_runtime(agent, journal=stage.journal) as runtime:
-        session = runtime.session(stage.session)
+    agent = shop.support_agent(context.folder, context.model)
+    async with wakeline.open_runtime(agent, journal=context.journal) as runtime:
+        session = runtime.session(context.session)
         waiting = await session.wait()
-        stage.say(
+        context.say(
             "The journal shows a start with no result. The refund is not marked safe to repeat, "
             "so the run waits for a verdict."
         )
-        await stage.tell_journal(runtime.journal)
-        [receipt] = shop.payments(stage.folder)
-        stage.say(f"The demo finds the payment in {shop.ledger(stage.folder).name}, and says so.")
+        await context.print_new_records(runtime.journal)
+        [receipt] = shop.payments(context.folder)
+        context.say(
+            f"The demo finds the payment in {shop.ledger(context.folder).name}, and says so."
+        )
         await session.resolve(waiting.pending[0].id, "applied", receipt, by="demo")
         result = await session.wait()
-        await stage.tell_journal(runtime.journal)
-    stage.evidence.update(outcome=result.outcome, answer=result.text)
+        await context.print_new_records(runtime.journal)
+    context.evidence.update(outcome=result.outcome, answer=result.text)
 
 
-async def count(stage: Stage) -> None:
+async def count(context: DemoContext) -> None:
     """It happened once"""
-    stage.say("The customer's mail server saw no reply, and delivers the same request again.")
-    agent = shop.support_agent(stage.folder, stage.model)
-    async with wakeline.open_runtime(agent, journal=stage.journal) as runtime:
-        session = runtime.session(stage.session)
+    context.say("The customer's mail server saw no reply, and delivers the same request again.")
+    agent = shop.support_agent(context.folder, context.model)
+    async with wakeline.open_runtime(agent, journal=context.journal) as runtime:
+        session = runtime.session(context.session)
         again = await session.run(shop.REQUEST, shop.DELIVERY)
         records = await session.records()
-        [checked] = [found async for found in keeping.verify(runtime.journal, stage.session)]
-    payments = shop.payments(stage.folder)
+        [checked] = [found async for found in keeping.verify(runtime.journal, context.session)]
+    payments = shop.payments(context.folder)
     starts = [r for r in records if isinstance(r, ToolStarted) and r.tool == "refund"]
     inputs = [r for r in records if isinstance(r, InputReceived)]
-    stage.exhibit(f"cat {shop.ledger(stage.folder)}", *payments)
-    stage.prove("payments", len(payments), 1, "the refund was paid once")
-    stage.prove("refund_starts", len(starts), 1, "the tool was started once")
-    stage.prove("requests", len(inputs), 1, "the request was taken once")
-    same = again.text == stage.evidence["answer"]
-    stage.prove("same_answer", same, True, "its second delivery got the same answer")
-    stage.prove("damage", checked.problem, None, f"all {checked.records} records verify")
+    context.show_command(f"cat {shop.ledger(context.folder)}", *payments)
+    context.prove("payments", len(payments), 1, "the refund was paid once")
+    context.prove("refund_starts", len(starts), 1, "the tool was started once")
+    context.prove("requests", len(inputs), 1, "the request was taken once")
+    same = again.text == context.evidence["answer"]
+    context.prove("same_answer", same, True, "its second delivery got the same answer")
+    context.prove("damage", checked.problem, None, f"all {checked.records} records verify")
 
 
 @contextlib.asynccontextmanager
-async def _open_doomed(stage: Stage) -> AsyncIterator[trio.Process]:
+async def _open_crash_worker(context: DemoContext) -> AsyncIterator[trio.Process]:
     """Leaving the block kills it."""
     process = await trio.lowlevel.open_process(
         [sys.executable, "-P", "-m", "wakeline.cli.demo.crash_worker"],
@@ -83,13 +85,13 @@ async def _open_doomed(stage: Stage) -> AsyncIterator[trio.Process]:
     )
     assert process.stdio
     try:
-        orders = Orders(
-            folder=str(stage.folder),
-            journal=stage.journal,
-            session=stage.session,
-            model=stage.model,
+        config = WorkerConfig(
+            folder=str(context.folder),
+            journal=context.journal,
+            session=context.session,
+            model=context.model,
         )
-        await process.stdio.send_all(msgspec.json.encode(orders) + b"\n")
+        await process.stdio.send_all(msgspec.json.encode(config) + b"\n")
         yield process
     finally:
         process.kill()

@@ -14,7 +14,7 @@ from wakeline.cli.demo import shop
 PAID = b"paid\n"
 
 
-class Orders(msgspec.Struct):
+class WorkerConfig(msgspec.Struct):
     """The first line of stdin."""
 
     folder: str
@@ -29,17 +29,17 @@ def _stall() -> None:
     os._exit(1)  # the demo has gone, and left nobody to kill this process
 
 
-async def _work(orders: Orders) -> str:
+async def _work(config: WorkerConfig) -> str:
     """Returns only if no refund was paid, and says why."""
-    agent = shop.support_agent(Path(orders.folder), orders.model, once_paid=_stall)
+    agent = shop.support_agent(Path(config.folder), config.model, once_paid=_stall)
     try:
-        async with wakeline.open_runtime(agent, journal=orders.journal) as runtime:
-            result = await runtime.session(orders.session).run(shop.REQUEST, shop.DELIVERY)
+        async with wakeline.open_runtime(agent, journal=config.journal) as runtime:
+            result = await runtime.session(config.session).run(shop.REQUEST, shop.DELIVERY)
     except wakeline.WakelineError as error:
         return str(error)
     return f"the model answered without paying a refund: {result.text}"
 
 
 if __name__ == "__main__":
-    reason = trio.run(_work, msgspec.json.decode(sys.stdin.buffer.readline(), type=Orders))
+    reason = trio.run(_work, msgspec.json.decode(sys.stdin.buffer.readline(), type=WorkerConfig))
     sys.stdout.buffer.write(reason.encode(errors="replace"))

@@ -6,9 +6,9 @@ from typing import Any
 import wakeline
 from wakeline import reports
 from wakeline.cli import cost_tables, terminal
-from wakeline.cli.demo.scratch import Stage
-from wakeline.cli.shell_commands import Commands
-from wakeline.cli.transcript import Narrator, print_lines
+from wakeline.cli.demo.scratch import DemoContext
+from wakeline.cli.shell_commands import SessionCommands
+from wakeline.cli.transcript import RecordFormatter, print_lines
 from wakeline.records import Summarized
 from wakeline.testing import Prompt, ScriptedCall, ScriptedModel, call
 
@@ -29,43 +29,43 @@ async def history(order: int) -> str:
     return f"Order {order} was scanned at a depot.\n" * 40
 
 
-async def miss(stage: Stage) -> None:
+async def miss(context: DemoContext) -> None:
     """A clock in the prompt breaks the cache"""
-    stage.say(
+    context.say(
         "A scripted provider caches by Anthropic's rules, at example prices. An agent answers "
         "three questions. Then someone puts the time into its prompt, and it answers a fourth."
     )
     session, model = (
-        f"{stage.session}-cache",
+        f"{context.session}-cache",
         ScriptedModel("Yes.", name="demo", dialect="anthropic"),
     )
-    prices = stage.folder / "prices.toml"
+    prices = context.folder / "prices.toml"
     prices.write_text(_PRICES, encoding="utf-8")
     for item, clock in enumerate(["", "", "", "It is 09:41.\n"]):
         agent: wakeline.Agent[Any] = wakeline.Agent(
             "sales", model=model, instructions=clock + _CATALOGUE, tools=[history], recall=False
         )
-        async with wakeline.open_runtime(agent, journal=stage.journal, prices=prices) as runtime:
+        async with wakeline.open_runtime(agent, journal=context.journal, prices=prices) as runtime:
             await runtime.session(session).run(f"Is item {item} in stock?")
-    async with wakeline.open_journal(stage.journal, readonly=True) as journal:
+    async with wakeline.open_journal(context.journal, readonly=True) as journal:
         cost = await reports.cost(journal, session, by="run")
         rent = await reports.rent(journal, session)
         misses = await reports.misses(journal, session)
-    if not stage.silent:
-        commands = Commands(session, stage.journal)
-        stage.exhibit(commands.line("cost", flags=[("--by", "run")]))
+    if not context.silent:
+        commands = SessionCommands(session, context.journal)
+        context.show_command(commands.line("cost", flags=[("--by", "run")]))
         cost_tables.print_cost(cost)
         cost_tables.print_rent(rent)
-        stage.exhibit(commands.line("why"))
+        context.show_command(commands.line("why"))
         cost_tables.print_misses(misses)
         terminal.out()
     blamed = [change.part for each in misses.misses for change in each.changes]
-    stage.prove("blamed", blamed, ["system:base"], "the one miss is traced to the instructions")
+    context.prove("blamed", blamed, ["system:base"], "the one miss is traced to the instructions")
 
 
-async def compact(stage: Stage) -> None:
+async def compact(context: DemoContext) -> None:
     """A compaction keeps the user's words"""
-    stage.say(
+    context.say(
         f'A user says: "{_RULE}" The work outgrows a window of 8,000 tokens, and the scripted '
         "model writes summaries that forget the rule."
     )
@@ -80,17 +80,17 @@ async def compact(stage: Stage) -> None:
 
     model = ScriptedModel(audit, name="demo", window=8000)
     agent: wakeline.Agent[Any] = wakeline.Agent("audit", model=model, tools=[history])
-    async with wakeline.open_runtime(agent, journal=stage.journal) as runtime:
-        session = runtime.session(f"{stage.session}-audit")
+    async with wakeline.open_runtime(agent, journal=context.journal) as runtime:
+        session = runtime.session(f"{context.session}-audit")
         await session.run(_RULE)
         summaries = [record for record in await session.records() if isinstance(record, Summarized)]
-    if summaries and not stage.silent:
-        stage.say("The last compaction, from the journal:")
-        print_lines(summaries[-1].seq, Narrator().lines(summaries[-1]))
+    if summaries and not context.silent:
+        context.say("The last compaction, from the journal:")
+        print_lines(summaries[-1].seq, RecordFormatter().lines(summaries[-1]))
         terminal.out()
     sent = "\n".join(message.text for message in model.requests[-1].prompt.messages)
     compacted = bool(summaries) and "Order 1 " not in sent
-    stage.prove("compacted", compacted, True, "the early results have left the context")
-    stage.prove(
+    context.prove("compacted", compacted, True, "the early results have left the context")
+    context.prove(
         "rule_kept", _RULE in sent, True, "the last request still has the rule, word for word"
     )

@@ -7,7 +7,7 @@ import attrs
 
 from wakeline.agent_files.schema import ModelTable
 from wakeline.cli import terminal
-from wakeline.cli.transcript import Narrator, print_lines
+from wakeline.cli.transcript import RecordFormatter, print_lines
 from wakeline_journal.errors import WakelineError
 from wakeline_journal.protocol import Journal
 from wakeline_journal.reader import pages
@@ -21,7 +21,7 @@ class DemoFailed(WakelineError):
 
 
 @attrs.define
-class Stage:
+class DemoContext:
     folder: Path
     journal: str
     session: str
@@ -30,8 +30,8 @@ class Stage:
     silent: bool = False
     evidence: dict[str, Json] = attrs.field(factory=dict)
     """What the acts have measured."""
-    _narrator: Narrator = attrs.field(factory=Narrator)
-    _told: int = 0
+    _formatter: RecordFormatter = attrs.field(factory=RecordFormatter)
+    _printed_seq: int = 0
 
     def announce(self, title: str) -> None:
         self._print("\n", (title, "bold"))
@@ -41,7 +41,7 @@ class Stage:
             "\n", textwrap.fill(text, min(_WIDTH, terminal.width()), break_on_hyphens=False)
         )
 
-    def exhibit(self, command: str, *output: str) -> None:
+    def show_command(self, command: str, *output: str) -> None:
         """What a shell would show."""
         self._print("\n", (f"$ {command}", "bold"), *[f"\n{line}" for line in output], "\n")
 
@@ -51,12 +51,12 @@ class Stage:
             raise DemoFailed(f"the demo cannot show that {claim}: {name} is {found!r}")
         self._print(("    ok  ", "green"), claim)
 
-    async def tell_journal(self, journal: Journal) -> None:
+    async def print_new_records(self, journal: Journal) -> None:
         """Print the session's records that have not been printed yet."""
         self._print()
-        async for page in pages(journal, self.session, self._told):
+        async for page in pages(journal, self.session, self._printed_seq):
             for record, _, _ in page:
-                lines, self._told = self._narrator.lines(record), record.seq
+                lines, self._printed_seq = self._formatter.lines(record), record.seq
                 if not self.silent:
                     print_lines(record.seq, [line for line in lines if line.label != "opened"])
 

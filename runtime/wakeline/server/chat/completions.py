@@ -53,7 +53,7 @@ class ChatCompletion(msgspec.Struct, tag_field="object", tag="chat.completion"):
 
 
 @attrs.define
-class Answer:
+class CompletionWriter:
     id: str
     agent: wakeline.Agent[Any]
     _created: int = attrs.field(factory=lambda: int(time.time()))

@@ -8,7 +8,7 @@ import wakeline
 from wakeline.api import mail
 from wakeline.server import bodies
 from wakeline.server.json_limits import MAX_ANSWER_VALUES
-from wakeline.server.request import Request
+from wakeline.server.request import ApiRequest
 from wakeline.server.views import Page
 from wakeline.tools.results import to_text
 from wakeline_journal.records import codec
@@ -20,7 +20,7 @@ _APPROVAL, _DENIAL = bodies.Approval(), bodies.Denial()
 
 @get("/v1/pending")
 async def list_pending(
-    request: Request,
+    request: ApiRequest,
     where: bodies.Where = None,
     before: FromQuery[str | None] = None,
     limit: bodies.Limit = 100,
@@ -32,14 +32,14 @@ async def list_pending(
 
 
 @get("/v1/sessions/{id:str}/pending")
-async def get_pending(request: Request) -> Page[wakeline.Pending]:
+async def get_pending(request: ApiRequest) -> Page[wakeline.Pending]:
     """All that one session waits for."""
     return Page(await request.handle.pending(), None)
 
 
 @post(f"{_ITEM}/approve", status_code=204)
 async def approve(
-    request: Request, item: FromPath[str], data: JSONBody[bodies.Approval] = _APPROVAL
+    request: ApiRequest, item: FromPath[str], data: JSONBody[bodies.Approval] = _APPROVAL
 ) -> None:
     """Let a call run, with exactly the arguments that were shown."""
     await request.handle.approve(item, data.by)
@@ -47,25 +47,25 @@ async def approve(
 
 @post(f"{_ITEM}/deny", status_code=204)
 async def deny(
-    request: Request, item: FromPath[str], data: JSONBody[bodies.Denial] = _DENIAL
+    request: ApiRequest, item: FromPath[str], data: JSONBody[bodies.Denial] = _DENIAL
 ) -> None:
     """Refuse a call. The model is told the reason."""
     await request.handle.deny(item, data.reason, data.by)
 
 
 @post(f"{_ITEM}/resolve", status_code=204, max_values=MAX_ANSWER_VALUES)
-async def resolve(request: Request, item: FromPath[str], data: JSONBody[bodies.Verdict]) -> None:
+async def resolve(request: ApiRequest, item: FromPath[str], data: JSONBody[bodies.Verdict]) -> None:
     """Say what became of a call whose outcome is unknown. `not_applied` runs it now."""
     await request.handle.resolve(item, data.verdict, await _prepared(request, data.result), data.by)
 
 
 @post(f"{_ITEM}/answer", status_code=204, max_values=MAX_ANSWER_VALUES)
-async def answer(request: Request, item: FromPath[str], data: JSONBody[bodies.Answer]) -> None:
+async def answer(request: ApiRequest, item: FromPath[str], data: JSONBody[bodies.Answer]) -> None:
     """Give a deferred call its result."""
     await request.handle.answer(item, await _prepared(request, data.value), data.by)
 
 
-async def _prepared(request: Request, value: object) -> object:
+async def _prepared(request: ApiRequest, value: object) -> object:
     """A large array or object becomes text in a thread. The runtime would do it on the loop."""
     if not isinstance(value, list | dict):
         return value

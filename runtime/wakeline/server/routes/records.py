@@ -12,7 +12,7 @@ import wakeline
 from wakeline import keeping
 from wakeline.server import bodies, sse
 from wakeline.server.problems import UnknownBlob
-from wakeline.server.request import Request
+from wakeline.server.request import ApiRequest
 from wakeline.server.views import Page, RecordPage, Said
 from wakeline_actors.session.history import MessageReader
 from wakeline_journal import reader
@@ -25,7 +25,7 @@ _OPAQUE = {"x-content-type-options": "nosniff", "content-disposition": "attachme
 
 @get("/v1/sessions/{id:str}/events", media_type=sse.MEDIA_TYPE)
 async def follow(
-    request: Request,
+    request: ApiRequest,
     after: bodies.Position = 0,
     last_event_id: Annotated[
         str | None, HeaderParameter(name="Last-Event-ID", pattern="^[0-9]{0,15}$")
@@ -39,19 +39,19 @@ async def follow(
     if after and after > (head := (await session.info()).seq):
         raise wakeline.InvalidInput(f"session {session.id!r} ends at record {head}, before {after}")
 
-    async def pour(outlet: sse.Outlet) -> bytes:
+    async def produce(writer: sse.EventWriter) -> bytes:
         async with session.follow(after) as events:
-            await outlet.write(sse.KEEP_ALIVE)
+            await writer.write(sse.KEEP_ALIVE)
             while batch := await events.batch():
-                await outlet.write(sse.frames(batch))
+                await writer.write(sse.frames(batch))
         return b""
 
-    return sse.EventStream(request.service.waits, pour, endless=True)
+    return sse.EventStream(request.service.waits, produce, endless=True)
 
 
 @get("/v1/sessions/{id:str}/records")
 async def list_records(
-    request: Request, after: bodies.Position = 0, limit: bodies.Limit = 100
+    request: ApiRequest, after: bodies.Position = 0, limit: bodies.Limit = 100
 ) -> RecordPage:
     """Records, oldest first. Give `next` as `after` for the next page."""
     info = await request.handle.info()
@@ -62,7 +62,7 @@ async def list_records(
 
 @get("/v1/sessions/{id:str}/messages")
 async def list_messages(
-    request: Request, after: bodies.Position = 0, limit: bodies.Limit = 100
+    request: ApiRequest, after: bodies.Position = 0, limit: bodies.Limit = 100
 ) -> Page[Said]:
     """The whole conversation, oldest first. Give `next` as `after` for the next page.
 
@@ -75,14 +75,14 @@ async def list_messages(
 
 
 @get("/v1/sessions/{id:str}/export", media_type="application/jsonl")
-async def export(request: Request) -> Stream:
+async def export(request: ApiRequest) -> Stream:
     """The session as JSON Lines: its records, its blobs and its unread mail."""
     info = await request.handle.info()
     return Stream(_in_chunks(keeping.export(request.runtime.journal, info.id)), headers=_OPAQUE)
 
 
 @get("/v1/blobs/{digest:str}", media_type="application/octet-stream")
-async def get_blob(request: Request, digest: FromPath[str]) -> Response[bytes]:
+async def get_blob(request: ApiRequest, digest: FromPath[str]) -> Response[bytes]:
     """What a record refers to by its digest: an attachment, a prompt, or a result in full."""
     if not re.fullmatch("[0-9a-f]{64}", digest):
         raise wakeline.InvalidInput(f"a digest is 64 hex digits in lower case; got {digest!r}")

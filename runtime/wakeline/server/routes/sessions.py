@@ -7,7 +7,7 @@ from litestar.params import FromQuery, JSONBody, QueryParameter
 
 import wakeline
 from wakeline.server import bodies
-from wakeline.server.request import Request
+from wakeline.server.request import ApiRequest
 from wakeline.server.views import Page, SessionSummary
 
 _AT_THE_END = bodies.Fork()
@@ -15,7 +15,7 @@ _AT_THE_END = bodies.Fork()
 
 @get("/v1/sessions")
 async def list_sessions(
-    request: Request,
+    request: ApiRequest,
     where: bodies.Where = None,
     status: FromQuery[wakeline.Status | None] = None,
     parent: FromQuery[str | None] = None,
@@ -39,7 +39,7 @@ async def list_sessions(
 
 
 @post("/v1/sessions")
-async def import_messages(request: Request, data: JSONBody[bodies.History]) -> SessionSummary:
+async def import_messages(request: ApiRequest, data: JSONBody[bodies.History]) -> SessionSummary:
     """Begin a session from a history. An empty session needs no making: send it a message."""
     bodies.check_history(data.messages)
     session = await request.runtime.import_messages(
@@ -49,25 +49,25 @@ async def import_messages(request: Request, data: JSONBody[bodies.History]) -> S
 
 
 @get("/v1/sessions/{id:str}")
-async def get_session(request: Request) -> SessionSummary:
+async def get_session(request: ApiRequest) -> SessionSummary:
     """Where a session stands, what it waits for, and what it has cost."""
     return await _summary(request.runtime, await request.handle.info())
 
 
 @delete("/v1/sessions/{id:str}")
-async def delete_session(request: Request) -> None:
+async def delete_session(request: ApiRequest) -> None:
     """Cancel a session, and remove it and its children from the journal."""
     await request.runtime.delete(request.session_id)
 
 
 @post("/v1/sessions/{id:str}/fork")
-async def fork(request: Request, data: JSONBody[bodies.Fork] = _AT_THE_END) -> SessionSummary:
+async def fork(request: ApiRequest, data: JSONBody[bodies.Fork] = _AT_THE_END) -> SessionSummary:
     """A new session that shares this one's records up to `at`."""
     branch = await request.handle.fork(data.at, id=data.id, agent=_agent(request, data.agent))
     return await _summary(request.runtime, await branch.info())
 
 
-def _agent(request: Request, name: str | None) -> str | None:
+def _agent(request: ApiRequest, name: str | None) -> str | None:
     """A server with no agents takes any name, for another to run."""
     return request.agent(name).name if name and request.runtime.agents else name
 

@@ -19,7 +19,9 @@ from wakeline_journal.write_types import Delivery, Draft
 
 
 class LifetimesConformance:
-    async def test_a_deleted_session_is_not_taken_for_its_namesake(self, connect: Connect) -> None:
+    async def test_a_deleted_session_is_not_taken_for_a_new_one_with_its_id(
+        self, connect: Connect
+    ) -> None:
         async with connect() as journal:
             old = (await begin(journal, blobs=blobs_of(b"old"))).incarnation
             await journal.delete(["s"])
@@ -86,9 +88,9 @@ class LifetimesConformance:
             assert kept == [True, False, False]
             assert not (await other.deliver(delivery("root"))).duplicate
             with pytest.raises(errors.OwnershipLost):
-                await owner.append(batch(root, "into its namesake"))
-            namesake = await owner.claim("root")
-            assert namesake
+                await owner.append(batch(root, "into the new root"))
+            recreated = await owner.claim("root")
+            assert recreated
             for parent in root.incarnation, child:
                 with pytest.raises(errors.UnknownSession):
                     await begin(owner, "orphan", parent=parent)

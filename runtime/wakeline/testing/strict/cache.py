@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 import attrs
 
 from wakeline.testing.strict.prefix import PAGE_TOKENS, Mark, Prefix
-from wakeline.testing.strict.wire import Head
+from wakeline.testing.strict.wire import RequestHead
 from wakeline_journal.records import Usage
 
 MINUTES_5 = 300
@@ -16,13 +16,13 @@ LOOK_BACK = 20
 
 
 @attrs.frozen
-class Lookup:
+class CacheLookup:
     usage: Usage
     entries: dict[int, list[Hashable]]
     """What to write or refresh once the response begins, by its time to live."""
 
 
-class Cache:
+class PromptCache:
     def __init__(self, clock: Callable[[], float], minimum: int) -> None:
         self._clock = clock
         self._minimum = minimum
@@ -35,15 +35,15 @@ class Cache:
         for entries in self._used.values():
             entries.clear()
 
-    def automatic(self, prefix: Prefix) -> Lookup:
+    def automatic(self, prefix: Prefix) -> CacheLookup:
         """OpenAI's: any prefix seen lately, in whole pages."""
         # A page is refreshed whenever a later one is, so the live pages come first.
         live = bisect.bisect_left(prefix.pages, True, key=lambda page: not self._ttl(page))
         read = live * PAGE_TOKENS if live * PAGE_TOKENS >= self._minimum else 0
         pages: list[Hashable] = [*prefix.pages] if prefix.tokens >= self._minimum else []
-        return Lookup(Usage(prefix.tokens - read, read), {MINUTES_5: pages})
+        return CacheLookup(Usage(prefix.tokens - read, read), {MINUTES_5: pages})
 
-    def marked(self, head: Head, prefix: Prefix, marks: list[Mark]) -> Lookup:
+    def marked(self, head: RequestHead, prefix: Prefix, marks: list[Mark]) -> CacheLookup:
         """Anthropic's: only what an earlier request marked, and only from a mark close after."""
 
         def key(block: int) -> Hashable:
@@ -58,7 +58,7 @@ class Cache:
         entries: dict[int, list[Hashable]] = {HOUR: [], MINUTES_5: []}
         for block, ttl in [*marks, Mark(hit, 0)] if hit else marks:
             entries[self._ttl(key(block)) or ttl or MINUTES_5].append(key(block))
-        return Lookup(
+        return CacheLookup(
             Usage(
                 fresh_input=prefix.tokens - cached,
                 cache_read=read,
@@ -68,7 +68,7 @@ class Cache:
             entries,
         )
 
-    def store(self, lookup: Lookup) -> None:
+    def store(self, lookup: CacheLookup) -> None:
         now = self._clock()
         for ttl, keys in lookup.entries.items():
             self._used[ttl].update(dict.fromkeys(keys, now))

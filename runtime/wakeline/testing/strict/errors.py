@@ -64,7 +64,7 @@ def shaped(value: Json, shape: type[T], path: str) -> T:
         raise Refusal(f"{path}: {error}", param=path, code="invalid_type") from None
 
 
-def staged(failure: Failure, dialect: DialectName) -> Refusal:
+def scripted_error(failure: Failure, dialect: DialectName) -> Refusal:
     """The error that a script asks for."""
     anthropic = dialect == "anthropic"
     status = failure.how if isinstance(failure.how, int) else 529 if anthropic else 500

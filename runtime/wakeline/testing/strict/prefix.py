@@ -11,7 +11,7 @@ from wakeline.testing.strict.rules import MEDIA_TOKENS, Rules
 PAGE_TOKENS = 128
 
 
-class Block(NamedTuple):
+class PrefixBlock(NamedTuple):
     digest: bytes
     """Of this block and all before it."""
     tokens: int
@@ -55,7 +55,7 @@ class Prefix:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self.model = ""
-        self.blocks = [Block(b"", 0)]
+        self.blocks = [PrefixBlock(b"", 0)]
         self.pages: list[bytes] = []
         """A digest of the prompt so far, after every 128 tokens."""
         self.marks: list[Mark] = []
@@ -71,7 +71,7 @@ class Prefix:
     def begin(self, model: str, *partition: object) -> None:
         """Prompts share no cache unless they agree in all of these."""
         self.model = model
-        self.blocks = [Block(fingerprint(model, repr(partition)), 0)]
+        self.blocks = [PrefixBlock(fingerprint(model, repr(partition)), 0)]
 
     def add(self, label: str, text: str = "", media: int = 0) -> None:
         """Append a block. `label` tells it from others with that text, and counts for nothing."""
@@ -84,7 +84,7 @@ class Prefix:
             self.pages.append(running.digest())
             done = upto
         running.update(text[done:].encode())
-        self.blocks.append(Block(running.digest(), end, attached + media))
+        self.blocks.append(PrefixBlock(running.digest(), end, attached + media))
 
     def move(self, **changes: object) -> None:
         self.position = attrs.evolve(self.position, **changes)  # type: ignore[arg-type]

@@ -12,15 +12,15 @@ from typing import Any
 import attrs
 
 from wakeline.testing.prompt import Prompt, ScriptedCall
-from wakeline.testing.script import Failure, Player, Reply, Script, ScriptEnded
+from wakeline.testing.script import Failure, Reply, Script, ScriptEnded, ScriptPlayer
 from wakeline.testing.strict.anthropic.request import marks
-from wakeline.testing.strict.cache import Cache, Lookup
+from wakeline.testing.strict.cache import CacheLookup, PromptCache
 from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.generation import generate, reported_usage
 from wakeline.testing.strict.prefix import Position, Prefix, fingerprint
-from wakeline.testing.strict.reader import Reader
+from wakeline.testing.strict.reader import BodyReader
 from wakeline.testing.strict.rules import DialectName, Rules
-from wakeline.testing.strict.wire import Answer, Head, Wire
+from wakeline.testing.strict.wire import GeneratedReply, RequestHead, Wire
 from wakeline.testing.strict.wires import wire_named
 from wakeline_journal.errors import InvalidInput
 from wakeline_journal.records import Usage
@@ -47,11 +47,11 @@ class Exchange:
 
     received: Received
     wire: Wire
-    head: Head
+    head: RequestHead
     after: Position
     digest: bytes
     """Of the whole prompt."""
-    lookup: Lookup
+    lookup: CacheLookup
 
 
 class StrictProvider:
@@ -69,7 +69,7 @@ class StrictProvider:
         **rules: Any,
     ) -> None:
         self.rules = Rules(**rules)
-        self.cache = Cache(clock, self.rules.cache_minimum)
+        self.cache = PromptCache(clock, self.rules.cache_minimum)
         self.requests: list[Received] = []
         """In order of arrival, those that were refused included."""
         self.request_count = 0
@@ -78,8 +78,8 @@ class StrictProvider:
         """Why each refused request was refused. A scripted failure is no refusal."""
         self.script_error: Exception | None = None
         """The first exception that a script function raised."""
-        self._player = Player(script)
-        self._reader = Reader(self.rules)
+        self._player = ScriptPlayer(script)
+        self._reader = BodyReader(self.rules)
         self._clock = clock
         self._keep_requests = keep_requests
 
@@ -111,18 +111,20 @@ class StrictProvider:
             lookup=lookup,
         )
 
-    def wave_through(self, wire: Wire, body: bytes, prompt: Prompt) -> Exchange:
+    def admit_unchecked(self, wire: Wire, body: bytes, prompt: Prompt) -> Exchange:
         """Admit a request unread, as `prompt`."""
         received = self.note(wire.path, body, {})
         received.prompt = prompt
-        head = Head(model=prompt.model, system=prompt.system, tools=prompt.tools, max_tokens=None)
+        head = RequestHead(
+            model=prompt.model, system=prompt.system, tools=prompt.tools, max_tokens=None
+        )
         return Exchange(
             received=received,
             wire=wire,
             head=head,
             after=Position(),
             digest=b"",
-            lookup=Lookup(Usage(prompt.tokens), {}),
+            lookup=CacheLookup(Usage(prompt.tokens), {}),
         )
 
     async def choose(self, received: Received) -> Reply | Failure:
@@ -138,7 +140,7 @@ class StrictProvider:
             raise self.refuse(received, refusal) from error
         return line
 
-    def answer(self, exchange: Exchange, line: Reply | Failure) -> Answer:
+    def answer(self, exchange: Exchange, line: Reply | Failure) -> GeneratedReply:
         """Begin the response. A failure gives the part that comes before it goes wrong."""
         self.cache.store(exchange.lookup)
         head, counted = exchange.head, exchange.lookup.usage
@@ -149,7 +151,7 @@ class StrictProvider:
             exchange.received.usage = usage
         # Unique even where a prompt recurs, and the same whenever a seeded run is repeated.
         answer_id = fingerprint(exchange.digest, str(self.request_count)).hex()
-        return Answer(
+        return GeneratedReply(
             id=answer_id,
             model=head.model,
             reasoning=reply.reasoning,
@@ -192,7 +194,7 @@ class StrictProvider:
             yield attrs.evolve(call, id=made) if call.id is None else call
 
 
-def _prompt(head: Head, prefix: Prefix) -> Prompt:
+def _prompt(head: RequestHead, prefix: Prefix) -> Prompt:
     opening = list(itertools.takewhile(lambda message: message.role == "system", prefix.messages))
     system = "\n\n".join(filter(None, [head.system, *(message.text for message in opening)]))
     messages = tuple(prefix.messages[len(opening) :])

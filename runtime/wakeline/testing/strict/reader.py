@@ -10,7 +10,7 @@ from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.media import check_count
 from wakeline.testing.strict.prefix import Prefix
 from wakeline.testing.strict.rules import Rules
-from wakeline.testing.strict.wire import Head, Wire
+from wakeline.testing.strict.wire import RequestHead, Wire
 
 REMEMBERED = 8
 """Conversations. One that has been forgotten is only read more slowly."""
@@ -19,12 +19,12 @@ _Field: TypeAlias = list[msgspec.Raw] | dict[str, Any] | str | int | float | boo
 _outline = msgspec.json.Decoder(dict[str, _Field]).decode
 
 
-class Reader:
+class BodyReader:
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._recent: dict[tuple[str, bytes, bytes], _Conversation] = {}
 
-    def read(self, wire: Wire, body: bytes) -> tuple[Head, Prefix]:
+    def read(self, wire: Wire, body: bytes) -> tuple[RequestHead, Prefix]:
         """Raises Refusal. The prefix holds until the next read."""
         try:
             fields = _outline(body)

@@ -18,7 +18,7 @@ Ending: TypeAlias = Literal["end", "length", "window", "refusal", "pause", "torn
 
 
 @attrs.frozen
-class Head:
+class RequestHead:
     """What a request says beside its conversation."""
 
     model: str
@@ -35,7 +35,7 @@ class Head:
 
 
 @attrs.frozen
-class Answer:
+class GeneratedReply:
     """A reply as the provider gives it: cut to its limits, counted, and with every id made."""
 
     id: str
@@ -58,12 +58,12 @@ class Wire:
     fields: frozenset[str]
     """All that may stand at the top of a body."""
     call_prefix: str
-    read_head: Callable[[dict[str, Json], Prefix], Head]
+    read_head: Callable[[dict[str, Json], Prefix], RequestHead]
     read_item: Callable[[Json, int, Prefix], None]
-    finish: Callable[[Head, Prefix], None]
+    finish: Callable[[RequestHead, Prefix], None]
     """Checks what can be judged only of the whole request."""
-    events: Callable[[Answer], Iterator[bytes]]
-    error_events: Callable[[Answer, Refusal], Iterator[bytes]]
+    events: Callable[[GeneratedReply], Iterator[bytes]]
+    error_events: Callable[[GeneratedReply, Refusal], Iterator[bytes]]
 
 
 def pieces(text: str) -> list[str]:

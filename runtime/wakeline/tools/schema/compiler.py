@@ -15,7 +15,7 @@ import msgspec
 
 from wakeline.tools.docstrings import Docstring, class_docstring
 from wakeline.tools.schema import classes, containers, marks, pydantic_types, scalars, schemas
-from wakeline.tools.schema.objects import Field, object_shape
+from wakeline.tools.schema.objects import Field, object_codec
 from wakeline.tools.schema.scopes import resolve
 from wakeline.tools.schema.type_codec import Schema, TypeCodec, Unsupported
 
@@ -39,32 +39,32 @@ class Compiler:
         self._definitions: dict[str, Schema] = {}
         self._known: dict[object, TypeCodec] = {}
 
-    def finish(self, shape: TypeCodec) -> TypeCodec:
-        return TypeCodec(schemas.compact(shape.schema, self._definitions), shape.read)
+    def finish(self, codec: TypeCodec) -> TypeCodec:
+        return TypeCodec(schemas.compact(codec.schema, self._definitions), codec.read)
 
     def fields(
         self, fields: Iterable[Field], doc: Docstring, kind: str
     ) -> list[tuple[Field, TypeCodec]]:
-        shaped = []
+        compiled = []
         for field in fields:
             try:
-                shape = self.shape(field.annotation)
+                codec = self.compile(field.annotation)
             except Unsupported as error:
                 raise Unsupported(f"{kind} {field.name!r}: {error}") from error.__cause__
-            if "description" not in shape.schema:
+            if "description" not in codec.schema:
                 field = attrs.evolve(field, description=doc.parameters.get(field.keyword, ""))
-            shaped.append((field, shape))
-        return shaped
+            compiled.append((field, codec))
+        return compiled
 
-    def shape(self, annotation: Any) -> TypeCodec:
+    def compile(self, annotation: Any) -> TypeCodec:
         origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
         if origin is Annotated:
             return self._annotated(arguments[0], arguments[1:])
         if origin is Literal:
-            return scalars.choice_shape(arguments)
+            return scalars.choice_codec(arguments)
         if origin in UNIONS:
-            members = [self.shape(a) for a in arguments if a is not msgspec.UnsetType]
-            return containers.union_shape(members)
+            members = [self.compile(a) for a in arguments if a is not msgspec.UnsetType]
+            return containers.union_codec(members)
         if origin is None or isinstance(origin, type):
             return self._of_class(annotation, origin, arguments)
         return self._of_stand_in(annotation, origin, arguments)
@@ -72,35 +72,35 @@ class Compiler:
     def _of_stand_in(self, annotation: Any, origin: Any, arguments: tuple[Any, ...]) -> TypeCodec:
         """What stands for another type: an alias, a variable, a name in quotes."""
         if getattr(origin, "_name", None) in _QUALIFIERS and arguments:
-            return self.shape(arguments[0])
+            return self.compile(arguments[0])
         if isinstance(origin, typing.NewType):
-            return self.shape(origin.__supertype__)
+            return self.compile(origin.__supertype__)
         if isinstance(origin, TypeVar):
-            limits = [self.shape(limit) for limit in origin.__constraints__]
-            return containers.union_shape(limits or [self.shape(origin.__bound__ or Any)])
+            limits = [self.compile(limit) for limit in origin.__constraints__]
+            return containers.union_codec(limits or [self.compile(origin.__bound__ or Any)])
         if type(origin).__name__ == "TypeAliasType":
             variables = dict(zip(origin.__type_params__, arguments, strict=False))
             value = classes.substitute(origin.__value__, variables)
-            return self._named(annotation, origin.__name__, lambda: self.shape(value))
+            return self._named(annotation, origin.__name__, lambda: self.compile(value))
         if isinstance(origin, ForwardRef | str):
             text = origin if isinstance(origin, str) else origin.__forward_arg__
             name = text if text.isidentifier() else "Alias"
-            return self._named(text, name, lambda: self.shape(resolve(text, self._owner)))
+            return self._named(text, name, lambda: self.compile(resolve(text, self._owner)))
         raise _unsupported(annotation)
 
     def _of_class(self, annotation: Any, cls: Any, arguments: tuple[Any, ...]) -> TypeCodec:
         if cls in scalars.SCALARS:
             return scalars.SCALARS[cls]
         if cls is tuple and arguments and arguments[-1] is not ...:
-            return containers.tuple_shape([self.shape(item) for item in arguments])
+            return containers.tuple_codec([self.compile(item) for item in arguments])
         if cls in _ARRAYS:
-            return containers.array_shape(_ARRAYS[cls], self.shape((*arguments, Any)[0]))
+            return containers.array_codec(_ARRAYS[cls], self.compile((*arguments, Any)[0]))
         if cls in _MAPPINGS:
-            return containers.mapping_shape(*map(self.shape, arguments or (str, Any)))
+            return containers.mapping_codec(*map(self.compile, arguments or (str, Any)))
         if issubclass(cls, enum.Enum):
-            return scalars.choice_shape(cls.__members__.values())
+            return scalars.choice_codec(cls.__members__.values())
         if issubclass(cls, PurePath):
-            return scalars.path_shape(cls)
+            return scalars.path_codec(cls)
         if pydantic_types.is_pydantic_type(cls):
             if annotation not in self._known:
                 self._known[annotation] = self._by_pydantic(annotation)
@@ -112,29 +112,29 @@ class Compiler:
     def _object(self, cls: type, arguments: tuple[Any, ...]) -> TypeCodec:
         doc = class_docstring(cls)
         fields = self.fields(classes.fields_of(cls, arguments), doc, f"{cls.__name__}'s field")
-        shape = object_shape(fields, classes.constructor_of(cls))
-        return shape.noting(description=doc.text) if doc.text else shape
+        codec = object_codec(fields, classes.constructor_of(cls))
+        return codec.noting(description=doc.text) if doc.text else codec
 
     def _annotated(self, inner: Any, given: Sequence[Any]) -> TypeCodec:
         found = list(marks.flatten(given))
         if any(map(pydantic_types.needs_pydantic, found)):
             checks = [mark for mark in found if not pydantic_types.is_field(mark)]
-            shape = self._by_pydantic(Annotated[inner, *checks])
+            codec = self._by_pydantic(Annotated[inner, *checks])
         elif get_origin(inner) in UNIONS:
-            members = [self.shape(a) for a in get_args(inner) if a is not msgspec.UnsetType]
+            members = [self.compile(a) for a in get_args(inner) if a is not msgspec.UnsetType]
             limited = [m if m is scalars.NULL else marks.constrain(m, found) for m in members]
-            shape = containers.union_shape(limited)
+            codec = containers.union_codec(limited)
         else:
-            shape = marks.constrain(self.shape(inner), found)
-        return shape.noting(**marks.notes_in(found))
+            codec = marks.constrain(self.compile(inner), found)
+        return codec.noting(**marks.notes_in(found))
 
     def _by_pydantic(self, annotation: Any) -> TypeCodec:
-        shape = pydantic_types.pydantic_shape(annotation)
-        schema = dict(shape.schema)
+        codec = pydantic_types.pydantic_codec(annotation)
+        schema = dict(codec.schema)
         own = schema.pop("$defs", {})
         names = {name: self._reserve(name) for name in own}
         self._definitions |= {names[name]: schemas.renamed(own[name], names) for name in own}
-        return TypeCodec(schemas.renamed(schema, names), shape.read)
+        return TypeCodec(schemas.renamed(schema, names), codec.read)
 
     def _named(self, key: object, name: str, make: Callable[[], TypeCodec]) -> TypeCodec:
         """A reference, which exists before the shape does, so that a type can contain itself."""

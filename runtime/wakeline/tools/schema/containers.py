@@ -17,7 +17,7 @@ from wakeline.tools.schema.type_codec import (
 from wakeline_journal.records import Json
 
 
-def array_shape(build: Callable[[list[Any]], object], item: TypeCodec) -> TypeCodec:
+def array_codec(build: Callable[[list[Any]], object], item: TypeCodec) -> TypeCodec:
     def read(value: Json, lenient: bool) -> Any:
         if type(value) is not list:
             raise Unexpected("an array", value)
@@ -30,7 +30,7 @@ def array_shape(build: Callable[[list[Any]], object], item: TypeCodec) -> TypeCo
     return TypeCodec({"type": "array", "items": item.schema}, read)
 
 
-def tuple_shape(items: Sequence[TypeCodec]) -> TypeCodec:
+def tuple_codec(items: Sequence[TypeCodec]) -> TypeCodec:
     readers = [item.read for item in items]
 
     def read(value: Json, lenient: bool) -> Any:
@@ -52,7 +52,7 @@ def _read_items(readers: Iterable[Reader], values: list[Json], lenient: bool) ->
     return items
 
 
-def mapping_shape(key: TypeCodec, item: TypeCodec) -> TypeCodec:
+def mapping_codec(key: TypeCodec, item: TypeCodec) -> TypeCodec:
     def read(value: Json, lenient: bool) -> Any:
         if type(value) is not dict:
             raise Unexpected("an object", value)
@@ -77,7 +77,7 @@ def _key_rules(key: Schema) -> Schema:
     return {"propertyNames": key} if key.get("type") == "string" and len(key) > 1 else {}
 
 
-def union_shape(members: Sequence[TypeCodec]) -> TypeCodec:
+def union_codec(members: Sequence[TypeCodec]) -> TypeCodec:
     nullable = NULL in members
     # A float would take an integer too, and round a large one.
     ordered = sorted(members, key=lambda member: member.schema.get("type") == "number")

@@ -65,38 +65,38 @@ def notes_in(marks: Iterable[Any]) -> Schema:
     return notes
 
 
-def constrain(shape: TypeCodec, marks: Iterable[Any]) -> TypeCodec:
+def constrain(codec: TypeCodec, marks: Iterable[Any]) -> TypeCodec:
     for mark in marks:
         if library_of(mark) not in ("msgspec", "annotated_types", "pydantic"):
             continue
         for name in CONSTRAINTS:
             if (limit := getattr(mark, name, None)) is not None:
-                shape = _constrained(shape, name, limit)
+                codec = _constrained(codec, name, limit)
         if library_of(mark) == "annotated_types" and hasattr(mark, "func"):
             problem = f"must satisfy {getattr(mark.func, '__name__', 'its condition')}"
-            shape = _checked(shape, problem, lambda value, holds: holds(value), mark.func)
-    return shape
+            codec = _checked(codec, problem, lambda value, holds: holds(value), mark.func)
+    return codec
 
 
-def _constrained(shape: TypeCodec, name: str, limit: Any) -> TypeCodec:
-    kind = shape.schema.get("type")
-    written = "format" in shape.schema
+def _constrained(codec: TypeCodec, name: str, limit: Any) -> TypeCodec:
+    kind = codec.schema.get("type")
+    written = "format" in codec.schema
     if name in _BOUNDS and (kind in ("integer", "number", None) or written):
         keyword, problem, test = _BOUNDS[name]
-        shape = shape.noting(**{keyword: limit}) if is_scalar(limit) else shape
-        return _checked(shape, problem.format(limit), test, limit)
+        codec = codec.noting(**{keyword: limit}) if is_scalar(limit) else codec
+        return _checked(codec, problem.format(limit), test, limit)
     if name in _LENGTHS and kind in _COUNTED and not written:
         end, problem, test = _LENGTHS[name]
-        if "contentEncoding" not in shape.schema:
-            shape = shape.noting(**{end + _COUNTED[kind]: limit})
-        return _checked(shape, problem.format(limit), test, limit)
+        if "contentEncoding" not in codec.schema:
+            codec = codec.noting(**{end + _COUNTED[kind]: limit})
+        return _checked(codec, problem.format(limit), test, limit)
     if name == "pattern" and kind == "string":
         pattern = _compiled(limit)
-        shape, problem = shape.noting(pattern=pattern.pattern), f"must match {pattern.pattern}"
-        return _checked(shape, problem, lambda value, p: p.search(str(value)), pattern)
+        codec, problem = codec.noting(pattern=pattern.pattern), f"must match {pattern.pattern}"
+        return _checked(codec, problem, lambda value, p: p.search(str(value)), pattern)
     if name == "tz" and written:
         problem = "must have a time zone" if limit else "must have no time zone"
-        return _checked(shape, problem, lambda v, aware: bool(v.tzinfo) == aware, bool(limit))
+        return _checked(codec, problem, lambda v, aware: bool(v.tzinfo) == aware, bool(limit))
     raise Unsupported(f"the constraint {name}={limit!r} does not apply to its type")
 
 
@@ -107,9 +107,9 @@ def _compiled(pattern: str) -> re.Pattern[str]:
         raise Unsupported(f"Python cannot read the pattern {pattern!r} ({error})") from None
 
 
-def _checked(shape: TypeCodec, problem: str, test: _Test, limit: Any) -> TypeCodec:
+def _checked(codec: TypeCodec, problem: str, test: _Test, limit: Any) -> TypeCodec:
     def read(value: Json, lenient: bool) -> Any:
-        result = shape.read(value, lenient)
+        result = codec.read(value, lenient)
         try:
             if test(result, limit):
                 return result
@@ -117,4 +117,4 @@ def _checked(shape: TypeCodec, problem: str, test: _Test, limit: Any) -> TypeCod
             raise refusal(error) from error
         raise Mismatch(problem)
 
-    return TypeCodec(shape.schema, read)
+    return TypeCodec(codec.schema, read)

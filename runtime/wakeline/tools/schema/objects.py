@@ -24,7 +24,7 @@ class Field:
     description: str = ""
 
 
-def object_shape(
+def object_codec(
     fields: Sequence[tuple[Field, TypeCodec]],
     build: Callable[..., object] | None = None,
     others: TypeCodec | None = None,
@@ -34,7 +34,7 @@ def object_shape(
     required = dict.fromkeys(field.name for field, _ in fields if field.required).keys()
     # Tags first, so that a union does not descend into a member that its tag rules out.
     ordered = sorted(fields, key=lambda pair: "enum" not in pair[1].schema)
-    readers = [(field.name, field.keyword, shape.read) for field, shape in ordered]
+    readers = [(field.name, field.keyword, codec.read) for field, codec in ordered]
 
     def read(value: Json, lenient: bool) -> Any:
         if type(value) is not dict:
@@ -77,7 +77,7 @@ def _listed(names: Iterable[str]) -> str:
 def _schema(
     fields: Sequence[tuple[Field, TypeCodec]], required: list[str], others: TypeCodec | None
 ) -> Schema:
-    properties = {field.name: _property(field, shape.schema) for field, shape in fields}
+    properties = {field.name: _property(field, codec.schema) for field, codec in fields}
     schema: Schema = {"type": "object", "properties": properties}
     if required:
         schema["required"] = required

@@ -32,22 +32,22 @@ def needs_pydantic(mark: object) -> bool:
     return not settings or any(v is not None for k, v in settings.items() if k not in CONSTRAINTS)
 
 
-def pydantic_shape(annotation: Any) -> TypeCodec:
+def pydantic_codec(annotation: Any) -> TypeCodec:
     """Its schema may have `$defs` of its own."""
     try:
         if isinstance(annotation, type) and hasattr(annotation, "model_json_schema"):
             model: Any = annotation
-            return _shape(model.model_json_schema(), model.model_validate_json)
+            return _codec(model.model_json_schema(), model.model_validate_json)
         from pydantic import TypeAdapter
 
         adapter = TypeAdapter(annotation)
-        return _shape(adapter.json_schema(), adapter.validate_json)
+        return _codec(adapter.json_schema(), adapter.validate_json)
     except Exception as error:
         reason = str(error).partition("\n")[0]
         raise Unsupported(f"Pydantic has no JSON Schema for {annotation!r} ({reason})") from error
 
 
-def _shape(schema: Json, validate: Callable[..., Any]) -> TypeCodec:
+def _codec(schema: Json, validate: Callable[..., Any]) -> TypeCodec:
     def read(value: Json, lenient: bool) -> Any:
         try:
             # As JSON, since a strict model takes a date as a string only from there.

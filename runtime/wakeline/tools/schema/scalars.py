@@ -112,11 +112,11 @@ SCALARS: dict[object, TypeCodec] = {
 }
 
 
-def path_shape(cls: type[PurePath]) -> TypeCodec:
+def path_codec(cls: type[PurePath]) -> TypeCodec:
     return TypeCodec({"type": "string"}, lambda value, lenient: cls(_read_string(value, lenient)))
 
 
-def choice_shape(options: Iterable[object]) -> TypeCodec:
+def choice_codec(options: Iterable[object]) -> TypeCodec:
     """One of some literals or members of an enum."""
     # Keyed by type as well, since True == 1.
     choices = {(type(value := _value_of(option)), value): option for option in options}

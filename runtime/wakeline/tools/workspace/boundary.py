@@ -18,7 +18,7 @@ MAX_FILE_BYTES = 64_000_000
 _SNIFFED_BYTES = 8000
 
 
-class JournalFiles:
+class JournalFileSet:
     """Knows the journal's files under any name, without opening one."""
 
     def __init__(self, paths: tuple[Path, ...]) -> None:
@@ -40,12 +40,12 @@ class JournalFiles:
 
 
 @attrs.frozen
-class Place:
+class WorkspacePath:
     """A path that the tools may use, whether or not anything is there."""
 
     path: Path
     root: Path
-    journal: JournalFiles
+    journal: JournalFileSet
     secrets: Secrets
 
     def __str__(self) -> str:
@@ -75,14 +75,14 @@ class Place:
 
 
 @contextlib.contextmanager
-def within(root: Path, given: str, context: ToolContext) -> Iterator[Place]:
+def within(root: Path, given: str, context: ToolContext) -> Iterator[WorkspacePath]:
     """The place that the model named. What the system refuses there is worded for the model."""
     check_home(root, context)
     try:
-        path, journal = resolve_inside(root, given), JournalFiles(context.journal_files)
+        path, journal = resolve_inside(root, given), JournalFileSet(context.journal_files)
         if path in journal:
             raise ToolError(f"{given} belongs to the session's journal, which tools may not use.")
-        yield Place(path=path, root=root, journal=journal, secrets=context.secrets)
+        yield WorkspacePath(path=path, root=root, journal=journal, secrets=context.secrets)
     except OSError as error:
         raise ToolError(f"{given}: {error.strerror or error}.") from None
 

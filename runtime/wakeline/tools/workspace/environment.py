@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from wakeline.providers import KEY_VARIABLES
-from wakeline.secret_patterns import names_a_secret, spots
+from wakeline.secret_patterns import names_a_secret, secret_spans
 from wakeline_actors.sanitize import Secrets
 from wakeline_journal.errors import InvalidInput
 
@@ -68,7 +68,7 @@ def _is_named_like_a_secret(name: str) -> bool:
 
 def _looks_like_a_secret(name: str, value: str) -> bool:
     # In a list of folders, "/opt/token:/usr/bin" would be taken for a token and its value.
-    return not (name.endswith("PATH") or value.startswith("/")) and any(spots(value))
+    return not (name.endswith("PATH") or value.startswith("/")) and any(secret_spans(value))
 
 
 def _without_passwords(name: str, value: str) -> str:

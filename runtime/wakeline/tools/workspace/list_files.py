@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from wakeline.tools.workspace.boundary import Place
+from wakeline.tools.workspace.boundary import WorkspacePath
 from wakeline.tools.workspace.globs import Glob
 
 MAX_LISTED = 300
@@ -19,15 +19,15 @@ _MARKERS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG"})
 
 
 @attrs.define
-class Walk:
+class FileWalk:
     """What matches below a place, nearest first. Links are not followed."""
 
-    start: Place
+    start: WorkspacePath
     glob: Glob
     unreadable: int = 0
     cut_short: bool = False
 
-    def __iter__(self) -> Iterator[tuple[Place, os.DirEntry[str]]]:
+    def __iter__(self) -> Iterator[tuple[WorkspacePath, os.DirEntry[str]]]:
         for count, (names, entry) in enumerate(self._entries()):
             if count == MAX_WALKED:
                 self.cut_short = True
@@ -69,10 +69,10 @@ class Walk:
         return notes
 
 
-def list_files(place: Place, glob: str) -> str:
+def list_files(place: WorkspacePath, glob: str) -> str:
     if place.path.is_file():
         return str(place)
-    walk = Walk(place, Glob(glob))
+    walk = FileWalk(place, Glob(glob))
     lines: list[str] = []
     more = []
     for found, entry in walk:

@@ -1,6 +1,6 @@
 """`read`: a page of numbered lines, or an attachment."""
 
-from wakeline.tools.workspace.boundary import Place, is_binary
+from wakeline.tools.workspace.boundary import WorkspacePath, is_binary
 from wakeline_actors.tools.attachment import Attachment, media_type_of
 from wakeline_actors.tools.protocol import ToolError, ToolOutput
 from wakeline_journal.errors import InputTooLarge
@@ -9,7 +9,7 @@ MAX_PAGE_CHARS = 24_000
 MAX_LINE_CHARS = 2000
 
 
-def read_file(place: Place, first: int, limit: int) -> ToolOutput:
+def read_file(place: WorkspacePath, first: int, limit: int) -> ToolOutput:
     data = place.read_bytes()
     if media_type := media_type_of(data):
         try:

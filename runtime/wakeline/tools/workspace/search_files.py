@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 import trio
 
-from wakeline.tools.workspace.boundary import Place, is_binary
+from wakeline.tools.workspace.boundary import WorkspacePath, is_binary
 from wakeline.tools.workspace.environment import command_environment
 from wakeline.tools.workspace.globs import Glob
-from wakeline.tools.workspace.list_files import Walk
+from wakeline.tools.workspace.list_files import FileWalk
 from wakeline.tools.workspace.processes import open_guarded
 from wakeline.tools.workspace.secret_files import SecretNames, has_secret_content
 from wakeline_actors.callbacks import call_user
@@ -25,7 +25,7 @@ _BATCH_CHARS = 1_000_000
 _BATCH_FILES = 200
 _MATCHER = [sys.executable, "-ISWignore", str(Path(__file__).with_name("matcher.py"))]
 
-_Text = tuple[Place, str]
+_Text = tuple[WorkspacePath, str]
 
 
 class _SecretFileFilter:
@@ -34,9 +34,9 @@ class _SecretFileFilter:
     def __init__(self, root: Path, *, enabled: bool) -> None:
         self._enabled = enabled
         self._names = SecretNames(root)
-        self._left_out: list[Place] = []
+        self._left_out: list[WorkspacePath] = []
 
-    def read(self, place: Place) -> bytes:
+    def read(self, place: WorkspacePath) -> bytes:
         """A secret file is read as empty."""
         if not self._enabled:
             return place.read_bytes()
@@ -57,10 +57,10 @@ class _SecretFileFilter:
 
 
 async def search_files(
-    place: Place, pattern: str, glob: str, seconds: float, *, skip_secret_files: bool
+    place: WorkspacePath, pattern: str, glob: str, seconds: float, *, skip_secret_files: bool
 ) -> str:
     _check(pattern)
-    walk = Walk(place, Glob(glob))
+    walk = FileWalk(place, Glob(glob))
     secret_files = _SecretFileFilter(place.root, enabled=skip_secret_files)
     lines: list[str] = []
     with trio.move_on_after(seconds) as deadline:
@@ -113,7 +113,7 @@ def _batch(texts: Iterator[_Text]) -> list[_Text]:
     return batch
 
 
-def _texts(walk: Walk, secret_files: _SecretFileFilter) -> Iterator[_Text]:
+def _texts(walk: FileWalk, secret_files: _SecretFileFilter) -> Iterator[_Text]:
     if not walk.start.path.is_dir():
         if is_binary(data := secret_files.read(walk.start)):
             raise ToolError(f"{walk.start} is a binary file, not UTF-8 text.")

@@ -4,7 +4,7 @@ import os
 import threading
 from pathlib import Path
 
-from wakeline.tools.workspace.boundary import MAX_FILE_BYTES, Place, resolve_inside
+from wakeline.tools.workspace.boundary import MAX_FILE_BYTES, WorkspacePath, resolve_inside
 from wakeline.tools.workspace.secret_files import SecretNames, has_secret_content, has_secret_name
 from wakeline_actors.callbacks import call_user, native
 from wakeline_actors.tools.protocol import (
@@ -48,7 +48,7 @@ class SecretFileGuard:
             return needs_approval
         return reads_only_strings(needs_approval)
 
-    def check_unchanged(self, place: Place, context: ToolContext) -> None:
+    def check_unchanged(self, place: WorkspacePath, context: ToolContext) -> None:
         if (context.session, context.call) in self._judged_ordinary and (
             place.path in SecretNames(self._root)
             or has_secret_content(place.path, place.read_bytes())

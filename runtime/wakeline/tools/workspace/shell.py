@@ -32,7 +32,7 @@ async def run_command(
     env = command_environment(context.secrets, pass_env)
     try:
         async with open_guarded(arguments, env, cwd=root) as process:
-            capture = _Capture(process, context)
+            capture = _OutputCapture(process, context)
             with trio.move_on_after(timeout) as deadline:
                 await capture.until_exit()
             capture.finish()
@@ -52,7 +52,7 @@ def _ending(status: int | None) -> str:
     return f"exit status {status}"
 
 
-class _Capture:
+class _OutputCapture:
     def __init__(self, process: trio.Process, context: ToolContext) -> None:
         self._process = process
         self._context = context

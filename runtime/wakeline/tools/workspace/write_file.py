@@ -7,7 +7,7 @@ import stat
 import threading
 from collections.abc import Iterator
 
-from wakeline.tools.workspace.boundary import Place, is_binary, refuse_mask
+from wakeline.tools.workspace.boundary import WorkspacePath, is_binary, refuse_mask
 from wakeline_actors.sanitize import MASK
 from wakeline_actors.tools.protocol import ToolError
 
@@ -15,7 +15,7 @@ from wakeline_actors.tools.protocol import ToolError
 _changing = threading.Lock()
 
 
-def write_file(place: Place, content: str) -> str:
+def write_file(place: WorkspacePath, content: str) -> str:
     refuse_mask(content)
     data = content.encode()
     with _changing:
@@ -25,7 +25,7 @@ def write_file(place: Place, content: str) -> str:
     return f"{'Overwrote' if existed else 'Created'} {place} ({len(data):,} bytes)."
 
 
-def edit_file(place: Place, old: str, new: str, *, everywhere: bool) -> str:
+def edit_file(place: WorkspacePath, old: str, new: str, *, everywhere: bool) -> str:
     refuse_mask(old, new)
     old, new = old.replace("\r\n", "\n"), new.replace("\r\n", "\n")
     if not old or old == new:
@@ -44,7 +44,7 @@ def edit_file(place: Place, old: str, new: str, *, everywhere: bool) -> str:
     return f"Edited {place} at line {line}."
 
 
-def _around(place: Place, data: bytes, text: str, old: str, everywhere: bool) -> list[str]:
+def _around(place: WorkspacePath, data: bytes, text: str, old: str, everywhere: bool) -> list[str]:
     """The pieces of the text that stay."""
     # Looked for in what the model can see, so that an edit neither probes nor splits a secret.
     visible = place.visible(data)
@@ -86,7 +86,7 @@ def _with_endings(original: str, kept: list[str], old: str, new: str) -> Iterato
         yield rest
 
 
-def _store(place: Place, data: bytes, before: os.stat_result | None) -> None:
+def _store(place: WorkspacePath, data: bytes, before: os.stat_result | None) -> None:
     # A rename asks only the folder's permission, and would get past the file's own.
     if before and not (before.st_mode & 0o222 and os.access(place.path, os.W_OK)):
         raise ToolError(f"{place} is read-only.")
@@ -112,7 +112,7 @@ def _inherit(descriptor: int, before: os.stat_result) -> None:
     os.fchmod(descriptor, stat.S_IMODE(before.st_mode))
 
 
-def _sync_folder(place: Place) -> None:
+def _sync_folder(place: WorkspacePath) -> None:
     # The file has changed by now, so a folder that cannot be synced must not report a failure.
     with contextlib.suppress(OSError):
         descriptor = os.open(place.path.parent, os.O_RDONLY)

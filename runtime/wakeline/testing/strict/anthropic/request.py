@@ -10,21 +10,26 @@ from wakeline.testing.strict.anthropic.thinking import verify
 from wakeline.testing.strict.errors import BAD_IMAGE, Refusal, shaped
 from wakeline.testing.strict.media import DOCUMENTS, IMAGES, check_base64, check_url
 from wakeline.testing.strict.prefix import Mark, Prefix, fingerprint
-from wakeline.testing.strict.wire import Head
+from wakeline.testing.strict.wire import RequestHead
 from wakeline_journal.records import Json
 
 MAX_MARKS = 4
 MAX_IMAGE = 5 * 1024 * 1024
 """Characters of base64."""
 _ALLOWED = {
-    "user": (shapes.Text, shapes.Image, shapes.Document, shapes.ToolResult),
-    "assistant": (shapes.Text, shapes.ToolUse, shapes.Thinking, shapes.ServerToolUse),
-    "system": (shapes.Text,),
+    "user": (shapes.TextBlock, shapes.ImageBlock, shapes.DocumentBlock, shapes.ToolResultBlock),
+    "assistant": (
+        shapes.TextBlock,
+        shapes.ToolUseBlock,
+        shapes.ThinkingBlock,
+        shapes.ServerToolUseBlock,
+    ),
+    "system": (shapes.TextBlock,),
 }
 
 
-def read_head(fields: dict[str, Json], prefix: Prefix) -> Head:
-    body = shaped(fields, shapes.Body, "body")
+def read_head(fields: dict[str, Json], prefix: Prefix) -> RequestHead:
+    body = shaped(fields, shapes.MessagesBody, "body")
     if body.thinking and (body.thinking.budget_tokens or 0) >= body.max_tokens:
         raise Refusal("`max_tokens` must be greater than `thinking.budget_tokens`.")
     names = tuple(tool.name for tool in body.tools)
@@ -37,7 +42,7 @@ def read_head(fields: dict[str, Json], prefix: Prefix) -> Head:
     for block in system:
         _read_text(block, "system", "system", prefix)
     effort = shaped(fields.get("output_config", {}), dict[str, Json], "output_config").get("effort")
-    return Head(
+    return RequestHead(
         model=body.model,
         system="\n\n".join(block.text for block in system),
         tools=names,
@@ -50,18 +55,18 @@ def read_head(fields: dict[str, Json], prefix: Prefix) -> Head:
 
 def read_item(item: Json, at: int, prefix: Prefix) -> None:
     path = f"messages.{at}"
-    message = shaped(item, shapes.Message, path)
+    message = shaped(item, shapes.MessageParam, path)
     role, content = message.role, message.content
     blocks = _blocks(content) if isinstance(content, str) else content
     if not blocks:
         raise Refusal(f"{path}: all messages must have non-empty content")
-    if isinstance(blocks[-1], shapes.Thinking):
+    if isinstance(blocks[-1], shapes.ThinkingBlock):
         raise Refusal(f"{path}: The final block in an assistant message cannot be `thinking`.")
     parts = []
     for index, block in enumerate(blocks):
         _check_place(block, role, f"{path}.content.{index}", prefix)
         parts.append(_read_block(block, role, f"{path}.content.{index}", prefix))
-        paused = isinstance(block, shapes.ServerToolUse)
+        paused = isinstance(block, shapes.ServerToolUseBlock)
         prefix.move(last="paused" if paused else role)
     if role == "assistant":
         prefix.move(origin=path)
@@ -70,7 +75,7 @@ def read_item(item: Json, at: int, prefix: Prefix) -> None:
         prefix.messages.append(_joined(PromptMessage(role), said))
 
 
-def finish(head: Head, prefix: Prefix) -> None:
+def finish(head: RequestHead, prefix: Prefix) -> None:
     _check_no_open_calls(prefix)
     if prefix.position.last == "assistant":
         raise Refusal(
@@ -90,7 +95,7 @@ def finish(head: Head, prefix: Prefix) -> None:
         )
 
 
-def marks(head: Head, prefix: Prefix) -> list[Mark]:
+def marks(head: RequestHead, prefix: Prefix) -> list[Mark]:
     """The request's cache marks, with the one that a top-level `cache_control` asks for."""
     if head.automatic_ttl is None:
         return prefix.marks
@@ -98,11 +103,11 @@ def marks(head: Head, prefix: Prefix) -> list[Mark]:
     return prefix.marks if last in prefix.marks else [*prefix.marks, last]
 
 
-def _blocks(text: str) -> list[shapes.Text]:
-    return [shapes.Text(text)] if text else []
+def _blocks(text: str) -> list[shapes.TextBlock]:
+    return [shapes.TextBlock(text)] if text else []
 
 
-def _read_tool(tool: shapes.Tool, path: str, prefix: Prefix) -> None:
+def _read_tool(tool: shapes.ToolParam, path: str, prefix: Prefix) -> None:
     if tool.type in (None, "custom") and tool.input_schema.get("type") != "object":
         raise Refusal(f"{path}.custom.input_schema.type: Input should be 'object'")
     schema = msgspec.json.encode(tool.input_schema).decode()
@@ -114,42 +119,42 @@ def _check_place(block: shapes.Block, role: str, path: str, prefix: Prefix) -> N
         kind = block.__struct_config__.tag
         raise Refusal(f"{path}: `{kind!s}` blocks are not allowed in `{role}` messages")
     same_reply = role == "assistant" and prefix.position.last in ("assistant", "paused")
-    if not (same_reply or isinstance(block, shapes.ToolResult)):
+    if not (same_reply or isinstance(block, shapes.ToolResultBlock)):
         _check_no_open_calls(prefix)
 
 
 def _read_block(block: shapes.Block, role: str, path: str, prefix: Prefix) -> PromptMessage:
     """Returns what the block adds to its message."""
     match block:
-        case shapes.Text():
+        case shapes.TextBlock():
             _read_text(block, role, path, prefix)
             return PromptMessage("user", block.text)
-        case shapes.Image() | shapes.Document():
+        case shapes.ImageBlock() | shapes.DocumentBlock():
             media_type = _check_media(block, path)
             _add(repr(block.source), "", block.cache_control, prefix, media=1)
             return PromptMessage("user", media=(media_type,))
-        case shapes.ToolUse():
+        case shapes.ToolUseBlock():
             return PromptMessage("assistant", calls=(_read_call(block, path, prefix),))
-        case shapes.ToolResult():
+        case shapes.ToolResultBlock():
             return _read_result(block, path, prefix)
-        case shapes.Thinking():
+        case shapes.ThinkingBlock():
             verify(prefix.model, block.thinking, block.signature, prefix.position, path)
             prefix.add("thinking", block.thinking)
             prefix.move(signature=block.signature)
             return PromptMessage("assistant", reasoning=block.thinking)
-        case shapes.ServerToolUse():
+        case shapes.ServerToolUseBlock():
             _add(f"server {block.id}", block.name, block.cache_control, prefix)
             return PromptMessage("assistant")
         case _:
             assert_never(block)
 
 
-def _read_text(block: shapes.Text, role: str, path: str, prefix: Prefix) -> None:
+def _read_text(block: shapes.TextBlock, role: str, path: str, prefix: Prefix) -> None:
     _check_text(block, path)
     _add(role, block.text, block.cache_control, prefix)
 
 
-def _read_call(block: shapes.ToolUse, path: str, prefix: Prefix) -> ScriptedCall:
+def _read_call(block: shapes.ToolUseBlock, path: str, prefix: Prefix) -> ScriptedCall:
     if block.id in prefix.ids:
         raise Refusal(f"{path}: `tool_use` ids must be unique")
     arguments = msgspec.json.encode(block.input).decode()
@@ -159,7 +164,7 @@ def _read_call(block: shapes.ToolUse, path: str, prefix: Prefix) -> ScriptedCall
     return ScriptedCall(block.name, arguments, block.id)
 
 
-def _read_result(block: shapes.ToolResult, path: str, prefix: Prefix) -> PromptMessage:
+def _read_result(block: shapes.ToolResultBlock, path: str, prefix: Prefix) -> PromptMessage:
     if not prefix.close_call(block.tool_use_id):
         raise Refusal(
             f"{path}: unexpected `tool_use_id` found in `tool_result` blocks: {block.tool_use_id}. "
@@ -169,8 +174,8 @@ def _read_result(block: shapes.ToolResult, path: str, prefix: Prefix) -> PromptM
     if block.is_error and not block.content:
         raise Refusal(f"{path}.tool_result: content cannot be empty if `is_error` is true")
     inner = [] if isinstance(block.content, str) else block.content
-    texts = [_check_text(part, path) for part in inner if isinstance(part, shapes.Text)]
-    files = [part for part in inner if not isinstance(part, shapes.Text)]
+    texts = [_check_text(part, path) for part in inner if isinstance(part, shapes.TextBlock)]
+    files = [part for part in inner if not isinstance(part, shapes.TextBlock)]
     if block.is_error and files:
         raise Refusal(f"{path}.tool_result: all content must be type `text` if `is_error` is true")
     media = tuple(_check_media(part, path) for part in files)
@@ -207,7 +212,7 @@ def _joined(message: PromptMessage, parts: list[PromptMessage]) -> PromptMessage
     )
 
 
-def _check_text(block: shapes.Text, path: str) -> str:
+def _check_text(block: shapes.TextBlock, path: str) -> str:
     if not block.text and block.cache_control:
         raise Refusal(f"{path}: cache_control cannot be set for empty text blocks")
     if not block.text:
@@ -217,8 +222,8 @@ def _check_text(block: shapes.Text, path: str) -> str:
     return block.text
 
 
-def _check_media(block: shapes.Image | shapes.Document, path: str) -> str:
-    source, image = block.source, isinstance(block, shapes.Image)
+def _check_media(block: shapes.ImageBlock | shapes.DocumentBlock, path: str) -> str:
+    source, image = block.source, isinstance(block, shapes.ImageBlock)
     allowed, size = IMAGES if image else DOCUMENTS, len(source.data)
     path += f".{'image' if image else 'pdf'}.source.{source.type}"
     if source.type == "url":

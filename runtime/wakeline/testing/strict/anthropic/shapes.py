@@ -30,30 +30,30 @@ class Markable(Struct, kw_only=True, forbid_unknown_fields=True):
     cache_control: CacheControl | None = None
 
 
-class Text(Markable, tag="text"):
+class TextBlock(Markable, tag="text"):
     text: str
     citations: list[Json] | None = None
 
 
-class Source(Struct, forbid_unknown_fields=True):
+class MediaSource(Struct, forbid_unknown_fields=True):
     type: Literal["base64", "url", "text"]
     media_type: str = ""
     data: str = ""
     url: str = ""
 
 
-class Image(Markable, tag="image"):
-    source: Source
+class ImageBlock(Markable, tag="image"):
+    source: MediaSource
 
 
-class Document(Markable, tag="document"):
-    source: Source
+class DocumentBlock(Markable, tag="document"):
+    source: MediaSource
     title: Annotated[str, Meta(min_length=1)] | None = None
     context: str | None = None
     citations: Json = None
 
 
-class ToolUse(Markable, tag="tool_use"):
+class ToolUseBlock(Markable, tag="tool_use"):
     id: CallId
     name: Annotated[str, Meta(min_length=1, max_length=200)]
     input: dict[str, Json]
@@ -61,33 +61,41 @@ class ToolUse(Markable, tag="tool_use"):
     toolset_name: str | None = None
 
 
-class ToolResult(Markable, tag="tool_result"):
+class ToolResultBlock(Markable, tag="tool_result"):
     tool_use_id: CallId
-    content: str | list[Text | Image | Document] = ""
+    content: str | list[TextBlock | ImageBlock | DocumentBlock] = ""
     is_error: bool = False
 
 
-class Thinking(Struct, tag="thinking", forbid_unknown_fields=True):
+class ThinkingBlock(Struct, tag="thinking", forbid_unknown_fields=True):
     thinking: str
     signature: str
 
 
-class ServerToolUse(Markable, tag="server_tool_use"):
+class ServerToolUseBlock(Markable, tag="server_tool_use"):
     id: CallId
     name: str
     input: dict[str, Json]
     caller: Json = None
 
 
-Block: TypeAlias = Text | Image | Document | ToolUse | ToolResult | Thinking | ServerToolUse
+Block: TypeAlias = (
+    TextBlock
+    | ImageBlock
+    | DocumentBlock
+    | ToolUseBlock
+    | ToolResultBlock
+    | ThinkingBlock
+    | ServerToolUseBlock
+)
 
 
-class Message(Struct, forbid_unknown_fields=True):
+class MessageParam(Struct, forbid_unknown_fields=True):
     role: Literal["user", "assistant", "system"]
     content: str | list[Block]
 
 
-class Tool(Struct):
+class ToolParam(Struct):
     name: Name
     type: str | None = None
     description: str = ""
@@ -100,10 +108,10 @@ class ThinkingSettings(Struct):
     budget_tokens: Annotated[int, Meta(ge=1024)] | None = None
 
 
-class Body(Struct):
+class MessagesBody(Struct):
     model: Annotated[str, Meta(min_length=1)]
     max_tokens: Annotated[int, Meta(ge=1)]
-    system: str | list[Text] = ""
-    tools: list[Tool] = []
+    system: str | list[TextBlock] = ""
+    tools: list[ToolParam] = []
     thinking: ThinkingSettings | None = None
     cache_control: CacheControl | None = None

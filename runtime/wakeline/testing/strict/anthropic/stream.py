@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from wakeline.testing.strict.anthropic.thinking import thinking_block
 from wakeline.testing.strict.errors import Refusal
-from wakeline.testing.strict.wire import Answer, event, pieces
+from wakeline.testing.strict.wire import GeneratedReply, event, pieces
 from wakeline_journal.records import Json, Usage
 
 _STOP_REASONS = {
@@ -15,7 +15,7 @@ _STOP_REASONS = {
 }
 
 
-def events(answer: Answer) -> Iterator[bytes]:
+def events(answer: GeneratedReply) -> Iterator[bytes]:
     yield event("message_start", message=_opening(answer))
     for index, (block, deltas) in enumerate(_blocks(answer)):
         yield event("content_block_start", index=index, content_block=block)
@@ -32,17 +32,17 @@ def events(answer: Answer) -> Iterator[bytes]:
         yield event("message_stop")
 
 
-def error_events(answer: Answer, error: Refusal) -> Iterator[bytes]:
+def error_events(answer: GeneratedReply, error: Refusal) -> Iterator[bytes]:
     yield event("error", error=error.body("anthropic")["error"])
 
 
-def server_call(answer: Answer) -> dict[str, Json]:
+def server_call(answer: GeneratedReply) -> dict[str, Json]:
     """The unfinished work with which a paused turn ends."""
     call_id = f"srvtoolu_{answer.id}"
     return {"type": "server_tool_use", "id": call_id, "name": "web_search", "input": {}}
 
 
-def _opening(answer: Answer) -> dict[str, Json]:
+def _opening(answer: GeneratedReply) -> dict[str, Json]:
     return {
         "id": f"msg_{answer.id}",
         "type": "message",
@@ -55,7 +55,7 @@ def _opening(answer: Answer) -> dict[str, Json]:
     }
 
 
-def _blocks(answer: Answer) -> Iterator[tuple[Json, list[Json]]]:
+def _blocks(answer: GeneratedReply) -> Iterator[tuple[Json, list[Json]]]:
     """How each block starts, and its deltas."""
     if answer.reasoning is not None:
         signed = {"type": "signature_delta", "signature": thinking_block(answer)["signature"]}

@@ -6,11 +6,11 @@ blocks can be left out, and one between others cannot.
 
 from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.prefix import Position, fingerprint
-from wakeline.testing.strict.wire import Answer
+from wakeline.testing.strict.wire import GeneratedReply
 from wakeline_journal.records import Json
 
 
-def thinking_block(answer: Answer) -> dict[str, Json]:
+def thinking_block(answer: GeneratedReply) -> dict[str, Json]:
     text = answer.reasoning or ""
     signature = ".".join(_signature(answer.model, text, answer.after))
     return {"type": "thinking", "thinking": text, "signature": signature}

@@ -10,7 +10,7 @@ from wakeline.testing.strict.errors import Refusal, shaped
 from wakeline.testing.strict.media import DOCUMENTS, IMAGES, check_url
 from wakeline.testing.strict.openai_rules import Function, add_call, add_text, add_tools, invalid
 from wakeline.testing.strict.prefix import Prefix
-from wakeline.testing.strict.wire import Head
+from wakeline.testing.strict.wire import RequestHead
 from wakeline_journal.records import Json
 
 FIELDS = """
@@ -23,7 +23,7 @@ FIELDS = """
 LONGEST_ID = 40
 
 
-class _Tool(Struct):
+class _ChatTool(Struct):
     type: Literal["function"]
     function: Function
 
@@ -32,16 +32,16 @@ class _StreamOptions(Struct):
     include_usage: bool = False
 
 
-class _Body(Struct):
+class _ChatBody(Struct):
     model: Annotated[str, Meta(min_length=1)]
-    tools: Annotated[list[_Tool], Meta(min_length=1, max_length=128)] | None = None
+    tools: Annotated[list[_ChatTool], Meta(min_length=1, max_length=128)] | None = None
     max_tokens: Annotated[int, Meta(ge=1)] | None = None
     max_completion_tokens: Annotated[int, Meta(ge=1)] | None = None
     prompt_cache_key: Annotated[str, Meta(max_length=64)] | None = None
     stream_options: _StreamOptions | None = None
 
 
-class _Text(Struct, tag="text"):
+class _ChatText(Struct, tag="text"):
     text: str
 
 
@@ -49,7 +49,7 @@ class _Url(Struct):
     url: str
 
 
-class _Image(Struct, tag="image_url"):
+class _ChatImage(Struct, tag="image_url"):
     image_url: _Url
 
 
@@ -58,7 +58,7 @@ class _FileData(Struct):
     file_data: str
 
 
-class _File(Struct, tag="file"):
+class _ChatFile(Struct, tag="file"):
     file: _FileData
 
 
@@ -66,30 +66,30 @@ class _MistralFile(Struct, tag="document_url"):
     document_url: str
 
 
-_Part: TypeAlias = _Text | _Image | _File | _MistralFile
+_Part: TypeAlias = _ChatText | _ChatImage | _ChatFile | _MistralFile
 
 
-class _Invocation(Struct):
+class _ChatFunctionCall(Struct):
     name: str
     arguments: str
 
 
-class _Call(Struct):
+class _ChatToolCall(Struct):
     id: str
     type: Literal["function"]
-    function: _Invocation
+    function: _ChatFunctionCall
 
 
-class _Message(Struct):
+class _ChatMessage(Struct):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | Annotated[list[_Part], Meta(min_length=1)] | None = None
-    tool_calls: Annotated[list[_Call], Meta(min_length=1)] | None = None
+    tool_calls: Annotated[list[_ChatToolCall], Meta(min_length=1)] | None = None
     tool_call_id: str = ""
     reasoning_content: str | None = None
 
 
-def read_head(fields: dict[str, Json], prefix: Prefix) -> Head:
-    body = shaped(fields, _Body, "body")
+def read_head(fields: dict[str, Json], prefix: Prefix) -> RequestHead:
+    body = shaped(fields, _ChatBody, "body")
     for name in "store", "max_completion_tokens":
         if prefix.rules.mistral and name in fields:
             raise Refusal(f"{name}: Extra inputs are not permitted", status=422, param=name)
@@ -98,7 +98,7 @@ def read_head(fields: dict[str, Json], prefix: Prefix) -> Head:
     tools = add_tools([tool.function for tool in body.tools or ()], prefix)
     # Mistral reports usage unasked.
     usage = prefix.rules.mistral or bool(body.stream_options and body.stream_options.include_usage)
-    return Head(
+    return RequestHead(
         model=body.model,
         system="",
         tools=tools,
@@ -109,7 +109,7 @@ def read_head(fields: dict[str, Json], prefix: Prefix) -> Head:
 
 def read_item(item: Json, at: int, prefix: Prefix) -> None:
     path = f"messages[{at}]"
-    message = shaped(item, _Message, path)
+    message = shaped(item, _ChatMessage, path)
     if prefix.rules.mistral:
         _check_mistral(message, prefix)
     if message.role == "tool":
@@ -136,7 +136,7 @@ def read_item(item: Json, at: int, prefix: Prefix) -> None:
     prefix.move(last=role)
 
 
-def finish(head: Head, prefix: Prefix) -> None:
+def finish(head: RequestHead, prefix: Prefix) -> None:
     _check_no_open_calls(prefix)
     if prefix.position.last == "assistant":
         raise invalid("messages", "expected the last role to be user or tool, but got assistant")
@@ -156,28 +156,30 @@ def finish(head: Head, prefix: Prefix) -> None:
         )
 
 
-def _read_content(message: _Message, path: str, prefix: Prefix) -> tuple[str, tuple[str, ...]]:
+def _read_content(message: _ChatMessage, path: str, prefix: Prefix) -> tuple[str, tuple[str, ...]]:
     content = message.content
     if not content and message.tool_calls:
         return "", ()
     if content is None:
         raise invalid(path, "expected a string, got null")
     texts, media = [], []
-    for part in [_Text(content)] if isinstance(content, str) else content:
-        if isinstance(part, _Text):
+    for part in [_ChatText(content)] if isinstance(content, str) else content:
+        if isinstance(part, _ChatText):
             add_text("text", part.text, path, prefix)
             texts.append(part.text)
         elif message.role != "user":
             raise invalid(path, "images and files are only allowed in messages with role 'user'")
         else:
             url = _url(part, path, prefix)
-            media.append(check_url(url, IMAGES if isinstance(part, _Image) else DOCUMENTS, path))
+            media.append(
+                check_url(url, IMAGES if isinstance(part, _ChatImage) else DOCUMENTS, path)
+            )
             prefix.add(url, media=1)
     return "\n\n".join(texts), tuple(media)
 
 
-def _url(part: _Image | _File | _MistralFile, path: str, prefix: Prefix) -> str:
-    if isinstance(part, _Image):
+def _url(part: _ChatImage | _ChatFile | _MistralFile, path: str, prefix: Prefix) -> str:
+    if isinstance(part, _ChatImage):
         return part.image_url.url
     if isinstance(part, _MistralFile) != prefix.rules.mistral:
         raise invalid(path, "a PDF is a 'document_url' for Mistral, and a 'file' for others")
@@ -203,7 +205,7 @@ def _check_no_open_calls(prefix: Prefix) -> None:
         )
 
 
-def _check_mistral(message: _Message, prefix: Prefix) -> None:
+def _check_mistral(message: _ChatMessage, prefix: Prefix) -> None:
     if prefix.position.last == "tool" and message.role not in ("tool", "assistant"):
         raise Refusal(f"Unexpected role '{message.role}' after role 'tool'")
     for call in message.tool_calls or ():

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.openai_rules import usage_fields
-from wakeline.testing.strict.wire import Answer, encode, pieces
+from wakeline.testing.strict.wire import GeneratedReply, encode, pieces
 from wakeline_journal.records import Json
 
 _FINISH_REASONS = {"length": "length", "window": "length", "refusal": "content_filter"}
 
 
-def events(answer: Answer) -> Iterator[bytes]:
+def events(answer: GeneratedReply) -> Iterator[bytes]:
     for delta in _deltas(answer):
         yield _chunk(answer, choices=[{"index": 0, "delta": delta, "finish_reason": None}])
     if answer.ending == "torn":
@@ -23,11 +23,11 @@ def events(answer: Answer) -> Iterator[bytes]:
     yield b"data: [DONE]\n\n"
 
 
-def error_events(answer: Answer, error: Refusal) -> Iterator[bytes]:
+def error_events(answer: GeneratedReply, error: Refusal) -> Iterator[bytes]:
     yield b"data: %b\n\n" % encode(error.body("chat"))
 
 
-def _deltas(answer: Answer) -> Iterator[Json]:
+def _deltas(answer: GeneratedReply) -> Iterator[Json]:
     yield {"role": "assistant", "content": "" if answer.text or not answer.calls else None}
     for piece in pieces(answer.reasoning or ""):
         yield {"reasoning_content": piece}
@@ -40,6 +40,6 @@ def _deltas(answer: Answer) -> Iterator[Json]:
             yield {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
 
 
-def _chunk(answer: Answer, **fields: Json) -> bytes:
+def _chunk(answer: GeneratedReply, **fields: Json) -> bytes:
     opening = {"id": f"chatcmpl-{answer.id}", "object": "chat.completion.chunk", "created": 0}
     return b"data: %b\n\n" % encode({**opening, "model": answer.model, **fields})

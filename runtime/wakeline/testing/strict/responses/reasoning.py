@@ -4,11 +4,11 @@ import base64
 
 from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.prefix import fingerprint
-from wakeline.testing.strict.wire import Answer
+from wakeline.testing.strict.wire import GeneratedReply
 from wakeline_journal.records import Json
 
 
-def reasoning_item(answer: Answer) -> dict[str, Json]:
+def reasoning_item(answer: GeneratedReply) -> dict[str, Json]:
     item_id, text = f"rs_{answer.id}", answer.reasoning or ""
     content = base64.b64encode(text.encode("utf-8", "replace")).decode()
     return {

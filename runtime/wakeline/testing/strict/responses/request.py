@@ -10,7 +10,7 @@ from wakeline.testing.strict.media import DOCUMENTS, IMAGES, check_url
 from wakeline.testing.strict.openai_rules import Function, add_call, add_text, add_tools, invalid
 from wakeline.testing.strict.prefix import Prefix
 from wakeline.testing.strict.responses.reasoning import decrypt
-from wakeline.testing.strict.wire import Head
+from wakeline.testing.strict.wire import RequestHead
 from wakeline_journal.records import Json
 
 FIELDS = """
@@ -23,14 +23,14 @@ FIELDS = """
 LONGEST_ID = 64
 
 
-class _Tool(Struct):
+class _ResponsesTool(Struct):
     type: str
 
 
-class _Body(Struct):
+class _ResponsesBody(Struct):
     model: Annotated[str, Meta(min_length=1)]
     instructions: str | None = None
-    tools: list[_Tool] = []
+    tools: list[_ResponsesTool] = []
     max_output_tokens: Annotated[int, Meta(ge=16)] | None = None
     prompt_cache_key: Annotated[str, Meta(max_length=64)] | None = None
     previous_response_id: str | None = None
@@ -44,17 +44,17 @@ class _OutputText(Struct, tag="output_text"):
     text: str
 
 
-class _Image(Struct, tag="input_image"):
+class _InputImage(Struct, tag="input_image"):
     image_url: str
 
 
-class _File(Struct, tag="input_file"):
+class _InputFile(Struct, tag="input_file"):
     filename: str
     file_data: str
 
 
 _Content: TypeAlias = (
-    str | Annotated[list[_InputText | _OutputText | _Image | _File], Meta(min_length=1)]
+    str | Annotated[list[_InputText | _OutputText | _InputImage | _InputFile], Meta(min_length=1)]
 )
 
 
@@ -63,35 +63,35 @@ class _Item(Struct, kw_only=True, forbid_unknown_fields=True):
     status: str | None = None
 
 
-class _Message(_Item, tag="message"):
+class _MessageItem(_Item, tag="message"):
     role: Literal["system", "developer", "user", "assistant"]
     content: _Content
     phase: str | None = None
 
 
-class _Call(_Item, tag="function_call"):
+class _CallItem(_Item, tag="function_call"):
     call_id: str
     name: str
     arguments: str
 
 
-class _Output(_Item, tag="function_call_output"):
+class _CallOutputItem(_Item, tag="function_call_output"):
     call_id: str
     output: _Content
 
 
-class _Reasoning(_Item, tag="reasoning"):
+class _ReasoningItem(_Item, tag="reasoning"):
     summary: list[Json]
     content: list[Json] | None = None
     encrypted_content: str | None = None
 
 
-class _Slot(Struct):
-    item: _Message | _Call | _Output | _Reasoning
+class _ItemWrapper(Struct):
+    item: _MessageItem | _CallItem | _CallOutputItem | _ReasoningItem
 
 
-def read_head(fields: dict[str, Json], prefix: Prefix) -> Head:
-    body = shaped(fields, _Body, "body")
+def read_head(fields: dict[str, Json], prefix: Prefix) -> RequestHead:
+    body = shaped(fields, _ResponsesBody, "body")
     if body.previous_response_id:
         raise Refusal(
             f"Previous response with id '{body.previous_response_id}' not found.",
@@ -107,7 +107,7 @@ def read_head(fields: dict[str, Json], prefix: Prefix) -> Head:
     ]
     tools = add_tools(functions, prefix)
     prefix.add("instructions", body.instructions or "")
-    return Head(
+    return RequestHead(
         model=body.model,
         system=body.instructions or "",
         tools=tools,
@@ -118,21 +118,21 @@ def read_head(fields: dict[str, Json], prefix: Prefix) -> Head:
 def read_item(value: Json, at: int, prefix: Prefix) -> None:
     path = f"input[{at}]"
     tagged = {"type": "message", **value} if isinstance(value, dict) else value
-    item = shaped({"item": tagged}, _Slot, path).item
+    item = shaped({"item": tagged}, _ItemWrapper, path).item
     if item.id:
         if f"item {item.id}" in prefix.ids:
             raise Refusal(f"Duplicate item found with id {item.id}.", param="input")
         prefix.ids[f"item {item.id}"] = ""
     match item:
-        case _Message():
+        case _MessageItem():
             _read_message(item, path, prefix)
-        case _Call():
+        case _CallItem():
             call = ScriptedCall(item.name, item.arguments, item.call_id)
             _extend_reply(PromptMessage("assistant", calls=(call,)), prefix)
             add_call(call, LONGEST_ID, path, prefix)
-        case _Output():
+        case _CallOutputItem():
             _read_output(item, path, prefix)
-        case _Reasoning():
+        case _ReasoningItem():
             text = decrypt(prefix.model, item.id or "", item.encrypted_content)
             _extend_reply(PromptMessage("assistant", reasoning=text), prefix)
             prefix.add("reasoning", text)
@@ -141,7 +141,7 @@ def read_item(value: Json, at: int, prefix: Prefix) -> None:
             assert_never(item)
 
 
-def finish(head: Head, prefix: Prefix) -> None:
+def finish(head: RequestHead, prefix: Prefix) -> None:
     _check_reasoning_is_followed(prefix)
     _check_no_open_calls(prefix)
     if prefix.position.last == "assistant":
@@ -156,7 +156,7 @@ def finish(head: Head, prefix: Prefix) -> None:
         )
 
 
-def _read_message(message: _Message, path: str, prefix: Prefix) -> None:
+def _read_message(message: _MessageItem, path: str, prefix: Prefix) -> None:
     text, media = _read_content(message.role, message.content, f"{path}.content", prefix)
     if message.role == "assistant":
         _extend_reply(PromptMessage("assistant", text), prefix)
@@ -168,7 +168,7 @@ def _read_message(message: _Message, path: str, prefix: Prefix) -> None:
     prefix.move(last=role)
 
 
-def _read_output(output: _Output, path: str, prefix: Prefix) -> None:
+def _read_output(output: _CallOutputItem, path: str, prefix: Prefix) -> None:
     _check_reasoning_is_followed(prefix)
     if not prefix.close_call(output.call_id):
         raise Refusal(
@@ -202,8 +202,10 @@ def _read_content(
             add_text(role, part.text, path, prefix)
             texts.append(part.text)
         else:
-            url = part.image_url if isinstance(part, _Image) else part.file_data
-            media.append(check_url(url, IMAGES if isinstance(part, _Image) else DOCUMENTS, path))
+            url = part.image_url if isinstance(part, _InputImage) else part.file_data
+            media.append(
+                check_url(url, IMAGES if isinstance(part, _InputImage) else DOCUMENTS, path)
+            )
             prefix.add(url, media=1)
     return "\n\n".join(texts), tuple(media)
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from wakeline.testing.strict.errors import Refusal
 from wakeline.testing.strict.openai_rules import usage_fields
 from wakeline.testing.strict.responses.reasoning import reasoning_item
-from wakeline.testing.strict.wire import Answer, event, pieces
+from wakeline.testing.strict.wire import GeneratedReply, event, pieces
 from wakeline_journal.records import Json
 
 _Event: TypeAlias = tuple[str, dict[str, Json]]
@@ -17,19 +17,19 @@ _INCOMPLETE = {
 }
 
 
-def events(answer: Answer) -> Iterator[bytes]:
+def events(answer: GeneratedReply) -> Iterator[bytes]:
     for number, (kind, fields) in enumerate(_events(answer)):
         yield event(f"response.{kind}", sequence_number=number, **fields)
 
 
-def error_events(answer: Answer, error: Refusal) -> Iterator[bytes]:
+def error_events(answer: GeneratedReply, error: Refusal) -> Iterator[bytes]:
     number, details = sum(1 for _ in _events(answer)), error.body("responses")["error"]
     yield event("error", sequence_number=number, error=details)
     failed = _response(answer, "failed", error={"code": error.code, "message": str(error)})
     yield event("response.failed", sequence_number=number + 1, response=failed)
 
 
-def _events(answer: Answer) -> Iterator[_Event]:
+def _events(answer: GeneratedReply) -> Iterator[_Event]:
     yield "created", {"response": _response(answer, "in_progress")}
     yield "in_progress", {"response": _response(answer, "in_progress")}
     items = list(_items(answer))
@@ -48,7 +48,7 @@ def _events(answer: Answer) -> Iterator[_Event]:
     yield status, {"response": response}
 
 
-def _response(answer: Answer, status: str, **fields: Json) -> dict[str, Json]:
+def _response(answer: GeneratedReply, status: str, **fields: Json) -> dict[str, Json]:
     return {
         "id": f"resp_{answer.id}",
         "object": "response",
@@ -63,7 +63,7 @@ def _response(answer: Answer, status: str, **fields: Json) -> dict[str, Json]:
     }
 
 
-def _items(answer: Answer) -> Iterator[dict[str, Json]]:
+def _items(answer: GeneratedReply) -> Iterator[dict[str, Json]]:
     def status(last: bool) -> str:
         return "incomplete" if last and answer.ending in _INCOMPLETE else "completed"
 

@@ -17,7 +17,7 @@ from wakeline_actors.tools.protocol import ToolError
 if TYPE_CHECKING:
     from mcp import types
 
-    from wakeline.mcp.connection import Connection
+    from wakeline.mcp.connection import MCPConnection
 
 log = logging.getLogger("wakeline.mcp")
 
@@ -26,13 +26,13 @@ _MAX_PAUSE = 30.0
 
 
 @attrs.define
-class Link:
+class Reconnector:
     name: str
     address: Address
     secrets: Secrets
     connect_timeout: float
     _nursery: trio.Nursery
-    _connection: "Connection | None" = None
+    _connection: "MCPConnection | None" = None
     _connecting: trio.Event | None = None
     _failure: str = "it closed the connection"
     _pause: float = 0.0
@@ -52,7 +52,7 @@ class Link:
         except NotSent:  # the server has gone or restarted since the last call
             return await (await self._connected()).call(request)
 
-    async def _connected(self) -> "Connection":
+    async def _connected(self) -> "MCPConnection":
         if not (self._connection and self._connection.usable):
             if self._connecting is None and trio.current_time() >= self._not_before:
                 # In a task of its own, since it outlives this caller and serves others too.
@@ -78,13 +78,13 @@ class Link:
             self._connecting = None
             settled.set()
 
-    async def _new_connection(self) -> "Connection":
+    async def _new_connection(self) -> "MCPConnection":
         try:  # in a thread, as the SDK takes most of a second to import
             await trio.to_thread.run_sync(importlib.import_module, "wakeline.mcp.connection")
         except ImportError as error:
             raise Unreachable(f"{error}; pip install --upgrade 'wakeline[mcp]'") from None
-        from wakeline.mcp.connection import Connection
+        from wakeline.mcp.connection import MCPConnection
 
-        return Connection(
+        return MCPConnection(
             name=self.name, address=self.address, secrets=self.secrets, timeout=self.connect_timeout
         )
