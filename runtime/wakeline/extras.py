@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def needing(extra: str) -> Iterator[None]:
-    """For the imports of the subpackage of that name."""
+    """Turn a failed import in the subpackage `extra` into advice to install that extra."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -90,6 +90,8 @@ _LINE_END = re.compile(r"[ \t]{0,80}+(?:[\r\n#]|\\[rn]|\Z)")
 
 
 class SecretSpan(NamedTuple):
+    """The position of a secret in a text."""
+
     start: int
     end: int
     quote: str = ""
@@ -97,7 +99,7 @@ class SecretSpan(NamedTuple):
 
 
 def secret_spans(text: str) -> Iterator[SecretSpan]:
-    """In no order. They may overlap."""
+    """Find what looks like a secret. The spans come in no order, and may overlap."""
     lower = text.lower()
     for hints, pattern in _FORMS:
         if any(hint in lower for hint in hints):
@@ -113,18 +115,24 @@ def secret_spans(text: str) -> Iterator[SecretSpan]:
 
 @functools.lru_cache(4096)
 def names_a_secret(name: str) -> bool:
-    """`SECRET_KEY_BASE` and `dbPass` do. `token_count` and `max_tokens` do not."""
+    """Whether a name suggests that its value is secret.
+
+    `SECRET_KEY_BASE` and `dbPass` do. `token_count` and `max_tokens` do not.
+    """
     words = " ".join(_NAME_WORD.findall(name)).lower()
     return bool(_SECRET_NAME.search(words)) and not _ABOUT_A_SECRET.search(words)
 
 
 def is_value(text: str) -> bool:
-    """False of what stands in a secret's place, such as `null`, a type or a mask."""
+    """Whether a text could be a secret, unlike a placeholder such as `null`, a type or a mask."""
     return bool(text) and not _NO_VALUE.fullmatch(text)
 
 
 def _values(text: str, label: re.Match[str]) -> Generator[SecretSpan, None, int]:
-    """What a secret's name is given. Returns how far it has read, so that none is read twice."""
+    """Yield the values that follow a secret's name.
+
+    Returns how far it has read, so that no text is read twice.
+    """
     at, sign = label.end(), label["sign"]
     if not sign and not (label["name"].startswith("--") and text[at : at + 1] != "-"):
         return at
@@ -161,7 +169,7 @@ def _members(text: str, at: int) -> Generator[SecretSpan, None, int]:
 
 
 def _is_setting(text: str, label: re.Match[str], value: re.Match[str]) -> bool:
-    """Unquoted, a value may as well be prose or code, such as `token: Token`."""
+    """Whether an unquoted value is a setting, and not prose or code such as `token: Token`."""
     name, sign = label["name"], label["sign"]
     if name.lower() == "pwd" and value[0].startswith("/"):
         return False  # the shell's folder

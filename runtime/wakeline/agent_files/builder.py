@@ -1,4 +1,4 @@
-"""Makes an agent of what a TOML file says."""
+"""Builds an agent from a parsed TOML agent file."""
 
 import contextlib
 import re
@@ -45,9 +45,11 @@ _SECRET_HEADER = r"(?i)authorization|cookie|api-?key|token|secret"
 
 @attrs.frozen
 class AgentBuilder:
+    """Builds an `Agent` from a parsed agent file and the command line's overrides."""
+
     file: AgentFile
     folder: Path
-    """The file's. Its paths and references are relative to this."""
+    """The folder of the file. The file's paths and references are relative to it."""
     overrides: Overrides
 
     @property
@@ -155,7 +157,7 @@ def _written_model(table: ModelTable) -> Model:
 
 
 def _without_keys(table: ModelTable) -> ModelTable:
-    """Agent files get committed and shared."""
+    """Refuse a model table that holds a credential, since agent files get committed and shared."""
     if re.match(r"[^/]*//[^/]*@", table.base_url or ""):
         raise InvalidInput("base_url may not hold a login; use extra_headers_env or --base-url")
     for header in table.extra_headers or ():
@@ -203,7 +205,7 @@ def _read(key: str, variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def _refuse_secrets(table: MCPTable) -> None:
-    """Agent files get committed and shared."""
+    """Refuse an MCP table that holds a secret, since agent files get committed and shared."""
     written = {
         "env_from": table.env.items(),
         "headers_env": table.headers.items(),

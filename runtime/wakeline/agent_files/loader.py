@@ -1,4 +1,4 @@
-"""From a reference to an agent. Nothing is loaded unless it is named."""
+"""Loads the agent that a reference names. Nothing is loaded unless it is named."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,6 +21,8 @@ _NONE = Overrides()
 
 @attrs.frozen
 class LoadedAgent:
+    """An agent that was loaded from a reference, with its workspace folder."""
+
     agent: Agent[Any]
     root: Path | None = None
     """The folder of its workspace tools, if it has any."""
@@ -48,7 +50,7 @@ class LoadedAgent:
 
 
 def load_agent(reference: str | None = None, overrides: Overrides = _NONE) -> LoadedAgent:
-    """From `module:name`, `file.py:name` or a TOML file; with none, the workspace agent."""
+    """Load `module:name`, `file.py:name` or a TOML file, or by default the workspace agent."""
     if reference is None:
         root = workspace.workspace_root(overrides.workspace)
         model = make_model(overrides.choose_model(ModelTable()))

@@ -1,4 +1,4 @@
-"""What a command line may change about an agent, and the model that comes of it."""
+"""The settings that a command line may override, and the building of the resulting model."""
 
 import os
 import re
@@ -16,6 +16,8 @@ from wakeline_journal.records import Limits
 
 
 class NoModel(InvalidInput):
+    """Raised when neither the flags, the agent nor the environment names a model."""
+
     def __str__(self) -> str:
         return (
             "no model is configured. Name one with --model, or once for all in WAKELINE_MODEL:\n"
@@ -29,6 +31,8 @@ class NoModel(InvalidInput):
 
 @attrs.frozen(kw_only=True)
 class Overrides:
+    """The settings from the command line that take the place of an agent's own."""
+
     model: ModelTable = attrs.field(factory=ModelTable)
     workspace: Path | None = None
     pass_env: tuple[str, ...] = ()
@@ -36,7 +40,11 @@ class Overrides:
     cost: Decimal | None = None
 
     def choose_model(self, own: ModelTable) -> ModelTable:
-        """Another spec starts afresh. A file's secrets go only where the file sends them."""
+        """Merge the overrides into the agent's own model table.
+
+        A different spec discards the table's other settings. A different base URL discards its
+        credentials, so that a file's secrets go only to the address that the file names.
+        """
         chosen = self.model.spec or own.spec or os.environ.get("WAKELINE_MODEL")
         if not chosen:
             raise NoModel

@@ -51,7 +51,7 @@ def _import(source: str, folder: Path) -> ModuleType:
 
 
 def _import_file(file: Path) -> ModuleType:
-    """Once only, and under its own name if a neighbour's `import` would find it by that."""
+    """Import a file once, under its own name if a neighbour's `import` would find it by that."""
     if file.stem.isidentifier() and file.stem != "__main__":
         usual = importlib.util.find_spec(file.stem)
         if usual and usual.origin and Path(usual.origin).resolve() == file:

@@ -7,7 +7,7 @@ import attrs
 
 @attrs.frozen(kw_only=True)
 class ModelTable:
-    """A string stands for a table with a `spec` alone."""
+    """The settings of one model. A plain string stands for a table with only a `spec`."""
 
     spec: str | None = None
     base_url: str | None = None
@@ -32,7 +32,7 @@ class ModelTable:
 
 @attrs.frozen(kw_only=True)
 class LimitsTable:
-    """TOML has no null, so `false` lifts a limit that has a default."""
+    """The `[limits]` table. TOML has no null, so `false` lifts a limit that has a default."""
 
     steps: int | Literal[False] | None = None
     tokens: int | None = None
@@ -44,6 +44,8 @@ class LimitsTable:
 
 @attrs.frozen(kw_only=True)
 class RetryTable:
+    """The `[retry]` table, which says how failed model calls are retried."""
+
     attempts: int | None = None
     delay: float | None = None
     max_delay: float | None = None
@@ -52,6 +54,8 @@ class RetryTable:
 
 @attrs.frozen(kw_only=True)
 class ApprovalTable:
+    """The `[approval]` table, which says which calls wait for a person."""
+
     writes: bool = True
     shell: bool = True
     secret_files: bool = True
@@ -61,6 +65,8 @@ class ApprovalTable:
 
 @attrs.frozen(kw_only=True)
 class CompactionTable:
+    """The `[compaction]` table: a strategy, its options, and when it runs."""
+
     strategy: str = "summarize"
     when: Literal["needed", "cheapest"] | None = None
     tail_steps: int | None = None
@@ -74,6 +80,8 @@ class CompactionTable:
 
 @attrs.frozen(kw_only=True)
 class ExtensionTable:
+    """One entry of `[[extensions]]`: a named addition to the prompt."""
+
     name: str
     text: str | None = None
     files: list[str] = attrs.field(factory=list)
@@ -83,6 +91,8 @@ class ExtensionTable:
 
 @attrs.frozen(kw_only=True)
 class MCPTable:
+    """One `[mcp.NAME]` table: how to reach an MCP server, and which of its tools to offer."""
+
     command: str | None = None
     args: list[str] | None = None
     cwd: str | None = None
@@ -105,6 +115,8 @@ class MCPTable:
 
 @attrs.frozen(kw_only=True)
 class AgentFile:
+    """The top-level table of a TOML agent file."""
+
     name: str
     description: str | None = None
     model: ModelTable = ModelTable()

@@ -30,7 +30,7 @@ _NAMES = {
 
 
 class _WrongType(Exception):
-    """A value is not what its key takes."""
+    """Raised when a value is not of the type that its key takes."""
 
 
 def read_agent_file(path: Path) -> AgentFile:

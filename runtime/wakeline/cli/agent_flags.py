@@ -1,4 +1,4 @@
-"""The flags that choose an agent: as options, as an agent, and again as words to paste."""
+"""The flags that choose an agent. They load it, and can be printed again in a resume command."""
 
 import os
 from decimal import Decimal
@@ -23,6 +23,8 @@ _COUNT = Parameter(metavar="N", validator=arguments.POSITIVE)
 @Parameter(name="*", group=Group("Model", sort_key=2))
 @attrs.frozen(kw_only=True)
 class ModelFlags:
+    """The command-line flags that choose a model."""
+
     model: Annotated[str | None, Parameter(alias="-m", metavar="SPEC")] = None
     """Such as `anthropic:claude-sonnet-5-5`, `openai:gpt-6.1-sol` or `ollama:qwen3`."""
     base_url: Annotated[str | None, Parameter(metavar="URL")] = None
@@ -45,6 +47,8 @@ class ModelFlags:
 @Parameter(name="*", group=Group("Agent", sort_key=2))
 @attrs.frozen(kw_only=True)
 class AgentFlags(ModelFlags):
+    """The command-line flags that choose an agent, its model and its limits."""
+
     agent: Annotated[str | None, Parameter(alias="-a", metavar="AGENT")] = None
     """`module:name`, `file.py:name` or a TOML file. Else an agent with the workspace tools."""
     workspace: Annotated[Path | None, Parameter(metavar="DIR")] = None
@@ -76,7 +80,7 @@ class AgentFlags(ModelFlags):
         return loaded
 
     def again(self, loaded: LoadedAgent) -> list[Flag]:
-        """What gives the same agent, with WAKELINE_MODEL set or not."""
+        """The flags that would load the same agent again, whether or not WAKELINE_MODEL is set."""
         target = loaded.agent.model.target
         named = self.model or os.environ.get("WAKELINE_MODEL") == target.label
         values = {
@@ -96,7 +100,7 @@ class AgentFlags(ModelFlags):
         return [*flags, ("--yes", None)] if self.yes else flags
 
     def folder(self, loaded: LoadedAgent) -> Path | None:
-        """The current one, if a Python agent's module or workspace may have been found from it."""
+        """The current folder, if a Python agent's module or workspace may depend on it."""
         if self.agent is None or references.is_toml(self.agent):
             return None
         return Path.cwd() if loaded.root or ".py:" not in self.agent else None
@@ -110,13 +114,16 @@ def use_loop(loop: LoopFlag) -> None:
 
 
 def check_usable(model: object) -> None:
-    """Before anything is journalled."""
+    """Raise InvalidInput if the model cannot be called. Call it before anything is journalled."""
     if problem := getattr(model, "problem", None):
         raise InvalidInput(problem.replace("pass api_key", "name its variable in --api-key-env"))
 
 
 def _public(url: str, endpoint: str) -> str:
-    """`endpoint` lacks the URL's login and query. Placeholders show where to put them back."""
+    """The base URL in a form that is safe to print.
+
+    `endpoint` lacks the URL's login and query, so placeholders show where to put them back.
+    """
     parts = urlsplit(url.strip())
     login = "://LOGIN@" if "@" in parts.netloc else "://"
     return endpoint.replace("://", login, 1) + ("?QUERY" if parts.query else "")

@@ -94,7 +94,10 @@ def _explain(error: BaseException) -> str:
 
 
 def _masked(message: str, arguments: list[str]) -> str:
-    """An error may quote a journal's URL that was put in the wrong place, even as a path."""
+    """Mask the secrets of any argument that an error message quotes.
+
+    An error may quote a journal's URL that was given in the wrong place, even as a path.
+    """
     from wakeline.keeping.masks import Masks
 
     masks = Masks()
@@ -111,7 +114,10 @@ def _command_of(error: CycloptsError) -> str:
 
 
 def _app(chosen: list[str]) -> App:
-    """A summary would hide the docstring, so the chosen command goes without."""
+    """Build the command table.
+
+    The chosen command gets no summary, which would hide its docstring.
+    """
     app = App(
         name="wakeline",
         help="Durable LLM agents: each session is an actor over an append-only journal.",

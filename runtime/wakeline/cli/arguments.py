@@ -46,7 +46,7 @@ def context(argument: str | None) -> dict[str, Json] | None:
 
 
 def where(conditions: Iterable[str]) -> dict[str, Json]:
-    """From `key=value`. A value is JSON if it reads as that, and text otherwise."""
+    """Parse `key=value` conditions. A value is JSON if it parses as JSON, and text otherwise."""
     wanted: dict[str, Json] = {}
     for condition in conditions:
         key, equals, value = condition.partition("=")

@@ -1,4 +1,4 @@
-"""Marks, where it stands in a transcript, what the model no longer sees."""
+"""Marks the records of a transcript that the model no longer sees."""
 
 import bisect
 import contextlib
@@ -19,6 +19,8 @@ MARK = "~"
 
 @attrs.define
 class ContextMarks:
+    """An index of the records that compactions or `hide` took out of a session's context."""
+
     _cuts: list[tuple[int, str]] = attrs.field(factory=list)
     """For each compaction: the last record that left, and when and why in words."""
     _hidden: dict[int, str] = attrs.field(factory=dict)
@@ -35,7 +37,7 @@ class ContextMarks:
         return found
 
     def mark(self, record: Record, lines: list[Line]) -> tuple[str, list[Line], list[Line]]:
-        """A record's place, the lines to print before it, and its own."""
+        """Give a record's label in the margin, the lines to print before it, and its own lines."""
         cut = bisect.bisect_left(self._cuts, (record.seq,))
         has_left, before = _can_leave(record) and cut < len(self._cuts), []
         if has_left and cut != self._announced:
@@ -62,7 +64,7 @@ class ContextMarks:
 
 
 def _can_leave(record: Record) -> bool:
-    """Inputs and pinned results are carried over a compaction."""
+    """Whether a compaction removes this record. Inputs and pinned results are carried over."""
     match record:
         case kinds.ModelReturned(purpose="reply") | kinds.ToolReturned(pinned=False):
             return True

@@ -121,7 +121,7 @@ def _csv_figures(row: CostRow, currencies: Sequence[str]) -> list[object]:
 
 
 def _as_text(name: str | None) -> str:
-    """A spreadsheet would run what starts like a formula."""
+    """Escape a name for CSV, since a spreadsheet would run a cell that starts like a formula."""
     shown = terminal.name(name or "")
     return f"'{shown}" if shown.lstrip().startswith(_FORMULA_STARTS) else shown
 
@@ -195,7 +195,7 @@ def _miss_summary(report: MissReport) -> str:
 
 
 def _print_figures(heading: list[str], rows: list[list[str]]) -> None:
-    """A name, figures that are set to the right, and a note."""
+    """Print a table in which each row has a name, right-aligned figures, and a note."""
     widths = [max(map(len, column)) for column in zip(heading, *rows, strict=True)]
     heading, *rows = [
         [name, *map(str.rjust, figures, widths[1:]), note]

@@ -11,12 +11,14 @@ from wakeline_actors.live.events import DraftVoided, Event, Progress, TextDelta
 from wakeline_journal.records import Record
 
 VOID = "[the text above was cut off, and is no part of the answer]"
-# The first has streamed already, and the others are told by whoever attends the run.
+# A reply has streamed already. The command that waits on the run reports the others.
 _NOT_ACTIVITY = {"reply", "opened", "agent", "started", "asks", "ended"}
 
 
 @attrs.define
 class Display:
+    """Prints a run's events as they come: replies on stdout, and other activity on stderr."""
+
     text: bool = True
     """Whether replies stream to stdout."""
     activity: bool = True
@@ -41,7 +43,7 @@ class Display:
                 self._show_record(event)
 
     def show_answer(self, text: str) -> None:
-        """For an answer that did not stream, such as one from an earlier process."""
+        """Print an answer that did not stream, such as one that an earlier process received."""
         if not text or text == self._last_reply:
             return
         ending = "" if text.endswith("\n") else "\n"

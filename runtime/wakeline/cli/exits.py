@@ -4,6 +4,8 @@ from enum import IntEnum
 
 
 class Exit(IntEnum):
+    """The exit codes of the `wakeline` command."""
+
     OK = 0
     ERROR = 1
     USAGE = 2

@@ -18,6 +18,8 @@ _HISTORY_LINE_CHARS = 10_000
 
 @attrs.frozen
 class Keyboard:
+    """Reads a chat's messages from stdin in a thread, so that the event loop is not blocked."""
+
     is_terminal: bool
     _read_line: Callable[[str], str]
     """Blocks, and raises EOFError at the end."""

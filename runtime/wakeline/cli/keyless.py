@@ -12,7 +12,7 @@ _STAND_IN = ModelTable(spec="openai:gpt-6.1-sol", base_url="https://unused.inval
 
 
 def load_keyless(reference: str, folder: Path | None = None) -> Agent[Any]:
-    """As for `--agent`. The word `workspace` is the default agent."""
+    """Load an agent as `--agent` does. The word `workspace` means the default agent."""
     is_default = reference == workspace.NAME
     model = _STAND_IN if is_default or references.is_toml(reference) else ModelTable()
     overrides = Overrides(model=model, workspace=folder)

@@ -24,10 +24,12 @@ _GRACE_SECONDS = 10
 
 @attrs.frozen
 class OpenSession:
+    """A session that a command has opened, with its runtime and the objects that display it."""
+
     runtime: Runtime
     session: Session[Any]
     info: SessionInfo | None
-    """As the command found it. None if the session had not begun."""
+    """The session as the command found it, or None if it had not begun."""
     run_loop: RunLoop
     reporter: StatusReporter
 

@@ -19,7 +19,10 @@ JsonFlag: TypeAlias = Annotated[bool, Parameter(help="Report in JSON, one value 
 
 
 class NoJournal(InvalidInput):
-    """Only a command that begins a session may create a journal."""
+    """Raised when the journal does not exist.
+
+    Only a command that begins a session may create one.
+    """
 
 
 def existing(journal: str | None) -> str:

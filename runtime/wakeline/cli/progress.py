@@ -14,7 +14,10 @@ _INTERVAL = 0.1
 
 
 class ProgressBar:
-    """Call it with how much is done, and how much there is in all."""
+    """A progress bar that appears after a short delay.
+
+    Call it with how much is done, and how much there is in all.
+    """
 
     def __init__(self, title: str, shown: bool) -> None:
         self._title = title
@@ -28,7 +31,7 @@ class ProgressBar:
             bar.update(bar.task_ids[0], completed=done, total=total, refresh=True)
 
     def clear(self) -> None:
-        """Before anything else is printed. The next call draws it again."""
+        """Erase the bar, so that something else can be printed. The next call draws it again."""
         if self._bar:
             self._bar.stop()
             self._bar = None
@@ -61,7 +64,7 @@ def _start(title: str) -> "rich.progress.Progress":
 
 @contextlib.contextmanager
 def spinner(title: str) -> Iterator[None]:
-    """For work that is one transaction, and so cannot say how far it is."""
+    """Show a spinner during work that is one transaction, and so cannot report its progress."""
     if not sys.stderr.isatty():
         yield
         return

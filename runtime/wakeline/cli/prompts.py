@@ -28,7 +28,7 @@ _HEADINGS = {
 
 
 class Postponed(Exception):
-    """The person leaves the item undecided."""
+    """Raised when the person leaves a pending item undecided for now."""
 
 
 @attrs.define
@@ -40,7 +40,7 @@ class DecisionPrompter:
     _always: set[str] = attrs.field(factory=set)
 
     async def settle(self, pending: tuple[Pending, ...]) -> bool:
-        """Get at least one of them decided. False if that must wait for another time."""
+        """Get at least one of the items decided. Returns False if that has to wait until later."""
         cleared = [item for item in pending if self._is_cleared(item)]
         try:
             for item in cleared:
@@ -100,7 +100,7 @@ class DecisionPrompter:
 
 
 def present(item: Pending) -> None:
-    """All of what is to be decided, with nothing cut and nothing invisible."""
+    """Print a pending item in full, with nothing cut and no invisible characters."""
     whose = f", for subagent {terminal.name(item.child)}" if item.child else ""
     heading = _HEADINGS[item.kind].format(tool=terminal.name(item.tool))
     terminal.err("\n", (heading, "bold yellow"), (f" (id {item.id}{whose})", "dim"))
@@ -121,7 +121,10 @@ def _present_value(name: str, value: Json) -> None:
 
 
 def _reads_better_bare(value: Json) -> bool:
-    """Code does, since JSON would escape its quotes and lines."""
+    """Whether to print a value raw.
+
+    That suits code, whose quotes and line breaks JSON would escape.
+    """
     if not isinstance(value, str) or not value.replace("\n", "").replace("\t", "").isprintable():
         return False
     return any(char in value for char in '\n"\\')

@@ -15,7 +15,10 @@ from wakeline_journal.session_info import SessionInfo
 async def resume_command(
     journal: Journal, info: SessionInfo, command: str = "resume"
 ) -> str | None:
-    """None unless it is the default agent's: no journal says where another agent's code is."""
+    """The command that resumes a session, or None if the session is not the default agent's.
+
+    A journal does not record where another agent's code is.
+    """
     root = info.context.get(CONTEXT_KEY)
     if info.agent != workspace.NAME or not isinstance(root, str):
         return None

@@ -1,4 +1,4 @@
-"""Stays with a session until it is at rest: shows what it does, and answers what it asks."""
+"""Runs a session from the terminal until it is at rest."""
 
 import contextlib
 import functools
@@ -25,6 +25,8 @@ Action: TypeAlias = Callable[[], Awaitable[Result[Any]]]
 
 @attrs.define
 class RunLoop:
+    """Waits on a session's runs, prints their events, and asks for the decisions that they need."""
+
     session: Session[Any]
     display: Display
     _prompter: DecisionPrompter
@@ -35,7 +37,7 @@ class RunLoop:
     def of(
         cls, session: Session[Any], info: SessionInfo | None, display: Display, *, yes: bool
     ) -> Self:
-        """It shows what follows `info`, which is None for a session that has not begun."""
+        """Make a loop that prints the records after `info`, which is None for a new session."""
         after = info.seq if info else 0
         return cls(
             session=session,
@@ -57,7 +59,10 @@ class RunLoop:
         return await self._watch(run)  # this message's result, though others may have run since
 
     async def attend(self, action: Action) -> Result[Any]:
-        """A failure or a limit is a result too."""
+        """Run `action`, and decide what it waits for.
+
+        A failure or a limit is returned, not raised.
+        """
         return await self._decide_pending(await self._watch(action))
 
     async def _decide_pending(self, result: Result[Any]) -> Result[Any]:
@@ -76,7 +81,7 @@ class RunLoop:
         return result
 
     async def _show_meanwhile(self) -> None:
-        with contextlib.suppress(WakelineError):  # the action is told too, and knows more
+        with contextlib.suppress(WakelineError):  # the action raises it too, with more detail
             await self._show_until(math.inf)
 
     async def _show_until(self, seq: float) -> None:

@@ -25,11 +25,13 @@ EXITS = {
 
 @attrs.frozen
 class StatusReporter:
+    """Reports how a run ended, with the commands that decide on it or continue it."""
+
     commands: SessionCommands
     flags: Sequence[Flag]
-    """Those that choose the agent."""
+    """The flags that choose the agent."""
     folder: Path | None
-    """Where to be, if the flags alone do not give the same agent."""
+    """The folder to change to first, if the flags alone do not give the same agent."""
 
     def resume(self, outcome: Outcome | None = None) -> str:
         retry: list[Flag] = [("--retry", None)] if outcome is Outcome.CANCELLED else []
@@ -42,7 +44,7 @@ class StatusReporter:
         return f"cd {quote(str(self.folder))} && {command}" if self.folder else command
 
     def explain(self, result: Result[Any]) -> None:
-        """Of a run that did not complete."""
+        """Print why a run did not complete, and how to continue it."""
         for item in result.pending:
             offer_decision(self.commands, item)
         if result.outcome is not Outcome.WAITING:

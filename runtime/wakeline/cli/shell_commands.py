@@ -18,7 +18,7 @@ Flag: TypeAlias = tuple[str, str | None]
 
 @attrs.frozen
 class SessionCommands:
-    """Those about one session."""
+    """Formats `wakeline` command lines about one session, quoted for a shell."""
 
     session: str
     journal: str
@@ -31,13 +31,13 @@ class SessionCommands:
         return " ".join([_program(), command, *rest])
 
     def with_flags(self, command: str, flags: Iterable[Flag]) -> str:
-        """For a command that takes the session as an option."""
+        """Format a command that takes the session as `--session`, not as an argument."""
         named = [("--session", self.session), *flags, *_journal_flags(self.journal)]
         return " ".join([_program(), command, *[_option(*flag) for flag in named]])
 
 
 def quote(word: str) -> str:
-    """What cannot be printed is written as `$'...'` escapes, which the shell turns back."""
+    """Quote a word for a shell. Unprintable characters are written as `$'...'` escapes."""
     if word.isprintable():
         return shlex.quote(word)
     plain = {char for char in word if char.isprintable() and char not in "'\\"}
@@ -61,7 +61,7 @@ def _journal_flags(location: str) -> list[Flag]:
 
 
 def _program() -> str:
-    """`wakeline`, if that finds this installation."""
+    """How to start this installation from a shell: plain `wakeline`, if that is what PATH finds."""
     started = Path(sys.argv[0])
     script = (
         started if started.stem == "wakeline" else Path(sysconfig.get_path("scripts"), "wakeline")

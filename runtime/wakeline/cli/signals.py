@@ -1,4 +1,4 @@
-"""Turns Ctrl-C and SIGTERM into orderly stops, one layer of work for each signal."""
+"""Turns Ctrl-C and SIGTERM into orderly stops. Each signal cancels one more nested block."""
 
 import contextlib
 import signal
@@ -13,6 +13,8 @@ from wakeline_journal.scopes import open_service_nursery
 
 @attrs.define
 class SignalHandler:
+    """Cancels the innermost `stoppable` block each time that SIGINT or SIGTERM arrives."""
+
     exit: Exit | None = None
     """The code that stands for the latest signal."""
     _scopes: dict[trio.CancelScope, bool] = attrs.field(factory=dict)

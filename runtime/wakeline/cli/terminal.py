@@ -93,6 +93,8 @@ def out_table(heading: Sequence[str], rows: Sequence[Sequence[Span]]) -> None:
 
 
 class LogHandler(logging.Handler):
+    """A logging handler that prints to stderr, with terminal controls escaped."""
+
     def emit(self, record: logging.LogRecord) -> None:
         err((f"{record.levelname.lower()}: ", "yellow"), self.format(record))
 

@@ -30,6 +30,8 @@ _OUTCOME_STYLES = {Outcome.COMPLETED: "green", Outcome.CANCELLED: "yellow"}
 
 
 class Line(NamedTuple):
+    """One labelled entry of a transcript."""
+
     label: str
     text: str
     style: str = "dim"
@@ -39,10 +41,10 @@ class Line(NamedTuple):
 
 @attrs.define
 class RecordFormatter:
-    """Reads one session's records in order."""
+    """Turns one session's records into transcript lines. It must be given them in order."""
 
     _tools: dict[int, str] = attrs.field(factory=dict)
-    """Of the open calls."""
+    """The tool's name for each open call, by the call's id."""
 
     def lines(self, record: Record) -> list[Line]:
         match record:
@@ -87,7 +89,7 @@ def print_lines(place: int | str, lines: list[Line], *, full: bool = False) -> N
 
 
 def display_status(info: SessionInfo) -> str:
-    """The status, telling work that a process is doing from work that waits for one."""
+    """The status to print. A running session that no process owns is called `unfinished`."""
     return "unfinished" if info.status is Status.RUNNING and not info.owned else info.status.value
 
 
@@ -191,7 +193,7 @@ def _describe(record: kinds.AnyRecord) -> Line | None:
             | kinds.CompactionRequested()
             | kinds.CompactionReady()
         ):
-            return None  # the narrator tells these, or the records around them do
+            return None  # `RecordFormatter` prints these, or the records around them say it
     assert_never(record)
 
 

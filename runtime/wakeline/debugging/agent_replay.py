@@ -1,7 +1,7 @@
-"""Runs today's agent code against a recorded session, up to the first place where they part.
+"""Runs today's agent code against a recorded session, up to the first divergence.
 
 The model's replies, people's messages and decisions, and compactions are as recorded. Wherever
-the agent's code had a say, it is asked again, and its answer is held against the record.
+the agent's code decided something, it is run again, and its answer is compared with the record.
 """
 
 import tempfile
@@ -32,14 +32,16 @@ _IGNORABLE = (*IGNORABLE, "subagents")
 
 @attrs.frozen
 class AgentReplay:
+    """The result of replaying a recorded session against today's agent."""
+
     steps: int
-    """How many were compared, the subagents' included."""
+    """How many steps were compared, including those of subagents."""
     real_calls: int
     divergence: Divergence | None
     unreplayed: tuple[str, ...] = ()
-    """The sessions of subagents that the journal lacks, or that today's agent does."""
+    """The subagent sessions that were skipped, as the journal or today's agent lacks them."""
     never_ran: tuple[str, ...] = ()
-    """The tools that were to run again, and had no call to run."""
+    """The tools in `real` for which the recording had no call to run again."""
 
 
 @on_any_loop
@@ -55,7 +57,7 @@ async def replay_agent(
     progress: Progress = no_progress,
     **options: Any,
 ) -> AgentReplay:
-    """It calls no model, and writes nothing to the journal.
+    """Replay a session against `agent`. It calls no model, and writes nothing to the journal.
 
     Args:
         real: The tools to run again, with their effects. The others give their recorded results.
@@ -97,7 +99,7 @@ async def replay_in_runtime(
 
 @attrs.define
 class _FamilyReplay:
-    """What the rehearsals of a session and of its subagents share."""
+    """Replays a session and its subagents, and keeps the totals over all of them."""
 
     journal: Journal
     supervisor: Supervisor
@@ -143,7 +145,11 @@ class _FamilyReplay:
         return None
 
     async def _is_child(self, child: SessionInfo, parent: str, started: ChildStarted) -> bool:
-        """One that a fork inherited belongs to the session in which the same record stands."""
+        """Whether `child` is the session that the record `started` began.
+
+        If a fork inherited the record, the child's parent is another session that holds the same
+        record.
+        """
         if child.parent == parent:
             return True
         if not (child.parent and (origin := await self.journal.info(child.parent))):

@@ -1,4 +1,4 @@
-"""A provider's prefix cache, as an estimate takes it to be."""
+"""A model of a provider's prefix cache, for cost estimates."""
 
 import attrs
 
@@ -15,24 +15,26 @@ class CachedPrefix:
 
     time: float
     head: object
-    """Stands for the prompt and the tools."""
+    """A value that identifies the prompt and the tools."""
     head_tokens: int
     generation: int
     tokens: int
 
 
 class CacheModel:
+    """A simulated prefix cache, which holds the latest request to each model."""
+
     def __init__(self) -> None:
         self._held: dict[str, CachedPrefix] = {}
 
     def shorten(self, tokens: int) -> None:
-        """Lose all but the start of what is held."""
+        """Evict all but the first `tokens` tokens of each cached prefix."""
         for identity, held in self._held.items():
             sizes = min(held.head_tokens, tokens), min(held.tokens, tokens)
             self._held[identity] = attrs.evolve(held, head_tokens=sizes[0], tokens=sizes[1])
 
     def serve(self, target: Target, prefix: CachedPrefix, tokens: int) -> Usage:
-        """The input of a request of `tokens`, which starts with `prefix`."""
+        """Cache `prefix`, and give the input usage of a request of `tokens` that starts with it."""
         caching = target.caching
         if caching is None or prefix.tokens < caching.minimum:
             return Usage(tokens)

@@ -1,4 +1,4 @@
-"""Holds what today's agent would write against what was recorded, one record at a time."""
+"""Compares what today's agent would write with what was recorded, one record at a time."""
 
 from collections.abc import Collection, Mapping
 
@@ -57,7 +57,10 @@ class Divergence:
 
 
 class RecordComparer:
-    """Takes one session's records in order. The state is as it was before the one at hand."""
+    """Compares each record of one session with what today's agent would write in its place.
+
+    It must be given the records in order, while the session's state is as it was just before each.
+    """
 
     def __init__(
         self, today: DryRunSession, real: Collection[str], ignore: Collection[str]
@@ -74,7 +77,7 @@ class RecordComparer:
         self._recorded: tuple[object, Preamble] = None, Preamble()
 
     def count(self, record: Record) -> bool:
-        """Whether it is a step's reply."""
+        """Count the record if it is a step's reply, and return whether it is."""
         is_step = isinstance(record, ModelReturned) and record.purpose == "reply"
         self.steps += is_step
         return is_step
@@ -178,7 +181,7 @@ class RecordComparer:
         return self._differs(record, kind, {part: was}, {part: text})
 
     def _was_cut_short(self, record: Record, call: CallState) -> bool:
-        """By a cancel, a crash or a fork, in which the agent's code had no say."""
+        """Whether a cancel, a crash or a fork ended the call, and not the agent's code."""
         state = self._state
         if isinstance(record, DecisionRequested):
             return record.need is Need.VERDICT or record.via is not None
@@ -210,7 +213,7 @@ def _wholes(record: Record) -> Collection[Digest]:
 
 
 def _describe_call(record: Record, blobs: Mapping[Digest, bytes]) -> str:
-    """What a record says about a call, less its times. `blobs` may hold a result's whole text."""
+    """Describe a call's record, without its times. `blobs` may hold a result's whole text."""
     match record:
         case CallChecked(arguments=arguments):
             return "may run" if arguments is None else f"may run\n{outline(arguments, 'arguments')}"

@@ -50,7 +50,7 @@ class _DryLog:
 
 @attrs.define(kw_only=True)
 class _DryRunAgent(BoundAgent):
-    """Has today's prompt and tools, in place of the journalled ones."""
+    """A bound agent that has today's prompt and tools in place of the journalled ones."""
 
     todays: Preamble = attrs.field(factory=Preamble)
 
@@ -59,7 +59,7 @@ class _DryRunAgent(BoundAgent):
 
 
 class DryRunSession:
-    """Today's agent with the real effects of a session, on a log that stores nothing."""
+    """A session that runs today's agent with real effects, on a log that stores nothing."""
 
     def __init__(
         self,
@@ -116,7 +116,7 @@ class DryRunSession:
         return self.log.last
 
     async def pass_on(self, call: CallState, result: ToolReturned) -> Record:
-        """A recorded result, through the hooks and the cap."""
+        """Put a recorded result through today's hooks and size cap, and give the new record."""
         hooks, blob = self.blueprint.hooks, self.log.blob
 
         async def hooked(text: str) -> str:
@@ -135,7 +135,7 @@ class DryRunSession:
 
 
 async def _before(hooked: Callable[[str], Awaitable[str]], text: str) -> str:
-    """What hooks were given, as far as can be told: the journal has only what they returned.
+    """Guess the text that the hooks were given, since the journal has only what they returned.
 
     Hooks that wrap a text would wrap it twice, so a wrapping that is already there is taken off.
     """

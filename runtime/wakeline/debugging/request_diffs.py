@@ -20,11 +20,13 @@ CACHE_MARK = "cache_control"
 
 @attrs.frozen
 class BodyChange:
+    """One part that differs between two request bodies."""
+
     part: str
     """A field such as `model`, `tool NAME`, `message N (ROLE)`, or `cache marks`."""
     change: Literal["added", "removed", "changed"]
     diff: str
-    """Unified, and cut short where the part is long."""
+    """A unified diff, which is cut short where the part is long."""
 
     def __str__(self) -> str:
         return f"{self.part}: {self.change}\n{self.diff}"
@@ -32,6 +34,8 @@ class BodyChange:
 
 @attrs.frozen
 class RequestDiff:
+    """All the differences between two request bodies."""
+
     changes: tuple[BodyChange, ...]
     kept: int
     """How many messages the two have in common, from the first on."""
@@ -46,7 +50,7 @@ class RequestDiff:
 
 @on_any_loop
 async def request_diff(journal: Journal, session: str, old: int, new: int) -> RequestDiff:
-    """From the request at seq `old` to the one at `new`."""
+    """Compare the request at seq `old` with the one at seq `new`."""
     both = await rebuild_requests(journal, session, [old, new])
     caveats = [f"request {each.called.seq}: {each.caveat}" for each in both if each.caveat]
     was, now = (each.body or each.exact_body() for each in both)
@@ -64,7 +68,7 @@ def diff_bodies(old: bytes, new: bytes) -> RequestDiff:
 
 
 def changes_by_name(old: dict[str, str], new: dict[str, str]) -> list[BodyChange]:
-    """Of texts that have names. A change in their order is one too."""
+    """Compare two sets of named texts. A change in their order counts as a change too."""
     found = [_change(name, old.get(name), new.get(name)) for name in old | new]
     orders = ["\n".join(n for n in each if n in old and n in new) for each in (old, new)]
     return list(filter(None, [*found, _change("the order", *orders)]))
@@ -93,6 +97,8 @@ def _lines(value: Json, path: str) -> Iterator[str]:
 
 @attrs.frozen
 class _BodyParts:
+    """A request body that is split into texts that can be compared one by one."""
+
     head: dict[str, str]
     messages: list[str]
     roles: list[str]

@@ -23,7 +23,7 @@ from wakeline_journal.session_info import Incarnation, SessionRef
 
 
 class Fidelity(StrEnum):
-    """How a rebuilt request stands to the one that was sent."""
+    """Whether a rebuilt request equals the one that was sent, and if not, why."""
 
     EXACT = "exact"
     MISMATCH = "mismatch"
@@ -35,7 +35,7 @@ class Fidelity(StrEnum):
 
 
 class NotExact(WakelineError):
-    """The bytes that were sent cannot be given."""
+    """Raised when the exact bytes that were sent cannot be rebuilt."""
 
 
 @attrs.frozen
@@ -84,14 +84,14 @@ async def request_body(journal: Journal, session: str, seq: int) -> bytes:
 
 @on_any_loop
 async def rebuild_request(journal: Journal, session: str, seq: int) -> Rebuilt:
-    """`request_body`, for a caller who will also show what is not exact, marked as such."""
+    """Rebuild a request even if it is not exact. The result's `caveat` says if it is not."""
     return (await rebuild_requests(journal, session, [seq]))[0]
 
 
 async def rebuild_requests(
     journal: Journal, session: SessionRef, seqs: Collection[int]
 ) -> list[Rebuilt]:
-    """In the order given, from one reading of the session."""
+    """Rebuild the requests at `seqs`, in the order given, in one pass over the session."""
     info, found = await find(journal, session), {}
     attempts = [await attempt_at(journal, info, seq) for seq in seqs]
     walk = Walk(journal, info, max(attempts, default=1))
@@ -103,7 +103,7 @@ async def rebuild_requests(
 
 
 class Rebuilder:
-    """Takes one session's requests in order, and encodes each message once, as its actor did.
+    """Rebuilds one session's requests in order, and encodes each message once, as its actor did.
 
     Without `bodies` it only judges them, which spares a copy of the window for each.
     """
@@ -158,7 +158,10 @@ class Rebuilder:
 
 
 class _HashOnlyTranscript(Transcript):
-    """Hashes the prefix and does not keep it, so that a body's hash is right and its data not."""
+    """A transcript that hashes its prefix and then drops it.
+
+    A body's hash is right, but its data is incomplete.
+    """
 
     def _settle(self, data: bytes) -> None:
         super()._settle(data)
@@ -178,6 +181,8 @@ def _judge(state: SessionState, called: ModelCalled, body: Body | None) -> Fidel
 
 @attrs.frozen
 class Replay:
+    """The result of rebuilding every request of a session and checking it against its hash."""
+
     session: str
     state: SessionState = attrs.field(repr=False)
     """After the last record that was replayed."""
@@ -195,7 +200,10 @@ class Replay:
 async def replay(
     journal: Journal, session: str, until: int | None = None, *, progress: Progress = no_progress
 ) -> Replay:
-    """It calls no model and no tool, and takes time in proportion to the session."""
+    """Rebuild and check every request of a session.
+
+    It calls no model and no tool, and takes time in proportion to the session.
+    """
     info, counts = await find(journal, session), collections.Counter[Fidelity]()
     walk = Walk(journal=journal, info=info, until=until, progress=progress)
     rebuilder = Rebuilder(journal, info.incarnation, bodies=False)

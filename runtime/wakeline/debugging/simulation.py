@@ -77,7 +77,9 @@ class Scenario:
 
 @attrs.define(kw_only=True)
 class Simulation:
-    """One scenario's state. It is the port of the real meter and the real compactor.
+    """Simulates a session under one scenario.
+
+    It serves as the port of the real meter and the real compactor.
 
     Records refer to each other by seq, so one that it makes up shares the seq of a real one.
     """
@@ -98,7 +100,7 @@ class Simulation:
     _time: float = 0.0
 
     async def take(self, record: Record) -> None:
-        """`real` is as it was just before the record."""
+        """Apply one recorded record. The real state must be as it was just before that record."""
         match record:
             case AgentDefined():
                 apply(
@@ -120,7 +122,7 @@ class Simulation:
                 apply(self.state, record)
 
     async def _capped(self, result: ToolReturned) -> ToolReturned:
-        """The window and the policy decide how much of a result there is room for."""
+        """Cap a result again, since the window and the policy decide how much of it fits."""
         most = max(RESULT_CAP, len(result.text))
         limit, was = result_cap(self.state, most), result_cap(self._real, most)
         text = result.text
@@ -150,7 +152,10 @@ class Simulation:
         self._send(ended, self.state.target, self._tokens(), usage.output if usage else guess)
 
     def _missed_for_no_reason(self, real: Attempt, ended: AttemptEnded) -> bool:
-        """No rule would predict such a miss, and no other setup is known to avoid it."""
+        """Whether the recorded attempt missed the cache although its prefix was unchanged.
+
+        No rule would predict such a miss, and no other setup is known to avoid it.
+        """
         if not (real.baseline and isinstance(ended, ModelReturned)):
             return False
         moved = what_moved(real.baseline, real, self._real.conversation.messages)
@@ -265,7 +270,7 @@ class Simulation:
         return self._summary()
 
     def _summary(self) -> str:
-        """It has the headings that the compactor looks for, and the usual length."""
+        """Make up a summary of the usual length, with the headings that the compactor looks for."""
         allowed = int(budget_of(self.state).summary * self.state.conversation.chars_per_token)
         sections = policy_of(self.state).sections or summary.SECTIONS
         headings = "\n".join(f"## {section}\nx" for section in sections[-2:])

@@ -48,6 +48,8 @@ REPRICED = ("The recorded usage is priced again, and nothing else changes.",)
 
 @attrs.frozen
 class Totals:
+    """The usage, cost and request sizes of a session, as recorded or as simulated."""
+
     tally: Tally
     compactions: int
     peak: int
@@ -58,7 +60,10 @@ class Totals:
 
 @attrs.frozen
 class WhatIf:
-    """An estimate. It is never a bill."""
+    """An estimate of a session's cost under another setup, beside what was recorded.
+
+    It is never a bill.
+    """
 
     session: str
     recorded: Totals
@@ -79,7 +84,10 @@ async def what_if(
     window: int | None = None,
     progress: Progress = no_progress,
 ) -> WhatIf:
-    """What is left out stays as it was. `compaction=None` turns that off. It needs no key."""
+    """Estimate a session's cost under another model, price file, window or compaction.
+
+    What is left out stays as it was. `compaction=None` turns compaction off. It needs no key.
+    """
     if window is not None and window < 1:
         raise InvalidInput(f"window must be above 0; got {window}")
     info = await find(journal, session)
@@ -188,7 +196,7 @@ async def _summary_chars(journal: Journal, session: Incarnation) -> int:
 
 @attrs.define
 class _RecordedTotals:
-    """The session as it was, and its usage priced again."""
+    """Adds up the session as it was recorded, and prices its usage again."""
 
     _catalog: Catalog
     repriced: Tally = Tally()

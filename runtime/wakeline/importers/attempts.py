@@ -36,6 +36,8 @@ replace = msgspec.structs.replace
 
 
 class AttemptWriter:
+    """Writes the records of each imported model call: its request, end, `rent` and `shape`."""
+
     def __init__(
         self, writer: OfflineWriter, history: ForeignConversation, secrets: Secrets
     ) -> None:
@@ -117,7 +119,10 @@ def _define(
 
 
 class _NoPrices:
-    """Spares loading the price library for an attempt that has no usage to price."""
+    """Pricing that knows no price.
+
+    It spares loading the price library for an attempt that has no usage to price.
+    """
 
     def price(self, target: Target, time: float, tier: str | None = None) -> Price | None:
         return None

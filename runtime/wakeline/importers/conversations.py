@@ -46,7 +46,10 @@ async def record_history(
     secrets: Secrets,
     now: float,
 ) -> None:
-    """The session appears whole, and at rest. Turns that have no time of their own get `now`."""
+    """Write a conversation as a new session, which appears atomically and at rest.
+
+    Turns that have no time of their own get `now`.
+    """
     if await journal.info(session):
         raise SessionExists(session)
     began = round(history.began or now, 3)

@@ -72,6 +72,8 @@ class _ImportedFunctionCall(msgspec.Struct):
 
 
 class _ImportedCustomCall(msgspec.Struct):
+    """A call of a custom tool, whose input is free text and not JSON."""
+
     name: str
     input: str
 
@@ -83,6 +85,8 @@ class _ImportedToolCall(msgspec.Struct):
 
 
 class _ImportedMessage(msgspec.Struct):
+    """One message of an OpenAI message list, in any role."""
+
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | list[_Part] | msgspec.UnsetType | None = msgspec.UNSET
     name: str | None = None
@@ -94,13 +98,15 @@ class _ImportedMessage(msgspec.Struct):
 
 
 class _ImportedFunction(msgspec.Struct):
+    """The definition of a function that was offered to the model."""
+
     name: str
     description: str | None = None
     parameters: dict[str, Json] | None = None
 
 
 class _ImportedTool(msgspec.Struct):
-    """A function is either nested, or lies flat in the tool."""
+    """An entry of `tools`. Its function is either nested, or written flat in the entry."""
 
     function: _ImportedFunction | None = None
     name: str | None = None
@@ -116,6 +122,8 @@ class _ImportedTool(msgspec.Struct):
 
 
 class _ImportedRequest(msgspec.Struct):
+    """The fields that are read from a request beside its messages."""
+
     model: str | None = None
     system: str | None = None
     tools: list[_ImportedTool] | None = None
@@ -123,13 +131,13 @@ class _ImportedRequest(msgspec.Struct):
 
 
 def listed(keys: Collection[str]) -> str:
-    """For a message. A file may have any number of keys, of any length."""
+    """List keys for a message, within bounds: a file may have any number of keys, of any length."""
     more = f" and {len(keys) - _MOST_NAMED:,} more" if len(keys) > _MOST_NAMED else ""
     return ", ".join(repr(key[:80]) for key in sorted(keys)[:_MOST_NAMED]) + more
 
 
 def read_request(body: Mapping[str, Json]) -> ForeignConversation:
-    """From `messages`, with the `model` and the `tools` if they are there.
+    """Read a request body: its `messages`, and its `model` and `tools` if they are there.
 
     System messages at the start are the prompt. A later one is a message from "system".
     """
@@ -240,7 +248,7 @@ def _content(message: _ImportedMessage) -> tuple[str, tuple[Attachment, ...]]:
 
 
 def _part(part: _Part) -> str | Attachment:
-    """What is only named is never fetched."""
+    """Convert a content part. An image or a file that is only linked to is never fetched."""
     match part:
         case _ImportedText(text) | _ImportedRefusal(text):
             return text

@@ -92,11 +92,13 @@ def _branch(entries: Sequence[pi_entries.PiEntry]) -> set[int]:
 
 @attrs.define
 class _TurnBuilder:
+    """Converts the entries of a pi session into turns. It must be given them in order."""
+
     turns: list[Turn] = attrs.field(factory=list)
     _positions: dict[str | int | None, int] = attrs.field(factory=dict)
-    """Of each entry's first turn, by the entry's id and by its index."""
+    """The position in `turns` of each entry's first turn, by the entry's id and by its index."""
     _messages: list[int] = attrs.field(factory=list)
-    """The same, of the messages on the branch."""
+    """The position in `turns` of each message on the branch."""
     _target: Target = _UNKNOWN
 
     def take(self, index: int, entry: pi_entries.PiEntry, *, on_branch: bool) -> None:
@@ -183,7 +185,7 @@ def _target(message: pi_entries.PiAssistantMessage) -> Target:
 
 
 def _counted(target: Target, given: pi_entries.PiUsage | None, began: float | None) -> ModelCall:
-    """Where it was told no usage, pi writes zeros."""
+    """Convert pi's usage and cost. All zeros mean that the provider reported no usage to pi."""
     usage = given and Usage(given.input, given.cache_read, given.cache_write, output=given.output)
     if not (given and usage and usage.total):
         return ModelCall(target, began=began)

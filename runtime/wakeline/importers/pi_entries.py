@@ -13,7 +13,7 @@ _Moment: TypeAlias = Annotated[datetime.datetime, msgspec.Meta(tz=True)]
 
 
 class _CamelCaseStruct(msgspec.Struct, rename="camel", kw_only=True):
-    pass
+    """A struct whose fields are spelled in camel case in the file."""
 
 
 class PiText(_CamelCaseStruct, tag="text"):
@@ -74,6 +74,8 @@ class PiToolResult(_CamelCaseStruct, tag_field="role", tag="toolResult"):
 
 
 class PiShellRun(_CamelCaseStruct, tag_field="role", tag="bashExecution"):
+    """A shell command that the user ran from pi, with its output."""
+
     command: str
     output: str
     exit_code: int | None = None
@@ -83,14 +85,18 @@ class PiShellRun(_CamelCaseStruct, tag_field="role", tag="bashExecution"):
 
 
 class PiCustomMessage(_CamelCaseStruct, tag_field="role", tag="custom"):
+    """A message that an extension of pi added."""
+
     content: Content
 
 
 class PiHookMessage(PiCustomMessage, tag="hookMessage"):
-    pass
+    """A custom message that has the role `hookMessage`."""
 
 
 class PiEntry(_CamelCaseStruct):
+    """One line of a pi session file. Its `type` decides which of the other fields are set."""
+
     type: str
     timestamp: _Moment
     id: str | None = None

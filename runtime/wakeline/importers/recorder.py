@@ -57,11 +57,11 @@ class Recorder:
         self._writer = writer
         self._attempts = AttemptWriter(self._writer, history, secrets)
         self._labels: dict[int, str] = {}
-        """Of the open calls."""
+        """The provider's id for each open call, by the call's own id."""
         self._starts: list[int] = []
         """The last seq before each turn."""
         self._discarded: list[DiscardedReply] = []
-        """They wait for the open calls' results, as no attempt is made in mid-step."""
+        """These are written after the open calls' results, as no attempt is made in mid-step."""
 
     def take(self, turn: Turn) -> None:
         self._starts.append(self.state.seq)
@@ -99,7 +99,7 @@ class Recorder:
     # Input
 
     def _write_input(self, said: UserTurn) -> None:
-        """What is said before the model has answered steers the run."""
+        """Write a user's turn. One that comes before the model has answered steers the run."""
         if self.state.run and self.state.run.answer:
             self._end_run(Outcome.COMPLETED)
         self._writer.advance(said.time)

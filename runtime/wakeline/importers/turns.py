@@ -1,4 +1,4 @@
-"""A conversation from elsewhere, in the terms that all of its formats share."""
+"""An imported conversation, in a form that is the same for every source format."""
 
 import base64
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ from wakeline_journal.records import IMPORTED, Money, Outcome, Part, Stop, Targe
 
 @attrs.frozen
 class UserTurn:
+    """A message to the model, from a person or from another `source`."""
+
     text: str
     attachments: tuple[Attachment, ...] = ()
     source: str = PERSON
@@ -33,6 +35,8 @@ class ModelCall:
 
 @attrs.frozen
 class ReplyTurn:
+    """A reply from the model, with the call that produced it."""
+
     spent: ModelCall
     parts: tuple[Part, ...]
     labels: tuple[str, ...] = ()
@@ -45,6 +49,8 @@ class ReplyTurn:
 
 @attrs.frozen
 class ResultTurn:
+    """A tool's result. `label` is the provider's id of the call that it answers."""
+
     label: str
     tool: str
     output: ToolOutput
@@ -62,6 +68,8 @@ class DiscardedReply:
 
 @attrs.frozen
 class SummaryTurn:
+    """A compaction that replaced earlier turns with a summary."""
+
     summary: str
     kept: int
     """The position of the first turn that stays in the context."""
@@ -74,6 +82,8 @@ Turn: TypeAlias = UserTurn | ReplyTurn | ResultTurn | DiscardedReply | SummaryTu
 
 @attrs.frozen
 class ForeignConversation:
+    """A whole conversation from another program, with its prompt and its tools."""
+
     turns: Sequence[Turn]
     prompt: str = ""
     tools: tuple[ToolSpec, ...] = ()
@@ -83,12 +93,15 @@ class ForeignConversation:
 
 
 def foreign_target(provider: str, model: str, dialect: str = "chat") -> Target:
-    """Its account is no real one, so its reasoning is never sent to a live model."""
+    """The target of an imported call.
+
+    Its account is not a real one, so its reasoning is never sent to a live model.
+    """
     return Target(provider, model, dialect, account=IMPORTED)
 
 
 def attachment_of(encoded: str, name: str = "") -> Attachment:
-    """From Base64, bare or in a data URL."""
+    """Decode an attachment from Base64, which may be bare or in a data URL."""
     try:
         data = base64.b64decode("".join(encoded.rpartition(",")[2].split()), validate=True)
     except ValueError:

@@ -14,6 +14,8 @@ MAX_MEMBERS = 200
 
 
 class Relative(msgspec.Struct):
+    """One session in a tree of subagents."""
+
     id: str
     number: int
     parent: str | None
@@ -22,7 +24,7 @@ class Relative(msgspec.Struct):
     status: Status
     owned: bool
     spend: Spend
-    """Its own."""
+    """What this session spent, without its subagents."""
     more: bool
     """Whether it has subagents that are left out."""
 
@@ -42,7 +44,10 @@ class Relative(msgspec.Struct):
 
 
 async def family(journal: Journal, session: str) -> list[Relative]:
-    """Each parent before its children. Where there are too many, the newest are kept."""
+    """List the tree that a session is in, parents first.
+
+    Where there are too many sessions, the newest are kept.
+    """
     lineage = await _lineage(journal, session)
     members, incomplete = {info.id: info for info in lineage}, set[str | None]()
 
@@ -58,7 +63,10 @@ async def family(journal: Journal, session: str) -> list[Relative]:
 
 
 async def _lineage(journal: Journal, session: str) -> list[SessionInfo]:
-    """From the root down. An import may have brought a subagent without its parent."""
+    """The session and its ancestors, from the root down.
+
+    An import may have brought in a subagent without its parent.
+    """
     line = [await find(journal, session)]
     while line[0].parent and (parent := await journal.info(line[0].parent)):
         if any(parent.id == info.id for info in line):

@@ -23,11 +23,13 @@ from wakeline_journal.records import (
 
 _KINDS = AccountRecord | Compacted | Hidden
 _MAX_RECORDS = 40_000
-"""In one outline."""
+"""The most records that one outline covers."""
 _UNCOUNTED = Usage()
 
 
 class RequestSize(msgspec.Struct, omit_defaults=True, gc=False):
+    """The token counts and the cost of one request."""
+
     request: int
     context: int
     """Tokens. An estimate if none of the three counts is given."""
@@ -52,19 +54,25 @@ class RequestSize(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class RequestMiss(msgspec.Struct):
+    """A request that missed the cache, with the cause and the tokens that were paid for again."""
+
     request: int
     cause: Cause
     tokens: int
 
 
 class Departure(msgspec.Struct):
+    """A compaction or a `hidden` record, which took something out of the context."""
+
     seq: int
-    """Of the compaction, or of the `hidden`."""
+    """The seq of the compaction, or of the `hidden` record."""
     item: int
     """The last record that the compaction covered, or the one that was hidden."""
 
 
 class Outline(msgspec.Struct):
+    """The requests, cache misses, compactions and hidden items in a range of a session."""
+
     requests: list[RequestSize]
     misses: list[RequestMiss]
     compactions: list[Departure]

@@ -14,6 +14,8 @@ _PLUMBING = "role", "content", "tool_calls", "tool_call_id", "type", "id", "stat
 
 
 class BodyPart(msgspec.Struct):
+    """One readable part of a request's body: its settings, a tool, the prompt or a message."""
+
     section: Literal["settings", "tool", "system", "message"]
     name: str
     """A tool's name, or a message's role."""

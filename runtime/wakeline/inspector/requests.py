@@ -13,16 +13,20 @@ from wakeline_journal.records import ModelCalled, Record
 from wakeline_journal.session_info import Incarnation
 
 _LOOK_BACK = 64
-"""Records at a time."""
+"""How many records are read at a time in the search for the previous request."""
 
 
 class PartChange(msgspec.Struct):
+    """One part that differs between two requests, with its diff."""
+
     part: str
     change: str
     diff: str
 
 
 class Comparison(msgspec.Struct):
+    """How a request differs from the earlier one at seq `against`."""
+
     against: int
     kept: int
     """How many messages the two have in common, from the first on."""
@@ -31,6 +35,8 @@ class Comparison(msgspec.Struct):
 
 
 class RequestView(msgspec.Struct):
+    """All that the inspector shows of one request."""
+
     called: ModelCalled
     caveat: str | None
     """Why these may not be the bytes that were sent. None if they are."""

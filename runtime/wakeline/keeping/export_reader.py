@@ -15,11 +15,15 @@ from wakeline_journal.records.mail import key_of
 
 
 class Blob(msgspec.Struct):
+    """A line of an export that holds one blob and its digest."""
+
     blob: Digest
     base64: bytes
 
 
 class Unread(NamedTuple):
+    """A record that was still in the session's inbox when it was exported."""
+
     record: Record
 
 
@@ -27,15 +31,22 @@ Item: TypeAlias = Entry | Blob | Unread
 
 
 class _MailLine(msgspec.Struct):
+    """A line of unread mail, with its record not yet decoded."""
+
     record: msgspec.Raw
 
 
 class _VersionLine(msgspec.Struct):
+    """The format version in a heading, which is checked before the rest is decoded."""
+
     wakeline: int
 
 
 class ExportReader:
-    """Take each of `sessions`, and all of its `items` before the next."""
+    """Reads and checks an export.
+
+    For each heading from `sessions`, consume all of its `items` before taking the next heading.
+    """
 
     def __init__(self, lines: Iterable[tuple[int, str]]) -> None:
         self._lines = iter(lines)

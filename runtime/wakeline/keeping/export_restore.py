@@ -32,7 +32,10 @@ class Destination:
     id: str
     parent: str | None
     as_fork: bool = False
-    """The journal has the original. Two of one session would repeat its calls, and its bill."""
+    """True if the journal already has the original.
+
+    A second copy would repeat its calls, and its cost would be counted twice.
+    """
 
 
 async def place(
@@ -80,7 +83,7 @@ async def _check(heading: Heading, items: Iterable[Item]) -> str:
 
 
 async def _nonces(journal: Journal, times: set[float]) -> set[str]:
-    """Of the sessions that were created at these times, whatever they are called here."""
+    """The nonces of the journal's sessions that were created at these times, whatever their ids."""
     nonces = set[str]()
     async for info in reader.sessions(journal):
         if info.created in times:
@@ -101,7 +104,7 @@ async def restore(
     wake: bool,
     now: float,
 ) -> AsyncIterator[str]:
-    """Write each session that has a placing, and give its id once it is there."""
+    """Write each session that has a destination, and yield its id once it is stored."""
     export, passed = ExportReader(lines), dict[Digest, bytes]()
     for heading in export.sessions():
         items = export.items(heading)
@@ -119,6 +122,8 @@ async def restore(
 
 @attrs.define
 class _Restorer:
+    """Writes one exported session, with its blobs and its unread mail, into a journal."""
+
     _journal: Journal
     _heading: Heading
     _destination: Destination
@@ -169,7 +174,10 @@ class _Restorer:
         return self._heading.redacted and bool(writer.state.calls)
 
     def _cancel_run(self, writer: OfflineWriter) -> None:
-        """Or a real tool could run with a mask for an argument, under the original's approval."""
+        """Cancel the open run of a redacted session.
+
+        Otherwise a real tool could run with a mask for an argument, under the original's approval.
+        """
         assert writer.state.run
         cancel = CancelRequested(writer.state.run.opener)
         if key_of(cancel) not in map(key_of, writer.delivered):

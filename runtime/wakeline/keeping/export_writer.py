@@ -56,6 +56,8 @@ class _SessionHead:
 
 
 class _Spooled(NamedTuple):
+    """The lines of one family of sessions, held in a temporary file until they can be written."""
+
     file: IO[bytes]
     sizes: list[tuple[_SessionHead, int]]
     """Each session, with the number of its lines in the file."""
@@ -116,7 +118,10 @@ async def _everything(journal: Journal, without: Collection[str]) -> list[list[_
 
 
 async def _family(journal: Journal, session: str, tree: bool) -> list[_SessionHead]:
-    """Children first. A parent is read before them, so that none lags what it knows of them."""
+    """A session and its subagents, children first.
+
+    A parent is read before its children, so that no child is older than the parent's records of it.
+    """
     found, wanted = list[_SessionHead](), set[str]()
     if root := await journal.info(session):
         async for info in reader.family(journal, root, lambda child: tree or child.id in wanted):
@@ -127,7 +132,10 @@ async def _family(journal: Journal, session: str, tree: bool) -> list[_SessionHe
 
 
 async def _open_children(journal: Journal, info: SessionInfo) -> set[str]:
-    """Without one of these, a resumed parent would start it afresh, and repeat its effects."""
+    """The subagent sessions of a session's open calls.
+
+    If an export lacked one, the resumed parent would start it afresh, and repeat its effects.
+    """
     if info.overview.status not in (Status.RUNNING, Status.WAITING):
         return set()
     calls = (await state_at(journal, info, info.seq)).calls
@@ -148,7 +156,10 @@ async def _read_head(journal: Journal, session: Incarnation) -> _SessionHead | N
 
 
 class _ExportWriter:
-    """Gives each blob once, before its first use in any session."""
+    """Produces the lines of an export.
+
+    Each blob is written once, before its first use in any session.
+    """
 
     def __init__(
         self, journal: Journal, redactor: Redactor | None, progress: Callable[[int], None]
@@ -166,8 +177,10 @@ class _ExportWriter:
                 yield line
 
     async def surviving(self, families: list[list[_SessionHead]]) -> AsyncIterator[bytes]:
-        """A line cannot be taken back, and a heading says whether another session follows. So a
-        family is put aside until both it and the next one have been read whole.
+        """Yield the lines of each family that is not deleted while it is being read.
+
+        A line cannot be taken back, and a heading says whether another session follows. So a family
+        is spooled until both it and the next one have been read whole.
         """
         ready: _Spooled | None = None
         for family in families:
@@ -179,7 +192,7 @@ class _ExportWriter:
             yield line
 
     async def _spool(self, family: list[_SessionHead]) -> _Spooled | None:
-        """None if the family is deleted meanwhile."""
+        """Write a family's lines to a temporary file. Returns None if it is deleted meanwhile."""
         known, sizes = len(self._written), list[tuple[_SessionHead, int]]()
         with contextlib.ExitStack() as undo:
             file = undo.enter_context(tempfile.SpooledTemporaryFile(_SPOOL_BYTES))

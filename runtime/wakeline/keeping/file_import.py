@@ -109,7 +109,10 @@ async def _all_or_none(journal: Journal, ids: list[str], writing: AsyncIterator[
 
 @contextlib.contextmanager
 def _opened(file: Readable) -> Iterator[IO[str]]:
-    """It is read twice, so a pipe goes to a temporary file first."""
+    """Open the file as seekable text.
+
+    It is read twice, so a pipe is first copied to a temporary file.
+    """
     with contextlib.ExitStack() as stack:
         if isinstance(file, str | os.PathLike):
             file = stack.enter_context(Path(file).expanduser().open("rb"))
@@ -127,6 +130,8 @@ def _opened(file: Readable) -> Iterator[IO[str]]:
 
 @attrs.define
 class _ImportSource:
+    """A file to import, which detects its own format and can be read more than once."""
+
     _text: IO[str]
     _progress: Progress
     _readings: int = 0
@@ -136,7 +141,10 @@ class _ImportSource:
         return isinstance(first, dict) and "wakeline" in first
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Those that are not blank, with their numbers. Progress counts two readings."""
+        """Yield the lines that are not blank, with their numbers.
+
+        Progress assumes that the file is read twice.
+        """
         size, read = self._text.seek(0, os.SEEK_END), 0
         before, self._readings = size * self._readings, self._readings + 1
         for number, line in self._numbered():
@@ -170,7 +178,7 @@ class _ImportSource:
                 yield number, line
 
     def _first_value(self) -> Json:
-        """None unless the first line is all of a value."""
+        """The JSON value on the first line, or None if that line is not a complete value."""
         number, line = next(self._numbered(), (0, ""))
         if not number:
             raise InvalidInput("the file is empty")

@@ -16,7 +16,10 @@ _HASH_BYTES = len(b',"hash":""}') + 32
 
 
 def json_line(encoded: bytes) -> bytes:
-    """The codec writes no `\\u` escape above U+001F, so those made here can be undone exactly."""
+    """Make a line of encoded JSON, with the characters that are unsafe to print escaped.
+
+    The codec writes no `\\u` escape above U+001F, so those made here can be undone exactly.
+    """
     if not encoded.isascii() or b"\x7f" in encoded:
         encoded = _UNSAFE_CHARS.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), encoded)
     return encoded + b"\n"

@@ -1,4 +1,4 @@
-"""Puts a mask over each secret, where it is spotted and wherever else it stands."""
+"""Masks each secret, both where a pattern finds it and wherever else the same text appears."""
 
 import itertools
 import re
@@ -14,7 +14,7 @@ _VARIABLE = re.compile(r"[A-Za-z]*+[_.][A-Za-z_.]++\)?")
 
 
 class Masks:
-    """Gives each secret a number, so that a reader can still tell which were the same."""
+    """Replaces secrets with numbered masks, so that a reader can still tell which were the same."""
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
@@ -24,7 +24,7 @@ class Masks:
         return f"[redacted-{self._numbers.setdefault(secret, len(self._numbers) + 1)}]"
 
     def spread(self) -> None:
-        """From now on, the secrets met so far are masked even where nothing gives them away."""
+        """From here on, mask the secrets found so far even where no pattern would match them."""
         self._known = _KnownSecretFinder(filter(_is_distinctive, self._numbers))
 
     def text(self, text: str, *, same_length: bool = False) -> str:
@@ -41,7 +41,10 @@ class Masks:
 
 
 def _is_distinctive(secret: str) -> bool:
-    """To mask `postgres` or `self.api_key` everywhere would spoil the text, and hide nothing."""
+    """Whether a secret is unusual enough to be masked wherever it appears.
+
+    To mask `postgres` or `self.api_key` everywhere would spoil the text, and hide nothing.
+    """
     shortest = _SHORTEST_WORD if _WORDS.fullmatch(secret) else _SHORTEST
     is_code = _VARIABLE.fullmatch(secret) and names_a_secret(secret)
     return shortest <= len(secret) <= _LONGEST and not is_code
@@ -58,7 +61,7 @@ def _joined(found: Iterable[SecretSpan]) -> list[SecretSpan]:
 
 
 class _KnownSecretFinder:
-    """Finds any of some secrets by how it starts, in a time that does not grow with their count."""
+    """Finds known secrets by how they start, in a time that does not grow with their count."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         self._secrets = set(secrets)

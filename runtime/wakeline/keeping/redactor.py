@@ -1,4 +1,7 @@
-"""Makes records and blobs fit to share. They still add up to a session, but to no exact request."""
+"""Masks the secrets in records and blobs, so that an export can be shared.
+
+The result is still a valid session, but its requests cannot be rebuilt exactly.
+"""
 
 import contextlib
 import hmac
@@ -43,18 +46,20 @@ _SAMPLES = "default", "const", "enum", "examples"
 
 
 class Redactor:
+    """Makes masked copies of the records and blobs of one export."""
+
     def __init__(self, journal: Journal, secrets: Secrets) -> None:
         self._journal = journal
         self._secrets = secrets
         self._masks = Masks()
         self._salt = random.token_bytes(16)
         self._addresses: dict[Digest, Digest] = {}
-        """Of each blob once it is masked."""
+        """The digest of each masked blob, by the digest of its original."""
         self._blobs: dict[Digest, bytes] = {}
-        """Those that the latest record was the first to use."""
+        """The masked blobs that the latest record was the first to use."""
 
     async def survey(self, families: Iterable[AsyncIterable[tuple[Record, Incarnation]]]) -> None:
-        """Learn the secrets of all that is to be masked, since one may be used before its name."""
+        """Learn all the secrets first, since one may appear before the text that names it."""
         for records in families:
             with contextlib.suppress(UnknownSession):  # it was deleted just now
                 async for record, session in records:
@@ -78,7 +83,10 @@ class Redactor:
         self._addresses = {old: new for old, new in self._addresses.items() if new not in unwritten}
 
     def blob(self, digest: Digest) -> bytes:
-        """By its masked address, for one that the latest record was the first to use."""
+        """A masked blob, by its new digest.
+
+        The latest record must have been the first to use it.
+        """
         return self._blobs[digest]
 
     def value(self, value: T) -> T:
@@ -103,7 +111,11 @@ class Redactor:
         return value
 
     def _data(self, value: Json, *, secret: bool = False, schema: bool = False) -> Json:
-        """All that lies under a secret's name is secret. In a schema, only the samples are."""
+        """Mask JSON data.
+
+        Everything under a key that names a secret is secret, but in a schema only the sample values
+        are.
+        """
         match value:
             case bool() | None:
                 return value
@@ -133,7 +145,10 @@ class Redactor:
         return self._data(item, secret=secret or is_named, schema=schema)
 
     def _fixed(self, value: msgspec.Struct) -> dict[str, object]:
-        """The fields that are not plain text. A hash would let someone test guesses at a secret."""
+        """New values for the fields that are not masked as plain text.
+
+        Hashes are replaced, since one would let someone test guesses at a secret.
+        """
         match value:
             case ToolCall():
                 return {"arguments": self._json(value.arguments)}
@@ -170,14 +185,17 @@ class Redactor:
         return lambda data: self._text(data.decode()).encode()
 
     def _attachment(self, data: bytes) -> bytes:
-        """Text that lies bare in a file is overwritten in place. Pictures are not read."""
+        """Overwrite in place any secret that a file holds as plain text. Pictures are not read."""
         text = self._masks.text(data.decode("latin-1"), same_length=True)
         return self._secrets.clean(text).encode("latin-1")
 
     async def _capped(
         self, record: ToolReturned, whole: Digest, session: Incarnation
     ) -> ToolReturned:
-        """The cap may have cut a secret in two, so that neither half looks like one."""
+        """Mask a capped result by capping its masked whole text again.
+
+        The cap may have cut a secret in two, so that neither half looks like one.
+        """
         if self._addresses[whole] == whole:
             return self.value(record)
         if known := self._blobs.get(self._addresses[whole]):

@@ -14,7 +14,10 @@ _UNITS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 def seconds_in(age: str) -> float:
-    """From `90s`, `15min`, `12h`, `30d` or `2w`. A bare `m` might mean months, so is refused."""
+    """Parse `90s`, `15min`, `12h`, `30d` or `2w`.
+
+    A bare `m` is refused, as it might mean months.
+    """
     found = re.fullmatch(rf"([0-9]{{1,12}}(?:\.[0-9]+)?) ?({'|'.join(_UNITS)})", age.strip())
     if found is None:
         raise InvalidInput(f"an age is a number and s, min, h, d or w, such as 30d; got {age!r}")

@@ -22,12 +22,14 @@ from wakeline_journal.session_info import Incarnation
 
 @attrs.frozen
 class Verification:
+    """The result of checking one session for damage."""
+
     session: str
     records: int
-    """How many are sound, from the first on."""
+    """How many records are sound, from the first on."""
     problem: str | None = None
     damaged_record: int | None = None
-    """The seq of the first that is not. None also if the problem is in no record."""
+    """The seq of the first damaged record. None if there is no damage, or it is in no record."""
 
 
 @on_any_loop
@@ -87,7 +89,7 @@ async def _verify(
 async def _check_beside(
     journal: Journal, session: Incarnation, state: SessionState, delivered: DeliveredIds
 ) -> None:
-    """What is kept beside the records must agree with them."""
+    """Check that the session's row and its delivery ids agree with its records."""
     forgotten = [
         said.id
         for said in delivered
@@ -96,7 +98,8 @@ async def _check_beside(
         and not await journal.delivered(session.id, key_of(said) or "")
     ]
     await journal.cursors(session)
-    info = await reader.find(journal, session)  # afterwards, lest a namesake have answered
+    # This comes last, so that it fails if a new session with the same id answered the above.
+    info = await reader.find(journal, session)
     if (info.agent, info.context) != (state.agent, state.context):
         raise JournalDamaged("its agent or context differs from its records'")
     if info.seq == state.seq > 1 and info.overview != overview(state):

@@ -21,7 +21,7 @@ _MIN_UNNAMED_CHARS = 16
 
 @attrs.frozen(repr=False)
 class StdioAddress:
-    """A program that speaks MCP on its standard input and output."""
+    """The command that starts an MCP server, which speaks on its standard input and output."""
 
     program: str
     args: tuple[str, ...]
@@ -47,7 +47,7 @@ class StdioAddress:
 
 @attrs.frozen(repr=False)
 class HttpAddress:
-    """A streamable HTTP server."""
+    """The URL and the headers of a streamable HTTP server."""
 
     url: str
     headers: Mapping[str, str]

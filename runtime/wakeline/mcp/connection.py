@@ -35,6 +35,8 @@ _CAUSE_CHARS = 2000
 
 
 class MCPConnection:
+    """One live connection to an MCP server. `run` keeps it open, and `call` uses it."""
+
     tools: list[types.Tool]
     _client: mcp.Client
 
@@ -50,7 +52,10 @@ class MCPConnection:
         self._changed = trio.lowlevel.ParkingLot()
 
     async def run(self, task_status: "trio.TaskStatus[MCPConnection]") -> None:
-        """Raises Unreachable before it has started, and nothing after."""
+        """Connect, list the tools, and stay open.
+
+        Raises Unreachable before it has started, and nothing after.
+        """
         started, cause = False, f"it did not answer within {self._timeout:g} seconds"
         with (
             masking_logs(self._secrets),
@@ -63,7 +68,7 @@ class MCPConnection:
                     scope.deadline, self.usable, started = math.inf, True, True
                     task_status.started(self)
                     await self._stay_open()
-                    scope.cancel()  # the SDK bounds its goodbye only if it is cancelled
+                    scope.cancel()  # the SDK's shutdown has a time limit only if it is cancelled
             except* Exception as errors:
                 cause = self._describe(errors, statuses)
             finally:
@@ -115,7 +120,7 @@ class MCPConnection:
         raise Unreachable(f"its list of tools goes on past the limit of {MAX_PAGES:,} pages")
 
     async def _stay_open(self) -> None:
-        """Until it is retired, and the calls that it still carries are over."""
+        """Wait until the connection is retired, and its calls in flight have ended."""
         while self.usable or self._calls:
             if self._needs_probe and self.usable:
                 await self._probe()
@@ -123,7 +128,10 @@ class MCPConnection:
                 await self._changed.park()
 
     async def _probe(self) -> None:
-        """A slow tool is no reason to lose a server's state, but a server that hangs is."""
+        """After a call has timed out, retire the connection if the server does not answer at all.
+
+        A slow tool is no reason to lose a server's state, but a server that hangs is.
+        """
         self._needs_probe = False
         with trio.move_on_after(self._timeout), contextlib.suppress(mcp.MCPError):
             await self._client.list_tools()

@@ -13,7 +13,10 @@ NOT_IN_PARAMETER = re.compile(r"[^a-zA-Z0-9_.-]")
 def valid_names(
     names: Iterable[str], forbidden: re.Pattern[str], prefix: str = ""
 ) -> dict[str, str]:
-    """A different one for each, whatever their order. A name that is valid stays as it is."""
+    """Map each name to a distinct valid one, whatever their order.
+
+    A name that is already valid stays as it is.
+    """
     plain = {name: forbidden.sub("_", prefix + name) for name in names}
     uses = collections.Counter(plain.values())
 

@@ -27,6 +27,8 @@ _MAX_PAUSE = 30.0
 
 @attrs.define
 class Reconnector:
+    """Sends calls to one MCP server, and connects again whenever its connection is unusable."""
+
     name: str
     address: Address
     secrets: Secrets

@@ -52,7 +52,10 @@ def _decode(encoded: str, media_type: str, uri: str) -> str | Attachment:
 
 
 def _repeats(texts: list[str], data: Json) -> bool:
-    """Whether the text says the same. Servers send both, and wrap what is not an object."""
+    """Whether the text blocks repeat the structured content.
+
+    Servers send both, and wrap a value that is not an object in one.
+    """
     meanings = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
     values = [_parsed(text) for text in texts]
     return bool(texts) and any(said in meanings for said in (texts, values, *texts, *values))

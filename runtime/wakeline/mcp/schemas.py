@@ -55,6 +55,8 @@ def portable(original: Schema) -> tuple[Schema, dict[str, str]]:
 
 
 class _SchemaRewriter:
+    """Rewrites one tool's schema, and collects the targets of its references for `$defs`."""
+
     def __init__(self, root: Schema) -> None:
         self._definitions: dict[str, Schema] = {}
         self._root = root
@@ -76,7 +78,7 @@ class _SchemaRewriter:
         return result
 
     def as_object(self, schema: Schema) -> Schema:
-        """With its references and alternatives merged in, as providers refuse them at the root."""
+        """Merge in a schema's references and alternatives, which providers refuse at the root."""
         parts = [self.as_object(part) for part in self._parts(schema)]
         options = [self.as_object(option) for option in schema.get("anyOf", [])]
         properties = _merged([schema, *parts, *options])
@@ -94,7 +96,7 @@ class _SchemaRewriter:
         }
 
     def definitions_for(self, root: Schema) -> dict[str, Schema]:
-        """Less those that only the root referred to, and that it now holds itself."""
+        """The `$defs` of `root`, without those that were merged into it and have no other use."""
         text = json.dumps([root, self._definitions])
         spent = {name for name in self._merged if f'"{DEFS}{name}"' not in text}
         return {name: value for name, value in self._definitions.items() if name not in spent}
@@ -140,7 +142,10 @@ class _SchemaRewriter:
 
 
 def _follow(root: Schema, pointer: str) -> Json:
-    """None if it points outside the schema. Nothing is ever fetched."""
+    """Resolve a JSON pointer, or give None if it points outside the schema.
+
+    Nothing is ever fetched.
+    """
     start, *steps = unquote(pointer).split("/")
     found: Json = root if start == "#" else None
     for step in steps:

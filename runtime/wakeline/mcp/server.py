@@ -17,7 +17,9 @@ from wakeline_journal.scopes import open_service_nursery
 
 
 class MCPServer:
-    """Goes into an agent's `tools`. It holds no connection: each runtime makes its own.
+    """The address and the options of an MCP server, to put in an agent's `tools`.
+
+    It holds no connection: each runtime makes its own.
 
     Args:
         name: Stands for the server in errors and logs.

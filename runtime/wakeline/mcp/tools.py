@@ -1,4 +1,4 @@
-"""Makes tools of a server's list: chosen, named, and treated as the user said."""
+"""Turns the tools that a server lists into Wakeline tools, filtered and named by the options."""
 
 import fnmatch
 import functools
@@ -29,6 +29,8 @@ _MAX_PREFIX_CHARS = 32
 
 @attrs.frozen
 class ToolSelection:
+    """The user's options on which of a server's tools to offer, and how to name and treat them."""
+
     prefix: str
     include: tuple[str, ...]
     exclude: tuple[str, ...]
@@ -65,6 +67,8 @@ class ToolSelection:
 
 @attrs.frozen
 class MCPTool:
+    """A tool whose calls are sent to an MCP server."""
+
     spec: ToolSpec
     readonly: bool
     idempotent: bool
@@ -72,7 +76,7 @@ class MCPTool:
     _server: Reconnector = attrs.field(repr=False)
     _name: str
     _parameters: Mapping[str, str]
-    """With `_name`, the server's own words for what the model knows by others."""
+    """The server's name for each renamed parameter, as `_name` is its name for the tool."""
     _seconds: float
     pinned: bool = False
     timeout: None = None
@@ -113,7 +117,7 @@ def offer(
     timeout: float,
 ) -> tuple[MCPTool, ...]:
     by_name = {tool.name: tool for tool in listed}
-    # Named before they are chosen, so that choosing others renames none.
+    # All tools are named before any is filtered out, so that a change of filter renames none.
     names = valid_names(by_name, NOT_IN_TOOL, selection.prefix)
     chosen = _matching(selection.include, names, server) - _matching(
         selection.exclude, names, server
@@ -159,7 +163,7 @@ def _approvals(
     if not isinstance(approval, tuple):
         return dict.fromkeys(names, approval)
     for pattern in approval:
-        # A slip of the pen, or a renamed tool, must not let a call through unasked.
+        # A typo, or a renamed tool, must not let a call run without approval.
         if not _matches(pattern, names):
             raise ToolError(
                 f"The MCP server {server.name!r} has no tool like {pattern!r}, which is to need"
@@ -179,7 +183,7 @@ def _matching(patterns: Iterable[str], names: Mapping[str, str], server: Reconne
 
 
 def _matches(pattern: str, names: Mapping[str, str]) -> set[str]:
-    """By the server's name or by the model's."""
+    """The tools that a pattern matches, by the server's name for them or by the model's."""
     return {
         name
         for name, shown in names.items()

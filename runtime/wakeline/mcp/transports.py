@@ -1,4 +1,4 @@
-"""The SDK's two transports, with what it does not tell: exits, logs and HTTP statuses."""
+"""Wraps the SDK's two transports, to learn what it does not report: exits, logs and statuses."""
 
 import contextlib
 import contextvars
@@ -104,13 +104,20 @@ async def open_http(endpoint: HttpAddress, connect_timeout: float) -> AsyncItera
 
 
 def masked(text: str, secrets: Secrets) -> str:
-    """Pydantic's errors quote the two ends of a value, and no mask matches a secret cut so."""
+    """Mask the secrets in an error's text, and remove any value that Pydantic quotes in it.
+
+    Pydantic quotes only the two ends of a value, and no mask matches a secret that is cut like
+    that.
+    """
     return secrets.clean(_QUOTED_VALUE.sub("", text))
 
 
 @contextlib.contextmanager
 def masking_logs(secrets: Secrets) -> Iterator[None]:
-    """The SDK logs what a server sent if it cannot parse it, and its HTTP client logs URLs."""
+    """Mask secrets in the logs of the SDK and its HTTP client.
+
+    The SDK logs what a server sent if it cannot parse it, and its HTTP client logs URLs.
+    """
 
     def mask(record: logging.LogRecord) -> bool:
         trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else ""
@@ -130,7 +137,10 @@ def masking_logs(secrets: Secrets) -> Iterator[None]:
 
 @contextlib.contextmanager
 def noting_statuses() -> Iterator[list[int]]:
-    """Those of the block's own requests, which the SDK sends in their sender's context."""
+    """Collect the HTTP statuses of the block's own requests.
+
+    This works because the SDK sends each request in the context of the task that made it.
+    """
     statuses: list[int] = []
     token = _statuses.set(statuses)
     try:

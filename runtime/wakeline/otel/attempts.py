@@ -27,11 +27,13 @@ _PROVIDERS = {
     "openai-chat": "openai",
     "xai": "x_ai",
 }
-"""Those that the conventions know by another name."""
+"""The providers that the conventions know by another name."""
 _FINISHES = {Stop.END: "stop", Stop.REFUSAL: "content_filter"}
 
 
 class AttemptSpans:
+    """Keeps the open `chat` spans of one session, and records their metrics."""
+
     def __init__(self, telemetry: Telemetry) -> None:
         self._telemetry = telemetry
         self._open: dict[int, Operation] = {}
@@ -79,7 +81,7 @@ class AttemptSpans:
         self.settle()
 
     def settle(self) -> None:
-        """End the attempt that is over, with whatever accounts have come."""
+        """End the span of the finished attempt, whether or not its `rent` and `shape` have come."""
         if self._ended:
             (seq, time), self._ended = self._ended, None
             self._open.pop(seq).end(time, self._telemetry.instruments.attempt)
@@ -116,7 +118,10 @@ def cost_attributes(cost: Money) -> Attributes:
 
 
 def _target(session: SessionView, label: str | None = None) -> Target:
-    """The one in use if there is no label. The agent may have changed since the record."""
+    """The target with this label, or with no label the one in use.
+
+    The agent may have changed since the record.
+    """
     assert session.definition and session.target, "an agent is defined before its first attempt"
     if label is None:
         return session.target

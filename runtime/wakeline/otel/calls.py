@@ -15,6 +15,8 @@ _EXCEPTION = re.compile(r"([\w.<>]+)(:|$)")
 
 
 class CallSpans:
+    """Keeps the open `execute_tool` spans of one session."""
+
     def __init__(self, telemetry: Telemetry) -> None:
         self._telemetry = telemetry
         self._open: dict[int, Operation] = {}
@@ -29,7 +31,10 @@ class CallSpans:
                 self._telemetry.delegations[child.session] = call.span
 
     def waits(self, record: DecisionRequested) -> None:
-        """A wait may last for weeks, and end in another process, so no span stays open."""
+        """End the span of a call that waits.
+
+        A wait may last for weeks, and end in another process, so no span stays open.
+        """
         if call := self._take(record.call):
             call.set({"wakeline.waits_for": record.need.value})
             if record.need is Need.VERDICT and not record.via:
@@ -86,7 +91,10 @@ def _error_type(record: ToolReturned, *, ran: bool) -> str:
 
 
 def _name(session: SessionView, id: int) -> str:
-    """A name that the model made up is content, and would make span names without end."""
+    """The name of a call's tool, or `unknown` if no such tool was offered.
+
+    A name that the model made up is content, and would make the set of span names unbounded.
+    """
     call, surfaces = _find(session, id), session.definition.surfaces if session.definition else ()
     is_offered = call and any(surface.name == f"tool:{call.name}" for surface in surfaces)
     return call.name if call and is_offered else "unknown"

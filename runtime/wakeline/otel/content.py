@@ -13,7 +13,10 @@ Message: TypeAlias = UserMessage | AssistantMessage | ToolMessage
 
 
 def new_messages(messages: Sequence[Message], before: int) -> list[Json]:
-    """What a request adds to the last reply. All of it each time would grow quadratically."""
+    """The messages that a request adds after the last reply.
+
+    To record all of them each time would grow quadratically.
+    """
     sent = (message for message in reversed(messages) if message.seq < before)
     added = itertools.takewhile(lambda message: not isinstance(message, AssistantMessage), sent)
     shown: list[Json] = []
@@ -43,7 +46,7 @@ def arguments(call: ToolCall) -> dict[str, Json] | None:
 
 
 def result(text: str) -> dict[str, Json]:
-    """The conventions want an object."""
+    """Wrap a tool's result, since the conventions want an object."""
     return {"content": text}
 
 

@@ -14,7 +14,10 @@ _INFERENCE = "gen_ai.client.inference"
 
 
 def token_counts(usage: Usage) -> dict[str, int]:
-    """By the names that the attributes and the counters share. Input includes the cached."""
+    """The counts of a usage, by the names that attributes and counters share.
+
+    The input includes the cached tokens.
+    """
     return {
         "input_tokens": usage.input,
         "output_tokens": usage.output,
@@ -25,6 +28,8 @@ def token_counts(usage: Usage) -> dict[str, int]:
 
 
 class Instruments:
+    """The histograms and counters that the subscriber records to."""
+
     def __init__(self, meter: metrics.Meter) -> None:
         def seconds(name: str, what: str, buckets: list[float] = _SECONDS) -> metrics.Histogram:
             return meter.create_histogram(

@@ -15,6 +15,8 @@ Attributes: TypeAlias = dict[str, AnyValue]
 
 @attrs.define
 class Operation:
+    """An open span, with its start time and the labels for its duration metric."""
+
     span: trace.Span
     labels: Attributes
     """The attributes that have few values, which metrics carry too."""
@@ -25,13 +27,16 @@ class Operation:
         self.span.set_attributes(known(attributes))
 
     def fail(self, kind: str, message: str = "") -> None:
-        """The message may quote the conversation, so it counts as content."""
+        """Mark the span as failed.
+
+        The message may quote the conversation, so it counts as content.
+        """
         self.labels = self.labels | {"error.type": kind}
         self.span.set_attribute("error.type", kind)
         self.span.set_status(trace.StatusCode.ERROR, message if self._reveal and message else None)
 
     def end(self, time: float, duration: metrics.Histogram | None = None) -> None:
-        time = max(time, self.began)  # the clock of the day can be set back
+        time = max(time, self.began)  # the wall clock can be set back
         if duration:
             context = trace.set_span_in_context(self.span)
             duration.record(round(time - self.began, 3), self.labels, context)
@@ -40,7 +45,7 @@ class Operation:
 
 @attrs.frozen
 class Telemetry:
-    """What all sessions' spans share."""
+    """The tracer, the instruments and the settings that the spans of all sessions share."""
 
     tracer: trace.Tracer
     instruments: Instruments
@@ -59,7 +64,7 @@ class Telemetry:
         kind: trace.SpanKind = trace.SpanKind.INTERNAL,
         links: Sequence[trace.Link] = (),
     ) -> Operation:
-        """With no `parent`, it goes under the span that the caller had active."""
+        """Start a span. With no `parent`, it goes under the span that the caller had active."""
         span = self.tracer.start_span(
             f"{labels['gen_ai.operation.name']!s} {subject}",
             trace.set_span_in_context(parent) if parent else None,

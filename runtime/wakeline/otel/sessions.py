@@ -67,6 +67,8 @@ class _RunSegment:
 
 
 class SessionSpans:
+    """Opens and ends the spans of one session as its records arrive."""
+
     def __init__(self, telemetry: Telemetry) -> None:
         self.history = 0
         """How far the session had come when the subscriber first met it."""
@@ -200,7 +202,7 @@ class SessionSpans:
 
 
 def _is_in_a_run(session: SessionView, record: Decided) -> bool:
-    """One that lost a race with a cancel is not."""
+    """Whether a decision was made during a run. One that lost a race with a cancel was not."""
     if session.run and session.run < record.request:
         return True
     return session.run is None and session.asked < record.request < record.seq < session.settled

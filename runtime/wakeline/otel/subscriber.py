@@ -17,7 +17,7 @@ from wakeline_journal.records import Record, SessionOpened
 
 
 class OpenTelemetry:
-    """Goes into `open_runtime(subscribers=[...])`.
+    """A subscriber that exports spans and metrics, for `open_runtime(subscribers=[...])`.
 
     Args:
         tracer_provider: With `meter_provider`, the global one unless it is given.

@@ -1,4 +1,4 @@
-"""Puts a part that moved into words, from the definitions before and after."""
+"""Describes in words how a part of a request changed, from the definitions before and after."""
 
 import attrs
 import msgspec
@@ -40,17 +40,19 @@ _SKIPS = {
 
 
 class Change(msgspec.Struct, frozen=True):
+    """A description of one part of a request that changed since the request before."""
+
     part: str
     """A slot, `tool:<name>`, `model`, `settings` or `conversation`."""
     record: int
     text: str
     diff: str
-    """Unified, and cut short if it is long. Empty where there is no text to compare."""
+    """A unified diff, cut short if it is long. It is empty where there is no text to compare."""
 
 
 @attrs.frozen
 class RequestSetup:
-    """All of one request but its conversation."""
+    """The definition, prompt, tools and model of one request: all but its conversation."""
 
     definition: Definition
     preamble: Preamble
@@ -63,7 +65,7 @@ class RequestSetup:
         return next((tool for tool in self.preamble.tools if tool.name == name), None)
 
     def files(self, slot: str) -> dict[str, tuple[Source, str]]:
-        """Each that was offered to the slot, with the text that it gave."""
+        """Each file that was offered to the slot, with the text that it gave."""
         sources = [source for source in self.definition.sources if source.slot == slot]
         given = zip(sources, texts_of(self.slot(slot), sources), strict=True)
         return {source.name: (source, text) for source, text in given if source.name != "text"}

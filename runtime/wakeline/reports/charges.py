@@ -23,6 +23,8 @@ _KINDS = ModelCalled | Rent | RunStarted | RunEnded | ChildStarted
 
 @attrs.define
 class Charge:
+    """One attempt at a model, with its run, its usage and its cost."""
+
     called: ModelCalled
     run: int | None
     """The run in which it began, counted from 1. A compaction by hand may belong to none."""
@@ -38,12 +40,12 @@ class Charge:
 
 @attrs.define
 class Charges:
-    """Those of one session, to be read once."""
+    """An async iterator over the charges of one session. It can be read only once."""
 
     journal: Journal
     info: SessionInfo
     children: dict[str, int | None] = attrs.field(factory=dict, init=False)
-    """Once they are read: the run that started each subagent's session."""
+    """The run that started each subagent's session. It is complete once the iteration ends."""
 
     async def __aiter__(self) -> AsyncIterator[Charge]:
         unmetered: dict[int, Charge] = {}

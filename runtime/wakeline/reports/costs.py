@@ -21,6 +21,8 @@ By: TypeAlias = Literal["session", "run", "model", "day"]
 
 
 class CostRow(msgspec.Struct, frozen=True):
+    """One row of a cost report: what a session, a run, a model or a day cost."""
+
     name: str
     """A session's id, a model or a date."""
     run: int | None
@@ -28,11 +30,11 @@ class CostRow(msgspec.Struct, frozen=True):
     agent: str | None
     own: Spend
     total: Spend
-    """With its children's."""
+    """Its own spend together with its children's."""
     inherited: Spend | None
     """What a fork copied from its parent. It is in no total, as the parent was billed for it."""
     children: tuple["CostRow", ...]
-    """By session or run: those of its subagents."""
+    """In a report by session or by run, the rows of its subagents."""
 
     def walk(self, depth: int = 0) -> Iterator[tuple[int, "CostRow"]]:
         """This row and all below it, each with its depth."""
@@ -42,6 +44,8 @@ class CostRow(msgspec.Struct, frozen=True):
 
 
 class CostReport(msgspec.Struct, frozen=True):
+    """The cost of some sessions over a period, in rows that are grouped as `by` says."""
+
     by: By
     since: str | None
     until: str | None
@@ -57,7 +61,10 @@ class CostReport(msgspec.Struct, frozen=True):
 async def cost(
     journal: Journal, session: str | None = None, *, by: By = "session", period: Period = ALWAYS
 ) -> CostReport:
-    """Of one session with its subagents, or of all. An attempt counts at the time it began."""
+    """Report the cost of one session with its subagents, or of all sessions.
+
+    An attempt counts at the time it began.
+    """
     if by not in get_args(By):
         raise InvalidInput(f"cost is by {', '.join(get_args(By))}; got {by!r}")
     table, unreadable = _CostTable(by, period), {}
@@ -86,17 +93,23 @@ async def cost(
 
 
 class _RowKey(NamedTuple):
+    """Identifies a row of the report."""
+
     name: str
     run: int | None = None
 
 
 @attrs.define
 class _RowTallies:
+    """The running totals of one row."""
+
     own: Tally = Tally()
     inherited: Tally = Tally()
 
 
 class _SessionLabel(NamedTuple):
+    """What the report needs to order, name and nest a session's rows."""
+
     number: int
     agent: str
     parent: str | None
@@ -104,6 +117,8 @@ class _SessionLabel(NamedTuple):
 
 @attrs.define
 class _CostTable:
+    """Adds up sessions into the rows of a cost report."""
+
     by: By
     period: Period
     _accounts: defaultdict[_RowKey, _RowTallies] = attrs.field(
@@ -111,10 +126,10 @@ class _CostTable:
     )
     _sessions: dict[str, _SessionLabel] = attrs.field(factory=dict)
     _started_in: dict[tuple[str, str], int | None] = attrs.field(factory=dict)
-    """By run: for a session and its subagent's, the run that started that."""
+    """In a report by run, the run that started each subagent, by (parent, child) session."""
 
     async def enter(self, journal: Journal, info: SessionInfo) -> None:
-        """All of the session or, if it cannot be read, none of it."""
+        """Add a session. If it cannot be read, none of it is added."""
         if info.updated < self.period.since and info.status is not Status.RUNNING:
             return  # one that still runs may have subagents that spent since
         if key := self._only_key(info):
@@ -142,7 +157,10 @@ class _CostTable:
         return tuple(self._row(key, below)[0] for key in sorted(below[None], key=self._order))
 
     def _only_key(self, info: SessionInfo) -> _RowKey | None:
-        """If its whole tally belongs in one row, so that no record need be read."""
+        """The row that a session's whole tally belongs in, if there is one.
+
+        No record need then be read.
+        """
         extent, period = info.overview.extent, self.period
         is_settled = not info.owned and info.due is None and info.status is not Status.RUNNING
         if not (is_settled and extent and extent.first in period and extent.last in period):

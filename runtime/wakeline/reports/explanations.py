@@ -35,6 +35,8 @@ _NOT_RECORDED = (
 
 
 class Explanation(msgspec.Struct, frozen=True):
+    """What the cache did for one request, and why."""
+
     request: int
     """The seq of its `model_called`."""
     time: float
@@ -47,19 +49,23 @@ class Explanation(msgspec.Struct, frozen=True):
     cause: Cause | None
     """None if it was no miss, or is not `judged`."""
     tokens: int
-    """Sent before, and not read from the cache."""
+    """How many tokens had been sent before, and yet were not read from the cache."""
     cost: Money | None
     """What they cost beyond the price of reading them."""
     text: str
     changes: tuple[Change, ...]
     """All that moved. If a change is the cause, it is the first."""
     judged: bool
-    """Whether there are the counts to tell a miss by."""
+    """Whether the token counts that are needed to detect a miss are known."""
 
 
 @attrs.define
 class Explainer:
-    """Is shown one session's definitions in order, and explains the requests made under them."""
+    """Explains the requests of one session.
+
+    The caller adds each definition's seq to `definitions`, in order, before the requests that were
+    made under it.
+    """
 
     journal: Journal
     info: SessionInfo

@@ -16,10 +16,12 @@ from wakeline_journal.session_info import SessionRef
 
 _KINDS = AgentDefined | Shape
 _PAGE = 500
-"""A definition grows with the agent's tools."""
+"""Records to read at a time. It is small because a definition grows with the agent's tools."""
 
 
 class CauseTotal(msgspec.Struct, frozen=True):
+    """The sum of a session's cache misses that have one cause."""
+
     cause: Cause
     misses: int
     tokens: int
@@ -30,13 +32,18 @@ class CauseTotal(msgspec.Struct, frozen=True):
 
 
 class MissReport(msgspec.Struct, frozen=True):
+    """A page of a session's cache misses, explained, with the totals of all of them."""
+
     session: str
     spend: Spend
-    """Of the session's own attempts."""
+    """What the session's own attempts cost."""
     untraced: int
-    """Those of them that the tracer has yet to judge."""
+    """How many of those attempts the tracer has yet to judge."""
     unjudged: int
-    """Those with usage that it cannot: no cache is known, or the request before had no count."""
+    """How many have usage but cannot be judged.
+
+    Either no cache is known, or the request before had no count.
+    """
     totals: tuple[CauseTotal, ...]
     """Over the whole session, the most tokens first."""
     misses: tuple[Explanation, ...]

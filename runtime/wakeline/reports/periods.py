@@ -13,6 +13,8 @@ from wakeline_journal.errors import InvalidInput
 
 @attrs.frozen
 class Period:
+    """A range of time to report on, with the time zone in which its days begin."""
+
     since: float = -math.inf
     until: float = math.inf
     """With `since`, in seconds since the Unix epoch. The period stops just short of it."""

@@ -8,6 +8,8 @@ from wakeline_journal.records import Money, Tally, Usage
 
 
 class Spend(msgspec.Struct, frozen=True):
+    """The usage and the cost of some attempts, in the form that reports give them."""
+
     attempts: int
     usage: Usage | None
     """Of the attempts that reported any."""
@@ -34,7 +36,7 @@ class Spend(msgspec.Struct, frozen=True):
 
 
 def price_tag(cost: Money) -> str:
-    """For a sentence: to the cent, or to two digits if that shows more."""
+    """Format a cost to the cent, or to two significant digits if that shows more."""
     places = max(2, 1 - cost.amount.adjusted()) if cost.amount else 2
     amount = f"{cost.amount:,.{places}f}"
     return f"${amount}" if cost.currency == "USD" else f"{amount} {cost.currency}"

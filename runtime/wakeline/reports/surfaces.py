@@ -1,4 +1,4 @@
-"""What each prompt slot and tool took of a session's requests, and which tools earned nothing."""
+"""How many tokens each prompt slot and tool took, and which tools were never called."""
 
 from collections import Counter
 
@@ -16,32 +16,36 @@ _TOOL = "tool:"
 
 
 class SurfaceRent(msgspec.Struct, frozen=True):
+    """The tokens that one prompt slot or tool definition took of a session's requests."""
+
     surface: str
     est_tokens: int
-    """In the last request that carried it."""
+    """Its estimated size in the last request that carried it."""
     requests: int
     total_tokens: int
     """The sum of its estimates over those requests."""
     share: float
-    """Of all the input."""
+    """Its share of all the input tokens."""
     calls: int | None
-    """For a tool."""
+    """How often the model called it. None if it is not a tool."""
 
 
 class RentReport(msgspec.Struct, frozen=True):
+    """What each prompt slot and tool took of a session's input tokens."""
+
     session: str
     requests: int
     input: int
     """Their tokens, as counted or else as estimated."""
     surfaces: tuple[SurfaceRent, ...]
-    """The dearest first."""
+    """Those that took the most tokens come first."""
     unused: tuple[str, ...]
     """The tools that were in every request for a reply, and were never called."""
 
 
 @on_any_loop
 async def rent(journal: Journal, session: str, *, period: Period = ALWAYS) -> RentReport:
-    """Over the session's own metered requests, but for those that were refused at no charge."""
+    """Report on the session's own metered requests, except those that were refused at no charge."""
     info, totals = await find(journal, session), _RentTotals()
     written, lines = 0, tuple[LedgerLine, ...]()
     async for charge in Charges(journal, info):
@@ -57,6 +61,8 @@ async def rent(journal: Journal, session: str, *, period: Period = ALWAYS) -> Re
 
 
 class _RentTotals:
+    """Adds up the ledger lines of a session's requests, for each surface."""
+
     def __init__(self) -> None:
         self._requests = self._replies = self._input = 0
         self._latest: dict[str, int] = {}
@@ -107,7 +113,10 @@ async def _ledger_at(journal: Journal, session: Incarnation, seq: int) -> tuple[
 
 
 async def _calls(journal: Journal, info: SessionInfo, period: Period) -> Counter[str]:
-    """From the replies, since a call that was denied or had bad arguments never starts."""
+    """Count the calls of each tool.
+
+    They are read from the replies, since a call that was denied or had bad arguments never starts.
+    """
     calls, after = Counter[str](), info.overview.forked_at
     async for reply in scan(journal, info.incarnation, ModelReturned, after, size=TEXT_PAGE):
         if reply.purpose == "reply" and reply.time in period:

@@ -23,7 +23,10 @@ KEEP_ALIVE_SECONDS = 15.0
 
 
 class App:
-    """From `create_app`. It neither opens its runtime nor calls `work` on it: its host does."""
+    """The HTTP API as an ASGI app, which `create_app` makes.
+
+    It neither opens its runtime nor calls `work` on it: its host does.
+    """
 
     def __init__(self, service: Service, token: str, max_body: int) -> None:
         self._service = service

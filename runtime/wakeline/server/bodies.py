@@ -1,4 +1,4 @@
-"""What requests hold. An unknown field is refused: it is likely to be a misspelt one."""
+"""The bodies of requests. An unknown field is refused, since it is likely to be a misspelt one."""
 
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -12,7 +12,10 @@ MAX_NUMBER = 2**53
 """Above any seq, and within what both JavaScript and SQL hold exactly."""
 MAX_PAGE = 1000
 MAX_CALLS = 1000
-"""In one message of a history. Pairing them with their results takes quadratic time."""
+"""The most tool calls in one message of a history.
+
+Pairing them with their results takes quadratic time.
+"""
 
 Name: TypeAlias = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_CHARS)]
 Seq: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=MAX_NUMBER)]
@@ -33,15 +36,19 @@ def check_history(messages: list[dict[str, Any]]) -> None:
 
 
 class RequestBody(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    pass
+    """The base of all request bodies, which makes them refuse unknown fields."""
 
 
 class File(RequestBody, frozen=True):
+    """An attachment of a message."""
+
     data: Annotated[bytes, msgspec.Meta(description="A PNG, JPEG, GIF, WebP or PDF, in base64.")]
     name: str = ""
 
 
 class Message(RequestBody, frozen=True):
+    """A message to deliver to a session."""
+
     text: str
     id: Name | None = None
     lane: wakeline.Lane = wakeline.Lane.NEXT_TURN
@@ -64,6 +71,8 @@ class Message(RequestBody, frozen=True):
 
 
 class History(RequestBody, frozen=True):
+    """A conversation from which to begin a new session."""
+
     messages: Annotated[list[dict[str, Any]], msgspec.Meta(description="In OpenAI's chat format.")]
     id: Name | None = None
     agent: Name | None = None
@@ -71,34 +80,48 @@ class History(RequestBody, frozen=True):
 
 
 class DeliveryId(RequestBody, frozen=True):
+    """The body of a retry or a cancel, which may name a delivery."""
+
     id: Name | None = None
 
 
 class Fork(RequestBody, frozen=True):
+    """Where to fork a session, with the id and the agent of the fork."""
+
     at: Seq | None = None
     id: Name | None = None
     agent: Name | None = None
 
 
 class Hide(RequestBody, frozen=True):
+    """The item to take out of the model's context."""
+
     seq: Seq
 
 
 class Approval(RequestBody, frozen=True):
+    """The approval of a pending call."""
+
     by: str = ""
 
 
 class Denial(RequestBody, frozen=True):
+    """The denial of a pending call, with the reason that the model is told."""
+
     reason: str = ""
     by: str = ""
 
 
 class Verdict(RequestBody, frozen=True):
+    """What became of a call whose outcome was unknown."""
+
     verdict: Literal["applied", "not_applied", "unknown"]
     result: Any = None
     by: str = ""
 
 
 class Answer(RequestBody, frozen=True):
+    """The result of a deferred call."""
+
     value: Any
     by: str = ""

@@ -26,7 +26,9 @@ WRITE_SECONDS = 75
 
 
 class ClientConnection:
-    """Stands between Hypercorn and both the socket and the app, and so sees the end of each.
+    """One client's connection, with its idle and write timeouts.
+
+    It stands between Hypercorn and both the socket and the app, and so sees when each of them ends.
 
     A request that has begun is never cancelled. It is told that its client has left, and the
     connection ends when it returns.

@@ -26,6 +26,8 @@ _LINGER_SECONDS = 5.0
 
 
 class RequestGate:
+    """ASGI middleware that checks the bearer token, and reads the body within its limits."""
+
     def __init__(self, app: ASGIApp, token: str, max_body: int) -> None:
         check_token(token)
         self._app = app

@@ -15,9 +15,12 @@ from wakeline.api.mail import MAX_MESSAGE_CHARS
 from wakeline_actors.sanitize import MAX_DEPTH
 
 MAX_VALUES = 250_000
-"""In a body, counting keys. It is room for a history of nearly 50,000 plain messages."""
+"""The most values in a body, counting keys.
+
+It leaves room for a history of nearly 50,000 plain messages.
+"""
 MAX_ANSWER_VALUES = MAX_MESSAGE_CHARS // 2 + 10
-"""In the body of an answer or a verdict, where each takes two of the characters allowed."""
+"""The most values in an answer or a verdict. Each takes two of the characters allowed."""
 MAX_COSTLY_VALUES = 1_000_000
 """Arrays, objects and keys, which cost several times as much to decode as other values."""
 

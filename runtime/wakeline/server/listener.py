@@ -24,7 +24,10 @@ from wakeline_journal.scopes import open_service_nursery
 log = logging.getLogger("wakeline")
 
 _CLIENTS_SHARE = 1 / 2
-"""Of the limit on descriptors. More would leave too few for the model calls that they wait for."""
+"""The share of the descriptor limit that clients may take.
+
+More would leave too few for the model calls that they wait for.
+"""
 _PROCESS_SHARE = 7 / 8
 """No client is accepted once this much is open. The rest is for the journal and for tools."""
 _CROWDED_IDLE_SECONDS = 2.0
@@ -141,7 +144,10 @@ class _ConnectionAcceptor:
 
 
 def _probe_silent_peers(listener: trio.SocketListener) -> None:
-    """A host that loses power or its network sends no close. Connections inherit these options."""
+    """Turn on TCP keep-alive, since a host that loses power or its network sends no close.
+
+    Accepted connections inherit these options from the listener.
+    """
     listener.socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in ("TCP_KEEPIDLE", IDLE_SECONDS), ("TCP_KEEPINTVL", 15), ("TCP_KEEPCNT", 4):
         if hasattr(socket, name):

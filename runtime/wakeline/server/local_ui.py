@@ -24,7 +24,11 @@ Send = Callable[[Any], Awaitable[None]]
 
 
 class LocalApp(App):
-    """`runtime` is read-only. The journal at `location` is opened to write for each button."""
+    """The ASGI app of `wakeline ui`.
+
+    Its `runtime` is read-only, and the journal at `location` is opened for writing each time that a
+    button is pressed.
+    """
 
     def __init__(self, runtime: wakeline.Runtime, location: str, token: str) -> None:
         super().__init__(Service(runtime, WaitingRequests(KEEP_ALIVE_SECONDS)), token, MAX_BODY)
@@ -59,7 +63,10 @@ class LocalApp(App):
 
 
 def _foreign(scope: Scope) -> Forbidden | None:
-    """Another site can point a name of its own at 127.0.0.1, or have a browser send here."""
+    """The error for a request that is not from the inspector's own page, or else None.
+
+    Another site can point a name of its own at 127.0.0.1, or have a browser send requests here.
+    """
     headers = dict(scope["headers"])
     host = headers.get(b"host", b"")
     if not _LOOPBACK.fullmatch(host):

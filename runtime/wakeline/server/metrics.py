@@ -16,6 +16,8 @@ _TOKENS = "fresh_input", "cache_read", "cache_write", "output"
 
 @attrs.frozen
 class Metrics:
+    """A Prometheus collector for one reading of the runtime's health and the server's counts."""
+
     health: Health
     waiting: int
     responses: Mapping[int, int]

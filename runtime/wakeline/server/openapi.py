@@ -38,7 +38,10 @@ def route(routes: Sequence[HTTPRouteHandler]) -> HTTPRouteHandler:
 
 
 def _describe(routes: Sequence[HTTPRouteHandler]) -> dict[str, Any]:
-    """From an app that is never served, since it would add pages that load others' scripts."""
+    """Generate the document from a second Litestar app, which is never served.
+
+    An app with OpenAPI turned on adds documentation pages that load scripts from other sites.
+    """
 
     @litestar.get("/openapi.json", responses={401: ResponseSpec(ErrorBody, False)})
     async def openapi() -> dict[str, Any]:

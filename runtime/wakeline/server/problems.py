@@ -45,7 +45,7 @@ class Unavailable(wakeline.WakelineError):
 
 
 class ClientLeft(wakeline.WakelineError):
-    """Nobody is there to take the answer."""
+    """The client disconnected before the response was ready."""
 
 
 class RequestTimeout(wakeline.WakelineError):
@@ -53,7 +53,7 @@ class RequestTimeout(wakeline.WakelineError):
 
 
 class AmbiguousRetry(wakeline.WakelineError):
-    """A retry with no key may be of a request that has run, or of one that never came."""
+    """A retry with no key may repeat a request that has run, or one that never arrived."""
 
 
 class AnswerWithdrawn(wakeline.WakelineError):
@@ -61,7 +61,7 @@ class AnswerWithdrawn(wakeline.WakelineError):
 
 
 class Unanswered(wakeline.WakelineError):
-    """A run has no answer for a client that understands nothing else."""
+    """A run gave no answer, and its chat client understands no other outcome."""
 
     def __init__(self, message: str, result: wakeline.Result[object]) -> None:
         super().__init__(message)
@@ -69,11 +69,11 @@ class Unanswered(wakeline.WakelineError):
 
 
 class RunWaiting(Unanswered):
-    pass
+    """The run of a chat request waits for a decision."""
 
 
 class RunCancelled(Unanswered):
-    pass
+    """The run of a chat request was cancelled."""
 
 
 _STATUSES: dict[type, int] = {
@@ -113,6 +113,8 @@ _STATUSES: dict[type, int] = {
 
 
 class Problem(msgspec.Struct, omit_defaults=True):
+    """The details of an error. Its `type` names the cause."""
+
     type: str
     message: str
     result: RunResult | None = None
@@ -120,10 +122,14 @@ class Problem(msgspec.Struct, omit_defaults=True):
 
 
 class ErrorBody(msgspec.Struct):
+    """The JSON body of every error response."""
+
     error: Problem
 
 
 class ErrorResponse(NamedTuple):
+    """The status, the headers and the encoded body of an error response."""
+
     status: int
     headers: dict[str, str]
     body: bytes

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 @attrs.define
 class Service:
-    """What all requests share."""
+    """The state that all requests share: the runtime, the waiting requests and the counters."""
 
     runtime: wakeline.Runtime | None
     waits: WaitingRequests
@@ -32,6 +32,8 @@ class Service:
 
 
 class ApiRequest(litestar.Request[None, None, Any]):
+    """A Litestar request with access to the runtime, and with limits on its JSON body."""
+
     @property
     def service(self) -> Service:
         return cast(Service, self.app.state["service"])
@@ -44,7 +46,7 @@ class ApiRequest(litestar.Request[None, None, Any]):
 
     @property
     def handle(self) -> wakeline.Session[Any]:
-        """On the session that the path names."""
+        """The session that the path names."""
         return self.runtime.session(self.session_id)
 
     @property
@@ -58,7 +60,10 @@ class ApiRequest(litestar.Request[None, None, Any]):
         return agent
 
     def admit(self, session: str) -> None:
-        """Before new input. Decisions and cancels need no admission: they free sessions."""
+        """Raise if the server cannot take new input for the session.
+
+        Decisions and cancels need no admission, since they free sessions.
+        """
         if self.service.waits.stopping:
             raise stopping()
         if not self.runtime.has_room(session):
@@ -89,7 +94,7 @@ def read_json(what: str, data: bytes) -> dict[str, Any]:
 
 
 def unescaped(what: str, text: str) -> str:
-    """From a path or a header, whose bytes come to us as Latin-1."""
+    """Percent-decode a value from a path or a header, whose bytes arrive as Latin-1."""
     try:
         return unquote_to_bytes(text.encode("latin-1")).decode()
     except UnicodeError:

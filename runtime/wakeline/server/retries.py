@@ -18,18 +18,20 @@ from wakeline.server.problems import AmbiguousRetry
 from wakeline_journal import reader
 
 _BACK_OFF_SECONDS = 150
-"""Above the longest pause that a client makes between two tries."""
+"""Longer than the longest pause that a client makes between two tries."""
 _RETRYING_SECONDS = 3600
-"""Above the time that all its tries take, at ten minutes each."""
+"""Longer than all of a client's tries take, at ten minutes each."""
 _MAX_REMEMBERED = 10_000
 _PAGE = 500
 
 
 class RequestIds(NamedTuple):
+    """The session id and the delivery id under which a chat request is delivered."""
+
     session: str
     id: str
     stem: str
-    """What all identical requests share."""
+    """The digest of the request, which all identical requests share."""
 
 
 def new_ids(stem: str, session: str | None) -> RequestIds:
@@ -38,12 +40,14 @@ def new_ids(stem: str, session: str | None) -> RequestIds:
 
 
 class RetryMatcher:
+    """Matches a retried chat request with its earlier try, so that it is delivered only once."""
+
     def __init__(self) -> None:
         self._unanswered = collections.deque[tuple[float, RequestIds]](maxlen=_MAX_REMEMBERED)
 
     @contextlib.contextmanager
     def answering(self, ids: RequestIds) -> Iterator[None]:
-        """Keeps the ticket for a retry if the request is refused, or its client leaves."""
+        """Remember the ids for a retry if the request is refused, or its client leaves."""
         try:
             yield
         except BaseException:
@@ -53,7 +57,7 @@ class RetryMatcher:
     async def ids_for_retry(
         self, runtime: wakeline.Runtime, stem: str, session: str | None
     ) -> RequestIds:
-        """For a retry with no key."""
+        """The ids for a retry with no idempotency key: those of its earlier try, or new ones."""
         found = self._reclaim(stem)
         if found is None or await _is_overtaken(runtime, found):
             found = await _in_journal(runtime, stem, session)
@@ -70,7 +74,7 @@ class RetryMatcher:
 
 
 async def _is_overtaken(runtime: wakeline.Runtime, ids: RequestIds) -> bool:
-    """Whether the session took it and then another message, so that its client had moved on."""
+    """Whether the session took this message and then another, so that its client had moved on."""
     try:
         info = await runtime.session(ids.session).info()
         taken = await _recorded(runtime, info, ids.id)
@@ -82,7 +86,10 @@ async def _is_overtaken(runtime: wakeline.Runtime, ids: RequestIds) -> bool:
 async def _in_journal(
     runtime: wakeline.Runtime, stem: str, session: str | None
 ) -> RequestIds | None:
-    """An identical request that is still running. One that has finished may be another's."""
+    """Find an identical request that is still running.
+
+    If one has finished, this raises AmbiguousRetry, since the retry may be of a later request.
+    """
     if session is None:
         newest = await runtime.sessions(search=stem, roots=True, limit=1)
         if not newest:

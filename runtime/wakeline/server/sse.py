@@ -45,7 +45,10 @@ def frames(events: Iterable[wakeline.Event]) -> bytes:
 
 
 class EventWriter:
-    """A response that begins with its first write. Until then, an error can have its status."""
+    """Writes a streamed response, which begins with the first write.
+
+    Until then, an error can still be sent with its own status.
+    """
 
     def __init__(self, send: Send, headers: Mapping[str, str]) -> None:
         self.begun = False
@@ -73,7 +76,7 @@ class EventWriter:
 
 
 class EventStream(Response[Any]):
-    """`pour` writes the events, and gives the last."""
+    """A response of server-sent events. `produce` writes the events, and returns the last."""
 
     def __init__(
         self,
@@ -97,7 +100,8 @@ class EventStream(Response[Any]):
         try:
             last = await self._waits.attend(receive, work, beat=beat, endless=self._endless)
         except Exception as error:
-            # A follower comes back by itself. Anyone else would take a quiet end for an answer.
+            # A client of an endless stream reconnects by itself. Any other client would take a
+            # stream that ends with no error for a complete answer.
             if not (self._endless and writer.begun and isinstance(error, Unavailable)):
                 return await writer.refuse(refusal(error))
             last = b""

@@ -1,4 +1,4 @@
-"""What responses hold."""
+"""The bodies of responses."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -14,21 +14,27 @@ Item = TypeVar("Item")
 
 
 class Page(msgspec.Struct, Generic[Item]):
+    """One page of a listing."""
+
     items: list[Item]
     next: int | str | None
     """For the route's paging parameter. None on the last page."""
 
 
 class RecordPage(msgspec.Struct):
+    """One page of a session's records."""
+
     items: list[AnyRecord]
     next: int | None
 
 
 class Tokens(wakeline.Usage, frozen=True, omit_defaults=False):
-    pass
+    """A usage in which every count is written out, even if it is zero."""
 
 
 class Spending(msgspec.Struct, kw_only=True):
+    """The usage and cost fields that a run's result and a session's summary share."""
+
     usage: Tokens | None
     cost: Decimal | None
     currency: str | None
@@ -45,15 +51,21 @@ def _spending(tally: Tally) -> dict[str, Any]:
 
 
 class Accepted(msgspec.Struct):
+    """The session and the delivery id of a message that has been stored."""
+
     session: str
     id: str
 
 
 class Cancelled(msgspec.Struct):
+    """Whether there was a run to cancel."""
+
     cancelled: bool
 
 
 class RunResult(Spending):
+    """How a run ended, or what it waits for."""
+
     session: str
     outcome: wakeline.Outcome
     text: str
@@ -75,7 +87,10 @@ class RunResult(Spending):
 
 
 def plain_output(result: wakeline.Result[Any]) -> Any:
-    """As JSON. None if the run did not complete, or the agent's output type has changed since."""
+    """A run's output as JSON.
+
+    None if the run did not complete, or the agent's output type has changed since.
+    """
     try:
         output = result.output
     except (wakeline.NoOutput, ValueError):
@@ -85,6 +100,8 @@ def plain_output(result: wakeline.Result[Any]) -> Any:
 
 
 class SessionSummary(Spending):
+    """A session's status, pending items and cost."""
+
     id: str
     number: int
     agent: str
@@ -151,6 +168,8 @@ class Said(msgspec.Struct, omit_defaults=True):
 
 
 class AgentSummary(msgspec.Struct):
+    """An agent that the server runs, with its models and its tools."""
+
     name: str
     model: str
     fallbacks: list[str]

@@ -13,11 +13,13 @@ Beat: TypeAlias = Callable[[], Awaitable[None]]
 
 
 class WaitingRequests:
+    """Tracks the requests that wait on a session, so that a shutdown can drain or end them."""
+
     def __init__(self, keep_alive: float) -> None:
         self.stopping = False
         self._keep_alive = keep_alive
         self._scopes: dict[anyio.CancelScope, bool] = {}
-        """Of each request that waits, and whether it is endless."""
+        """The cancel scope of each request that waits, and whether that request is endless."""
         self._stopped = False
         self._emptied: anyio.Event | None = None
 
@@ -32,7 +34,7 @@ class WaitingRequests:
         beat: Beat | None = None,
         endless: bool = False,
     ) -> T:
-        """What `work` gives. Cutting it short never stops a run.
+        """Await `work` until the client leaves or the server stops. Ending it never stops a run.
 
         `beat` is called now and then meanwhile. `endless` work is not waited for at a stop.
         """

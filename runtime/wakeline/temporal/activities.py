@@ -35,6 +35,8 @@ _PASSING = (
 
 
 class Activities:
+    """The Temporal activities that run and cancel turns on one runtime."""
+
     def __init__(self, runtime: wakeline.Runtime) -> None:
         if runtime.dispatch is None:
             raise wakeline.InvalidInput("Temporal needs a runtime that was opened under asyncio")
@@ -75,7 +77,11 @@ class Activities:
         return await (session.retry(id) if turn.retry else session.result(id))
 
     async def _cancel(self, turn: Turn) -> None:
-        """It makes the turn's delivery first, lest an attempt on its way make it afterwards."""
+        """Cancel a turn's run.
+
+        The turn's own delivery is made first, since an attempt that is still on its way could
+        otherwise make it after the cancel.
+        """
         session, id = self._session(turn), _id_of(turn)
         with contextlib.suppress(wakeline.UnknownSession):
             if turn.text is not None:
@@ -106,7 +112,10 @@ def _id_of(turn: Turn) -> str:
 
 
 async def _decide_if_pending(session: wakeline.Session[Any], made: Decision) -> None:
-    """A cancel, an expiry or someone else may have settled the item. The run will tell how."""
+    """Deliver a decision, unless a cancel, an expiry or someone else has settled the item.
+
+    In that case the run's result tells how it was settled.
+    """
     try:
         await _decide(session, made)
     except (wakeline.NotPending, wakeline.DeliveryConflict):
@@ -129,7 +138,10 @@ async def _decide(session: wakeline.Session[Any], made: Decision) -> None:
 
 
 def _derived_id(info: activity.Info) -> str:
-    """The run's id and not the workflow's, since each run counts its activities from 1 again."""
+    """A delivery id that is the same for each attempt of an activity.
+
+    It has the run's id and not the workflow's, since each run counts its activities from 1 again.
+    """
     return f"temporal-{info.workflow_run_id or info.activity_run_id}-{info.activity_id}"
 
 
@@ -163,7 +175,10 @@ def _pending(item: wakeline.Pending, room: int) -> Pending:
 
 @contextlib.contextmanager
 def _heartbeats() -> Iterator[None]:
-    """A cancel reaches an activity only in answer to one. The SDK thins them out."""
+    """Send heartbeats during the block, since a cancel reaches an activity only in answer to one.
+
+    The SDK throttles them.
+    """
     timeout = activity.info().heartbeat_timeout
     pause = min(_HEARTBEAT_SECONDS, timeout.total_seconds() / 4) if timeout else _HEARTBEAT_SECONDS
 

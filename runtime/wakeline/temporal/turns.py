@@ -11,7 +11,7 @@ Verdict = Literal["applied", "not_applied", "unknown"]
 
 @dataclasses.dataclass(frozen=True)
 class Decision:
-    """Made by the methods of Pending."""
+    """A decision on a pending call. The methods of `Pending` make one."""
 
     id: str
     decision: Literal["approved", "denied", "answered", "applied", "not_applied", "unknown"]
@@ -47,6 +47,8 @@ class Pending:
 
 @dataclasses.dataclass(frozen=True)
 class TurnResult:
+    """How a turn's run ended, or what it waits for, in types that Temporal can store."""
+
     session: str
     id: str
     """The turn's delivery id."""
@@ -64,6 +66,8 @@ class TurnResult:
 
 @dataclasses.dataclass(frozen=True)
 class Turn:
+    """What a workflow asks of a session: to take a message, to retry, or to wait for a run."""
+
     session: str
     text: str | None = None
     """With none, the turn waits for the run of the message that is sent with `id`."""

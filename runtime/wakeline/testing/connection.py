@@ -60,7 +60,7 @@ async def _complete(provider: StrictProvider, client: "_ClientStream", exchange:
 async def _fail(
     provider: StrictProvider, client: "_ClientStream", exchange: Exchange, failure: Failure
 ) -> None:
-    """A response that is left unfinished closes the connection."""
+    """Act out a scripted failure. A response that is left unfinished closes the connection."""
     wire = exchange.wire
     error = scripted_error(failure, wire.name)
     match failure.how:
@@ -97,6 +97,8 @@ def _models(provider: StrictProvider) -> Json:
 
 
 class _ClientStream:
+    """The server's side of one HTTP/1.1 connection, spoken through h11."""
+
     def __init__(self, stream: trio.SocketStream) -> None:
         self._stream = stream
         self._http = h11.Connection(h11.SERVER)

@@ -23,7 +23,7 @@ from wakeline_journal.records import Caching, Media, Settings, Target
 
 
 class ScriptedModel:
-    """Fits wherever a model does. Each request's body must pass the strict provider's checks.
+    """A model that answers from a script. Each request must pass the strict provider's checks.
 
     With `strict=False` the body is not read: nothing is refused or cached, and its bytes are
     counted as characters. `stated_window` is the window that the runtime is told of, where that is

@@ -30,6 +30,8 @@ def call(name: str, /, **arguments: Json) -> ScriptedCall:
 
 @attrs.frozen
 class PromptMessage:
+    """One message of a request, in a form that is the same for every dialect."""
+
     role: Literal["user", "assistant", "tool", "system"]
     text: str = ""
     calls: tuple[ScriptedCall, ...] = ()
@@ -43,6 +45,8 @@ class PromptMessage:
 
 @attrs.frozen
 class Prompt:
+    """The request that a script is asked to answer, in the same form for every dialect."""
+
     model: str = ""
     system: str = ""
     tools: tuple[str, ...] = ()

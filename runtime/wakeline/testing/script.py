@@ -1,4 +1,4 @@
-"""The words in which a test says what a model does."""
+"""The types with which a test scripts a model's replies and failures."""
 
 import inspect
 from collections import deque
@@ -54,7 +54,7 @@ class Failure:
     how: int | Mishap = 500
     message: str | None = None
     cause: Cause | None = attrs.field(default=None, kw_only=True)
-    """Makes the error the one by which the dialect tells of that cause."""
+    """Gives the error the code and the message that the dialect uses for this cause."""
     retry_after: float | None = attrs.field(default=None, kw_only=True)
     text: str = attrs.field(default="This reply breaks off in the", kw_only=True)
     delay: float = attrs.field(default=0, validator=ge(0), kw_only=True)

@@ -19,6 +19,8 @@ _SPECS = {"chat": "openai-chat", "responses": "openai", "anthropic": "anthropic"
 
 
 class LoopbackProvider(StrictProvider):
+    """A strict provider that is served over HTTP on 127.0.0.1."""
+
     url: str
     """Ends in `/v1`."""
 
@@ -90,5 +92,8 @@ def serve_provider(script: Script, **options: Any) -> Iterator[LoopbackProvider]
 
 
 def _most_telling(error: BaseException | None, script: Exception | None) -> BaseException | None:
-    """A script's exception comes first: the block's is likely to follow from it."""
+    """Choose the exception to raise.
+
+    A script's comes first, since the block's is likely to follow from it.
+    """
     return script or error if error is None or isinstance(error, Exception) else error

@@ -76,6 +76,8 @@ def _docstring(source: Any) -> str | None:
 
 
 class _Decorator(Protocol):
+    """The type of `tool(...)` when it is called with options and no function."""
+
     def __call__(self, function: Callable[P, R], /) -> FunctionTool[P, R]: ...
 
 

@@ -178,7 +178,7 @@ def _object_schema(schema: object) -> dict[str, Json]:
 
 
 def _fitted(codec: TypeCodec, signature: Signature) -> TypeCodec:
-    """Also refuses what the schema lets through and the function would not take."""
+    """Extend a codec so that it also refuses arguments that the function would not take."""
     names = dict.fromkeys(p.name for p in signature.parameters).keys()
     required = [p.name for p in signature.parameters if p.default is p.empty]
     for name in codec.schema["properties"]:

@@ -16,6 +16,8 @@ _SECTIONS = {
 
 @attrs.frozen
 class Docstring:
+    """A docstring that is split into its text and the description of each parameter."""
+
     text: str = ""
     parameters: dict[str, str] = attrs.field(factory=dict)
 

@@ -30,6 +30,8 @@ def output_type(annotation: Any) -> OutputType:
 
 
 class _OutputParser:
+    """Parses a model's final reply as the agent's output type."""
+
     def __init__(self, codec: TypeCodec) -> None:
         self.schema: dict[str, Json] = NO_SECRETS.clean_json(codec.schema)
         self._read = codec.read

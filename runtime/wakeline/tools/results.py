@@ -22,7 +22,10 @@ _AS_THEY_ARE = frozenset({int, bool, type(None)})
 
 
 def to_output(value: object, secrets: Secrets) -> ToolOutput:
-    """Never raises: the function has done its work, and an error would invite a second try."""
+    """Convert a tool's return value.
+
+    It never raises, since the function has done its work, and an error would invite a second try.
+    """
     if type(value) is str:
         return ToolOutput(value)
     if isinstance(value, ToolOutput):
@@ -43,7 +46,11 @@ def to_text(value: object, secrets: Secrets = NO_SECRETS) -> str:
 
 
 class _ResultWriter:
-    """Goes by what each value is, not by what a field declares, so a subclass loses nothing."""
+    """Converts a return value to JSON text and attachments, with its secrets masked.
+
+    It goes by each value's actual type and not by a field's declared one, so a subclass loses
+    nothing.
+    """
 
     def __init__(self, secrets: Secrets) -> None:
         # Secrets are masked before JSON escapes them into something that no longer matches.

@@ -19,6 +19,8 @@ from wakeline_actors.tools.protocol import ToolContext
 
 @attrs.frozen
 class Signature:
+    """The parameters of a tool's function, grouped by who fills them and how they are passed."""
+
     source: Any
     """The function that was written, under any partials, wrappers and instances."""
     parameters: tuple[Parameter, ...]

@@ -57,6 +57,8 @@ async def chat(
 
 @attrs.define
 class _Chat:
+    """The loop of `wakeline chat`, which reads lines and runs each as a message or a command."""
+
     _opened: OpenSession
     _signals: SignalHandler
     _keyboard: Keyboard
@@ -64,7 +66,10 @@ class _Chat:
     _code: Exit = Exit.OK
 
     async def hold(self) -> Exit:
-        """A script that pipes its messages in gets the exit code of the last run."""
+        """Chat until the input ends.
+
+        A script that pipes its messages in gets the exit code of the last run.
+        """
         opened = self._opened
         [agent] = opened.runtime.agents.values()
         about = f"{agent.name} on {agent.model.target.label}, session {opened.session.id}"
@@ -120,7 +125,10 @@ class _Chat:
 
 
 async def _history(opened: OpenSession) -> list[str]:
-    """From the journal, so that no second file holds what was typed."""
+    """The user's earlier messages.
+
+    They come from the journal, so that no second file holds what was typed.
+    """
     if opened.info is None:
         return []
     records = await opened.session.records(max(0, opened.info.seq - _HISTORY_RECORDS))

@@ -158,6 +158,8 @@ async def answer(
 
 @attrs.frozen
 class _InboxCommand:
+    """What a command that delivers to a session needs: the session, and a way to report."""
+
     session: Session[Any]
     _journal: Journal
     _json: bool

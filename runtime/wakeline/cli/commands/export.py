@@ -110,7 +110,7 @@ async def import_(
 
 
 def _existing(file: str) -> Path:
-    """So that a mistyped name does not leave an empty journal behind."""
+    """Check that the file exists, so that a mistyped name leaves no empty journal behind."""
     (path := Path(file).expanduser()).stat()
     return path
 

@@ -61,7 +61,10 @@ async def fork(
 
 
 def _load(flags: AgentFlags, parent: SessionInfo) -> LoadedAgent | None:
-    """A fork changes the agent only when that is asked for."""
+    """Load the agent that the flags name.
+
+    With no flags it gives None, and the fork keeps its agent.
+    """
     if flags == _DEFAULTS:
         return None
     if flags.agent is None and parent.agent not in (workspace.NAME, IMPORTED):
@@ -72,7 +75,7 @@ def _load(flags: AgentFlags, parent: SessionInfo) -> LoadedAgent | None:
 async def _resume_hint(
     runtime: Runtime, branch: SessionInfo, flags: AgentFlags, loaded: LoadedAgent | None
 ) -> str | None:
-    """A run that the fork cut is taken up again. Otherwise it is the user's turn."""
+    """The command that continues the fork: `resume` if it cut a run short, and otherwise `chat`."""
     is_cut = branch.status is Status.CANCELLED
     if loaded is None:
         command = await resume_command(runtime.journal, branch) if is_cut else None

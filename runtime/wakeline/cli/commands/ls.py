@@ -20,7 +20,7 @@ StatusName: TypeAlias = Literal[
     "running", "unfinished", "waiting", "completed", "cancelled", "failed", "limit", "new"
 ]
 Row: TypeAlias = tuple[SessionInfo, list[Pending], int]
-"""The last is its depth in the tree."""
+"""A session, its pending items, and its depth in the tree of subagents."""
 _PAGE = 500
 _STYLES = {
     "running": "cyan",
@@ -74,7 +74,11 @@ async def ls(
 async def _find(
     runtime: Runtime, where: dict[str, Json], status: str | None, before: int | None, limit: int
 ) -> list[SessionInfo]:
-    """Without a status, the tops of the trees: a subagent is one only if its parent is absent."""
+    """The sessions to list.
+
+    Without a status these are the roots, which include any subagent whose parent is not in the
+    journal.
+    """
     stored = "running" if status == "unfinished" else status
     found: list[SessionInfo] = []
     while len(found) < limit:

@@ -55,7 +55,7 @@ async def rm(
             if not _confirmed(chosen):
                 terminal.err("Nothing was deleted.")
                 return Exit.ERROR
-            # One may have been taken up again while the question stood.
+            # A session may have been resumed while the question waited for its answer.
             still = {info.number for info in await _choose(runtime, (), before, where or [])}
             ids = await _delete(runtime, [info for info in chosen if info.number in still], before)
         else:

@@ -140,7 +140,10 @@ async def _check_flags(command: str, session: str, flags: AgentFlags, journal: s
 async def _run_until_stopped(
     opening: AbstractAsyncContextManager[OpenSession], act: Act, json: bool
 ) -> Exit:
-    """The first signal leaves the run, and lets its tools finish. The second does not wait."""
+    """Open the session and run `act`.
+
+    The first signal leaves the run, and lets its tools finish. The second does not wait for them.
+    """
     code = None
     async with open_signals() as signals:
         with signals.stoppable():

@@ -91,7 +91,10 @@ def check_extra(command: str) -> None:
 
 
 def _raise_descriptor_limit() -> None:
-    """Each client and each model call takes one. If the system refuses, more of them wait."""
+    """Raise the limit on open files, since each client and each model call takes a descriptor.
+
+    If the system refuses, more clients and calls have to wait for one.
+    """
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _WANTED_DESCRIPTORS
     if hard != resource.RLIM_INFINITY:

@@ -1,4 +1,4 @@
-"""`wakeline demo`: acts that show the runtime's promises, each with its evidence.
+"""`wakeline demo`: scenarios that show the runtime's guarantees, each with its evidence.
 
-An act is an async function of the stage. Its docstring is its title.
+A scenario is an async function that takes a `DemoContext`. Its docstring is printed as its title.
 """

@@ -1,4 +1,4 @@
-"""The acts in which a process dies in the middle of a side effect."""
+"""The scenarios in which a process dies in the middle of a side effect."""
 
 import contextlib
 import signal
@@ -76,7 +76,7 @@ async def count(context: DemoContext) -> None:
 
 @contextlib.asynccontextmanager
 async def _open_crash_worker(context: DemoContext) -> AsyncIterator[trio.Process]:
-    """Leaving the block kills it."""
+    """Start the agent in a child process, which is killed when the block ends."""
     process = await trio.lowlevel.open_process(
         [sys.executable, "-P", "-m", "wakeline.cli.demo.crash_worker"],
         stdin=subprocess.PIPE,

@@ -15,7 +15,7 @@ PAID = b"paid\n"
 
 
 class WorkerConfig(msgspec.Struct):
-    """The first line of stdin."""
+    """The worker's settings, which it reads as JSON from the first line of stdin."""
 
     folder: str
     journal: str
@@ -30,7 +30,7 @@ def _stall() -> None:
 
 
 async def _work(config: WorkerConfig) -> str:
-    """Returns only if no refund was paid, and says why."""
+    """Run the agent. This returns only if no refund was paid, and then gives the reason."""
     agent = shop.support_agent(Path(config.folder), config.model, once_paid=_stall)
     try:
         async with wakeline.open_runtime(agent, journal=config.journal) as runtime:

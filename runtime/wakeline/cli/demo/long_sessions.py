@@ -1,4 +1,4 @@
-"""The acts on what a long session costs, and on what it remembers. Their model is scripted."""
+"""The scenarios on what a long session costs and remembers. Their model is scripted."""
 
 import itertools
 from typing import Any

@@ -1,4 +1,4 @@
-"""What the acts share: a scratch folder, a journal, and ways to tell what happens in them."""
+"""What the demo's scenarios share: a scratch folder, a journal, and ways to print progress."""
 
 import textwrap
 from pathlib import Path
@@ -17,11 +17,13 @@ _WIDTH = 88
 
 
 class DemoFailed(WakelineError):
-    """An act could not be played, or its evidence is against it."""
+    """Raised when a scenario cannot run, or measures something other than what it claims."""
 
 
 @attrs.define
 class DemoContext:
+    """The folder, journal, model and output that all of the demo's scenarios use."""
+
     folder: Path
     journal: str
     session: str
@@ -29,7 +31,7 @@ class DemoContext:
     """Without a spec, the model is scripted."""
     silent: bool = False
     evidence: dict[str, Json] = attrs.field(factory=dict)
-    """What the acts have measured."""
+    """What the scenarios have measured."""
     _formatter: RecordFormatter = attrs.field(factory=RecordFormatter)
     _printed_seq: int = 0
 
@@ -42,7 +44,7 @@ class DemoContext:
         )
 
     def show_command(self, command: str, *output: str) -> None:
-        """What a shell would show."""
+        """Print a command and its output as a shell would show them."""
         self._print("\n", (f"$ {command}", "bold"), *[f"\n{line}" for line in output], "\n")
 
     def prove(self, name: str, found: Json, expected: Json, claim: str) -> None:

@@ -24,6 +24,8 @@ class CompletionDetails(msgspec.Struct):
 
 
 class ChatUsage(msgspec.Struct):
+    """Token counts in OpenAI's format."""
+
     prompt_tokens: int
     completion_tokens: int
     total_tokens: int
@@ -38,6 +40,8 @@ class ChatMessage(msgspec.Struct):
 
 
 class Choice(msgspec.Struct):
+    """The one choice of a chat completion."""
+
     message: ChatMessage
     index: int = 0
     finish_reason: Literal["stop"] = "stop"
@@ -45,6 +49,8 @@ class Choice(msgspec.Struct):
 
 
 class ChatCompletion(msgspec.Struct, tag_field="object", tag="chat.completion"):
+    """The response to a chat request that does not stream, in OpenAI's format."""
+
     id: str
     created: int
     model: str
@@ -54,6 +60,8 @@ class ChatCompletion(msgspec.Struct, tag_field="object", tag="chat.completion"):
 
 @attrs.define
 class CompletionWriter:
+    """Formats a run's answer as one chat completion, or as the chunks of a streamed one."""
+
     id: str
     agent: wakeline.Agent[Any]
     _created: int = attrs.field(factory=lambda: int(time.time()))
@@ -93,19 +101,19 @@ class CompletionWriter:
 
 @attrs.define
 class LiveText:
-    """What a run says, for a reader from whom nothing can be taken back.
+    """Picks the text of a run to stream to a client that cannot take back what it was sent.
 
     Each reply is a paragraph. After a voided draft, the next attempt has to say again what was
     sent of it. If it says something else, the stream ends in an error.
     """
 
     _sent: list[str] = attrs.field(factory=list)
-    """Of the present reply."""
+    """The pieces of the present reply that have been sent."""
     _owed: str = ""
-    """The end of that, which the present attempt has yet to repeat."""
+    """The end of the sent text, which the present attempt has yet to repeat."""
     _gap: str = ""
     _unsent: list[str] = attrs.field(factory=list)
-    """Of the present reply, in the present batch. Voiding it costs nothing."""
+    """The pieces of the present reply in the present batch. Voiding them costs nothing."""
 
     def take(self, events: Iterable[wakeline.Event]) -> str:
         pieces = []

@@ -34,6 +34,8 @@ class FilePart(msgspec.Struct, tag="file"):
 
 
 class LastMessage(msgspec.Struct):
+    """The last message of a chat request, which is the one that is delivered."""
+
     role: Literal["user"]
     content: str | list[TextPart | ImagePart | FilePart]
 
@@ -58,7 +60,10 @@ class ResponseFormat(msgspec.Struct):
 
 
 class ChatRequest(msgspec.Struct):
-    """Other fields, such as `temperature`, are passed over: the agent has its own settings."""
+    """The body of a chat completion request.
+
+    Other fields, such as `temperature`, are ignored, since the agent has its own settings.
+    """
 
     model: Annotated[str, msgspec.Meta(description="An agent's name.")]
     messages: Annotated[list[dict[str, Any]], msgspec.Meta(min_length=1)]

@@ -25,6 +25,8 @@ SESSION_HEADER = "Wakeline-Session"
 
 
 class ModelCard(msgspec.Struct, tag_field="object", tag="model"):
+    """An agent, in the format in which OpenAI describes a model."""
+
     id: str
     created: int = 0
     owned_by: str = "wakeline"
@@ -94,6 +96,8 @@ async def _request_ids(
 
 @attrs.frozen
 class _ChatTurn:
+    """Serves one chat request: imports its history, delivers its message, and gives the answer."""
+
     request: ApiRequest
     chat: ChatRequest
     ids: RequestIds

@@ -42,4 +42,4 @@ class JournalConformance(
     ListingsConformance,
     LifetimesConformance,
 ):
-    """All of the suite."""
+    """The whole conformance suite, as one class to inherit from."""

@@ -19,6 +19,8 @@ from wakeline_journal.write_types import Delivery, Draft
 
 
 class LifetimesConformance:
+    """Tests of how a journal publishes drafts and deletes sessions."""
+
     async def test_a_deleted_session_is_not_taken_for_a_new_one_with_its_id(
         self, connect: Connect
     ) -> None:

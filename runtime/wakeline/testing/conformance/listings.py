@@ -6,6 +6,8 @@ from wakeline_journal.session_info import Overview, Status
 
 
 class ListingsConformance:
+    """Tests of how a journal filters, searches and pages its sessions."""
+
     async def test_listings_filter_and_page(self, connect: Connect) -> None:
         async with connect() as journal:
             for id, tenant in ("a", 1), ("b", "1"), ("c'; --", 1):

@@ -11,6 +11,8 @@ from wakeline_journal.write_types import Delivery
 
 
 class MailConformance:
+    """Tests of how a journal orders, deduplicates and refuses deliveries."""
+
     async def test_a_delivery_key_is_unique_for_ever(self, connect: Connect) -> None:
         async with connect() as journal:
             claim = await begin(journal)

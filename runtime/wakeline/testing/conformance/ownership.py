@@ -8,6 +8,8 @@ from wakeline_journal import errors
 
 
 class OwnershipConformance:
+    """Tests of how a journal grants, fences and releases the ownership of a session."""
+
     async def test_a_live_owner_keeps_its_session_and_a_dead_one_loses_it(
         self, connect: Connect
     ) -> None:

@@ -9,6 +9,8 @@ from wakeline_journal.write_types import Delivery, Snapshot
 
 
 class StreamsConformance:
+    """Tests of how a journal stores and reads records, blobs and snapshots."""
+
     async def test_records_outlive_the_connection_byte_for_byte(self, connect: Connect) -> None:
         async with connect() as journal:
             written = batch(

@@ -17,12 +17,16 @@ LOOK_BACK = 20
 
 @attrs.frozen
 class CacheLookup:
+    """The result of looking up one request in the cache."""
+
     usage: Usage
     entries: dict[int, list[Hashable]]
     """What to write or refresh once the response begins, by its time to live."""
 
 
 class PromptCache:
+    """A simulated prompt cache, with OpenAI's automatic caching and Anthropic's marked caching."""
+
     def __init__(self, clock: Callable[[], float], minimum: int) -> None:
         self._clock = clock
         self._minimum = minimum
@@ -36,7 +40,7 @@ class PromptCache:
             entries.clear()
 
     def automatic(self, prefix: Prefix) -> CacheLookup:
-        """OpenAI's: any prefix seen lately, in whole pages."""
+        """Look up a prompt as OpenAI does: any prefix that was seen lately hits, in whole pages."""
         # A page is refreshed whenever a later one is, so the live pages come first.
         live = bisect.bisect_left(prefix.pages, True, key=lambda page: not self._ttl(page))
         read = live * PAGE_TOKENS if live * PAGE_TOKENS >= self._minimum else 0
@@ -44,7 +48,11 @@ class PromptCache:
         return CacheLookup(Usage(prefix.tokens - read, read), {MINUTES_5: pages})
 
     def marked(self, head: RequestHead, prefix: Prefix, marks: list[Mark]) -> CacheLookup:
-        """Anthropic's: only what an earlier request marked, and only from a mark close after."""
+        """Look up a prompt as Anthropic does.
+
+        Only a prefix that an earlier request marked can hit, and only if this request has a mark at
+        it or shortly after it.
+        """
 
         def key(block: int) -> Hashable:
             return prefix.blocks[block].digest, head.message_settings if block > head.blocks else ""

@@ -14,7 +14,7 @@ BAD_IMAGE, BAD_FILE = "invalid_image", "invalid_file"
 
 
 class Refusal(WakelineError):
-    """An error response."""
+    """An error response of the strict provider, which can be written in each vendor's format."""
 
     def __init__(
         self,

@@ -16,6 +16,8 @@ MAX_ARGUMENTS = 1_048_576
 
 
 class Function(msgspec.Struct):
+    """The definition of a function tool, as both of OpenAI's dialects write it."""
+
     name: str
     description: str | None = None
     parameters: dict[str, Json] | None = None

@@ -12,15 +12,19 @@ PAGE_TOKENS = 128
 
 
 class PrefixBlock(NamedTuple):
+    """The running hash and counts of a prompt, up to and including one block."""
+
     digest: bytes
     """Of this block and all before it."""
     tokens: int
     """In this block and all before it."""
     media: int = 0
-    """The same, of images and PDFs."""
+    """The images and PDFs in this block and all before it."""
 
 
 class Mark(NamedTuple):
+    """A cache breakpoint: the index of its block, and its time to live in seconds."""
+
     block: int
     ttl: int
 
@@ -42,6 +46,8 @@ class Position:
 
 
 class Checkpoint(NamedTuple):
+    """The lengths and the position to which a `Prefix` can be rewound."""
+
     blocks: int
     pages: int
     marks: int
@@ -52,6 +58,8 @@ class Checkpoint(NamedTuple):
 
 
 class Prefix:
+    """The part of a prompt that has been read so far, as hashed and counted blocks."""
+
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self.model = ""
@@ -69,7 +77,7 @@ class Prefix:
         return self.blocks[-1].tokens
 
     def begin(self, model: str, *partition: object) -> None:
-        """Prompts share no cache unless they agree in all of these."""
+        """Start a prompt. Two prompts share no cache unless their model and `partition` agree."""
         self.model = model
         self.blocks = [PrefixBlock(fingerprint(model, repr(partition)), 0)]
 

@@ -50,7 +50,7 @@ class Exchange:
     head: RequestHead
     after: Position
     digest: bytes
-    """Of the whole prompt."""
+    """The digest of the whole prompt."""
     lookup: CacheLookup
 
 

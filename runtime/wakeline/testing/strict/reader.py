@@ -13,13 +13,15 @@ from wakeline.testing.strict.rules import Rules
 from wakeline.testing.strict.wire import RequestHead, Wire
 
 REMEMBERED = 8
-"""Conversations. One that has been forgotten is only read more slowly."""
+"""How many conversations are remembered. One that has been forgotten is only read more slowly."""
 
 _Field: TypeAlias = list[msgspec.Raw] | dict[str, Any] | str | int | float | bool | None
 _outline = msgspec.json.Decoder(dict[str, _Field]).decode
 
 
 class BodyReader:
+    """Parses and checks request bodies, and reuses its work on recent conversations."""
+
     def __init__(self, rules: Rules) -> None:
         self._rules = rules
         self._recent: dict[tuple[str, bytes, bytes], _Conversation] = {}
@@ -47,6 +49,8 @@ class BodyReader:
 
 
 class _Conversation:
+    """The items of a conversation's last request, with a checkpoint after each of them."""
+
     def __init__(self, wire: Wire, head: bytes, rules: Rules) -> None:
         fields = msgspec.json.decode(head)
         _check_fields(wire, fields, rules)

@@ -15,6 +15,8 @@ MEDIA_TOKENS = 1000
 
 @attrs.frozen(kw_only=True)
 class Rules:
+    """The limits and the vendor quirks that a strict provider enforces."""
+
     window: int | None = attrs.field(default=None, validator=optional(gt(0)))
     """The context window, in tokens."""
     tell_window: bool = False

@@ -51,6 +51,8 @@ class GeneratedReply:
 
 @attrs.frozen(kw_only=True)
 class Wire:
+    """The endpoint, the request checks and the stream writers of one dialect."""
+
     name: DialectName
     path: str
     array: str

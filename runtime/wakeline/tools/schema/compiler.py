@@ -1,4 +1,4 @@
-"""Takes an annotation apart, and picks the shape of each piece."""
+"""Takes an annotation apart, and picks the codec for each piece."""
 
 import collections
 import enum
@@ -32,7 +32,10 @@ _ARRAYS: dict[object, Callable[[list[Any]], object]] = {
 
 
 class Compiler:
-    """Makes the shapes of one schema. Names in quotes are looked up around `owner`."""
+    """Compiles the types of one schema to codecs.
+
+    Names in quotes are looked up in the scopes around `owner`.
+    """
 
     def __init__(self, owner: object = None) -> None:
         self._owner = owner
@@ -70,7 +73,7 @@ class Compiler:
         return self._of_stand_in(annotation, origin, arguments)
 
     def _of_stand_in(self, annotation: Any, origin: Any, arguments: tuple[Any, ...]) -> TypeCodec:
-        """What stands for another type: an alias, a variable, a name in quotes."""
+        """Compile what stands for another type: an alias, a type variable or a name in quotes."""
         if getattr(origin, "_name", None) in _QUALIFIERS and arguments:
             return self.compile(arguments[0])
         if isinstance(origin, typing.NewType):
@@ -137,7 +140,10 @@ class Compiler:
         return TypeCodec(schemas.renamed(schema, names), codec.read)
 
     def _named(self, key: object, name: str, make: Callable[[], TypeCodec]) -> TypeCodec:
-        """A reference, which exists before the shape does, so that a type can contain itself."""
+        """Compile a named type to a `$ref`.
+
+        The reference exists before the codec does, so that a type can contain itself.
+        """
         if key not in self._known:
             name = self._reserve(name)
             reference = {"$ref": schemas.DEFS + name}

@@ -1,4 +1,4 @@
-"""The shapes made of other shapes: arrays, tuples, mappings and unions."""
+"""The codecs that are made of other codecs: arrays, tuples, mappings and unions."""
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -102,7 +102,10 @@ def union_codec(members: Sequence[TypeCodec]) -> TypeCodec:
 
 
 def _nearest(mismatches: list[Mismatch], value: Json) -> Mismatch:
-    """Leaves out the members that the model cannot have meant."""
+    """The error for a value that fits no member of a union.
+
+    It leaves out the members that the model cannot have meant.
+    """
     kinds = {m: m.expected for m in mismatches if isinstance(m, Unexpected) and not m.path}
     near = [mismatch for mismatch in mismatches if mismatch not in kinds]
     if not near:

@@ -1,4 +1,4 @@
-"""The shape of named fields, be they a class's or a function's parameters."""
+"""The codec of an object with named fields: a class's fields, or a function's parameters."""
 
 import enum
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -13,6 +13,8 @@ from wakeline_journal.records import Json
 
 @attrs.frozen
 class Field:
+    """One field of a class, or one parameter of a function, that the model fills."""
+
     name: str
     """As the model writes it."""
     keyword: str
@@ -20,7 +22,7 @@ class Field:
     annotation: Any
     required: bool
     default: object = None
-    """To show to the model. Whoever takes the keyword applies it."""
+    """The default to show to the model. The constructor or the function applies it."""
     description: str = ""
 
 
@@ -92,7 +94,10 @@ def _property(field: Field, schema: Schema) -> Schema:
 
 
 def _constant(default: object) -> Json:
-    """Only what is the same in every process: not the time, a folder or a set's order."""
+    """A default as JSON, or None unless it is the same in every process.
+
+    The time, a folder and a set's order are not.
+    """
     if isinstance(default, list | tuple):
         items = [_constant(item) for item in default]
         return None if None in items else items

@@ -1,4 +1,4 @@
-"""The shapes of single values."""
+"""The codecs of single values."""
 
 import datetime
 import enum

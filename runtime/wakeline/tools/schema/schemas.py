@@ -61,7 +61,10 @@ def _plain(schema: Schema) -> Schema:
 
 
 def _map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
-    """Goes by keyword, since a property or a default may well be called `title` or `$ref`."""
+    """Apply `change` to each subschema.
+
+    It finds them by keyword, since a property or a default may well be called `title` or `$ref`.
+    """
 
     def visit(child: Json) -> Json:
         return change(child) if isinstance(child, dict) else child

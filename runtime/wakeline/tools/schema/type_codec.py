@@ -17,6 +17,8 @@ MAX_PROBLEM_CHARS = 1000
 
 @attrs.frozen
 class TypeCodec:
+    """A type's JSON Schema, with the function that builds a value of the type from JSON."""
+
     schema: Schema
     read: Reader
 
@@ -25,11 +27,14 @@ class TypeCodec:
 
 
 class Unsupported(Exception):
-    """No model could supply a value of this type."""
+    """Raised for a type or a function that no model could supply values for."""
 
 
 class Mismatch(Exception):
-    """A value does not fit. It is worded for the model that wrote the value."""
+    """Raised when a value does not fit its type.
+
+    It is worded for the model that wrote the value.
+    """
 
     def __init__(self, problem: str, *path: str | int) -> None:
         self.problem = problem
@@ -54,7 +59,10 @@ class Unexpected(Mismatch):
 
 
 def _shown(value: Json) -> str:
-    """Never a part of the value: a secret that is cut can no longer be masked."""
+    """Describe a value for an error.
+
+    It never quotes only a part, since a secret that is cut can no longer be masked.
+    """
     match value:
         case dict():
             return "an object"

@@ -19,7 +19,7 @@ _SNIFFED_BYTES = 8000
 
 
 class JournalFileSet:
-    """Knows the journal's files under any name, without opening one."""
+    """The set of the journal's files. It recognizes one under any name, without opening it."""
 
     def __init__(self, paths: tuple[Path, ...]) -> None:
         # Folded, for file systems that ignore case.

@@ -13,7 +13,10 @@ _MAX_ALTERNATIVES = 64
 
 
 class Glob:
-    """With no slash it matches a name at any depth; with one, a whole relative path."""
+    """A compiled file name pattern.
+
+    With no slash it matches a name at any depth, and with one it matches a whole relative path.
+    """
 
     def __init__(self, pattern: str) -> None:
         pieces = re.split(r"\{([^{}]*,[^{}]*)\}", pattern[:_MAX_CHARS] or "*")

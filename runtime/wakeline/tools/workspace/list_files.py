@@ -20,7 +20,10 @@ _MARKERS = frozenset({"pyvenv.cfg", "CACHEDIR.TAG"})
 
 @attrs.define
 class FileWalk:
-    """What matches below a place, nearest first. Links are not followed."""
+    """An iterator over the entries below a path that match a glob, nearest first.
+
+    Links are not followed.
+    """
 
     start: WorkspacePath
     glob: Glob

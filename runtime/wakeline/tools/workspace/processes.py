@@ -91,7 +91,7 @@ async def _open_shell(
 
 
 def kill_session(leader: trio.Process) -> None:
-    """What the watchdog would do."""
+    """Kill every process group in the leader's session, as the watchdog would."""
     with contextlib.suppress(OSError):
         os.killpg(leader.pid, signal.SIGKILL)
     for pid in _process_ids():

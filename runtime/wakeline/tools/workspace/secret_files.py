@@ -66,7 +66,9 @@ def has_secret_content(path: Path, data: bytes) -> bool:
 
 
 class SecretNames:
-    """Knows a secret file under its other names too. It remembers folders, so it serves one call.
+    """The set of secret files, which includes their other names.
+
+    It caches what it finds in each folder, so it must serve only one call.
 
     If `.env` is a link to `config/dev`, or shares its inode, then `config/dev` is secret as well.
     Such links are looked for in the file's folder and in those above it, up to the root.

@@ -53,6 +53,8 @@ def _ending(status: int | None) -> str:
 
 
 class _OutputCapture:
+    """Collects a command's output up to a limit, and reports its latest lines as progress."""
+
     def __init__(self, process: trio.Process, context: ToolContext) -> None:
         self._process = process
         self._context = context
@@ -65,7 +67,7 @@ class _OutputCapture:
         return len(self._data) > MAX_OUTPUT_BYTES + _MARGIN
 
     async def until_exit(self) -> None:
-        """Not until the output ends, which a background job could put off for ever."""
+        """Read until the process exits. A background job could keep its output open for ever."""
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._fill)
             nursery.start_soon(self._keep_reporting)
@@ -102,7 +104,7 @@ class _OutputCapture:
             await trio.sleep(_PROGRESS_SECONDS)
 
     def _report(self) -> None:
-        """The latest whole lines. Half a line might end in half a secret."""
+        """Report the latest whole lines, since half a line might end in half a secret."""
         end = max(self._data.rfind(ending, self._reported) for ending in (b"\n", b"\r")) + 1
         if end:
             lines = self._data[max(self._reported, end - _MARGIN) : end].decode(errors="replace")

@@ -18,6 +18,8 @@ CallId: TypeAlias = Annotated[str, Meta(pattern=r"^[a-zA-Z0-9_-]{1,64}\Z")]
 
 
 class CacheControl(Struct, forbid_unknown_fields=True):
+    """A cache breakpoint, with its time to live."""
+
     type: Literal["ephemeral"]
     ttl: Literal["5m", "1h"] = "5m"
 
@@ -27,6 +29,8 @@ class CacheControl(Struct, forbid_unknown_fields=True):
 
 
 class Markable(Struct, kw_only=True, forbid_unknown_fields=True):
+    """The base of the content blocks that may carry a cache breakpoint."""
+
     cache_control: CacheControl | None = None
 
 
@@ -36,6 +40,8 @@ class TextBlock(Markable, tag="text"):
 
 
 class MediaSource(Struct, forbid_unknown_fields=True):
+    """Where the data of an image or a document is."""
+
     type: Literal["base64", "url", "text"]
     media_type: str = ""
     data: str = ""
@@ -91,11 +97,15 @@ Block: TypeAlias = (
 
 
 class MessageParam(Struct, forbid_unknown_fields=True):
+    """One entry of a request's `messages`."""
+
     role: Literal["user", "assistant", "system"]
     content: str | list[Block]
 
 
 class ToolParam(Struct):
+    """One entry of a request's `tools`."""
+
     name: Name
     type: str | None = None
     description: str = ""
@@ -109,6 +119,8 @@ class ThinkingSettings(Struct):
 
 
 class MessagesBody(Struct):
+    """The top-level fields of a Messages request that the rules read."""
+
     model: Annotated[str, Meta(min_length=1)]
     max_tokens: Annotated[int, Meta(ge=1)]
     system: str | list[TextBlock] = ""

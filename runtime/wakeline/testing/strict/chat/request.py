@@ -33,6 +33,8 @@ class _StreamOptions(Struct):
 
 
 class _ChatBody(Struct):
+    """The top-level fields of a Chat Completions request that the rules read."""
+
     model: Annotated[str, Meta(min_length=1)]
     tools: Annotated[list[_ChatTool], Meta(min_length=1, max_length=128)] | None = None
     max_tokens: Annotated[int, Meta(ge=1)] | None = None

@@ -28,6 +28,8 @@ class _ResponsesTool(Struct):
 
 
 class _ResponsesBody(Struct):
+    """The top-level fields of a Responses request that the rules read."""
+
     model: Annotated[str, Meta(min_length=1)]
     instructions: str | None = None
     tools: list[_ResponsesTool] = []
@@ -59,6 +61,8 @@ _Content: TypeAlias = (
 
 
 class _Item(Struct, kw_only=True, forbid_unknown_fields=True):
+    """The fields that every item of `input` may have."""
+
     id: str | None = None
     status: str | None = None
 
@@ -87,6 +91,8 @@ class _ReasoningItem(_Item, tag="reasoning"):
 
 
 class _ItemWrapper(Struct):
+    """Holds one input item, so that its union of types can be converted as a single type."""
+
     item: _MessageItem | _CallItem | _CallOutputItem | _ReasoningItem
 
 
