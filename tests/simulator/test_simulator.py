@@ -125,14 +125,14 @@ def without_the_room_for_inputs():
 
 
 def without_the_whole_of_a_long_result():
-    said = Recall._said
+    said = Recall._author_and_text
 
     async def as_it_was_shown(self, record):
         return (
             ("tool result", record.text) if hasattr(record, "whole") else await said(self, record)
         )
 
-    return mock.patch.object(Recall, "_said", as_it_was_shown)
+    return mock.patch.object(Recall, "_author_and_text", as_it_was_shown)
 
 
 def without_the_limits_on_spending():

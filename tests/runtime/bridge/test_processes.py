@@ -119,8 +119,6 @@ def test_ctrl_c_under_asyncio_lets_a_running_tool_finish(db):
         async with wakeline.open_runtime(agent, journal=journal) as runtime:
             await runtime.session("s").run("Go.")
 
-    import signal
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     asyncio.run(main())
     """
     with start(db, program) as process:

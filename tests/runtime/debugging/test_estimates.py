@@ -1,11 +1,13 @@
 """What a session would have cost. The oracle is the session, really run the other way."""
 
+import functools
 from decimal import Decimal
 
 import pytest
+import trio.testing
 
 import wakeline
-from tests.rig import kinds_in
+from tests.rig import kinds_in, open_virtual
 from tests.runtime.debugging.scenes import SUMMARY
 from tests.shared_data import DATA, needs_data
 from wakeline import debugging, keeping
@@ -20,6 +22,7 @@ models.scripted = { input = %s, output = 15, cache_read = 0.3, cache_write = 3.7
 @wakeline.tool
 async def fetch(n: int) -> str:
     """Fetch."""
+    await trio.testing.wait_all_tasks_blocked()  # so that a summary always lands after this step
     return f"{n} " + "data " * 800
 
 
@@ -54,12 +57,14 @@ async def run(open_with, prices, id, dialect="anthropic", window=200_000, **opti
     ],
     ids=["model", "window", "sliding window", "token budget"],
 )
-async def test_an_estimate_is_near_what_the_change_really_costs(open_with, prices, change):
+async def test_an_estimate_is_near_what_the_change_really_costs(db, prices, change):
+    # With commits in threads, the machine's load would decide at which step a summary lands.
+    open_with = functools.partial(open_virtual, db)
     was, _ = await run(open_with, prices, "was")
     real, compactions = await run(open_with, prices, "real", **change)
     if "dialect" in change:
         change = {"model": ScriptedModel("", dialect="chat", window=200_000)}
-    async with open_with(readonly=True) as runtime:
+    async with open_with() as runtime:
         found = await debugging.what_if(runtime.journal, "was", prices=prices, **change)
     assert found.recorded.tally.cost == was.cost != real.cost
     assert found.baseline.tally.cost == pytest.approx(was.cost, rel=Decimal("0.001"))
