@@ -6,6 +6,7 @@ mypy names the fold and `wakeline show`, whose matches end in `assert_never`.
 import re
 from decimal import Decimal
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from msgspec import inspect
@@ -61,9 +62,16 @@ def test_a_record_lists_its_blobs_for_exports_forks_and_deletion(kind):
 
 
 @each_kind
-def test_redaction_masks_every_text_and_leaves_a_valid_record(kind):
+async def test_redaction_masks_every_text_and_blob_and_leaves_a_valid_record(kind):
     record = filled(inspect.type_info(KINDS[kind]), [])
-    masked = Redactor(None, Secrets([SECRET])).value(record)
+
+    async def blob(digest, session):
+        is_text = kind in ("agent_defined", "model_called") or digest == getattr(record, "whole", 0)
+        return codec.encode(SECRET) if is_text else b"\xff" + SECRET.encode()
+
+    redactor = Redactor(SimpleNamespace(blob=blob), Secrets([SECRET]))
+    masked = await redactor.record(record, None)
+    assert not [digest for digest in masked.blobs() if SECRET.encode() in redactor.blob(digest)]
     assert SECRET.encode() not in codec.encode_checked(masked)
 
 

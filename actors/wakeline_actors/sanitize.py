@@ -54,6 +54,12 @@ class Secrets:
         self._pattern = re.compile("|".join(map(re.escape, [MASK, *self._values])))
         self._starts = re.compile("|".join({re.escape(value[0]) for value in self._values}))
 
+    @classmethod
+    def of(cls, given: "Secrets | Iterable[str]") -> "Secrets":
+        if isinstance(given, Secrets):
+            return given
+        return cls([given] if isinstance(given, str) else given)
+
     def __repr__(self) -> str:
         return "<Secrets>"
 

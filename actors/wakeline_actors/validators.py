@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from types import UnionType
 from typing import Any, TypeAlias
 
 import attrs
@@ -24,7 +25,7 @@ def must_be(kind: type, wanted: str) -> Validator:
     return satisfying(lambda value: isinstance(value, kind), wanted)
 
 
-def each_must_be(kind: type, wanted: str) -> Validator:
+def each_must_be(kind: type | UnionType, wanted: str) -> Validator:
     def test(values: object) -> bool:
         if isinstance(values, str) or not isinstance(values, Iterable):
             return False

@@ -80,7 +80,9 @@ class Journal(Protocol):
     async def check(self) -> list[str]:
         """Damage below the records, as to an index, which could hide a whole session."""
 
-    async def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
+    async def backup(
+        self, path: str | Path, progress: Callable[[int, int], None] = lambda done, total: None
+    ) -> None:
         """Copy the journal, as it is at one moment, to a file that does not exist yet."""
 
     async def append(self, batch: Batch) -> Appended:

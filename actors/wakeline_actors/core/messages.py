@@ -109,8 +109,14 @@ class ToolMessage(Value, frozen=True):
 class Results(Value, frozen=True, tag="results"):
     """The results of all the calls of the reply before, in call order."""
 
+    role: ClassVar[str] = "tool"
+
     seq: int
     results: tuple[ToolMessage, ...]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(result.text for result in self.results)
 
 
 Message: TypeAlias = UserMessage | AssistantMessage | Results

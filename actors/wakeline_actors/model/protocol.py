@@ -6,6 +6,7 @@ from typing import Protocol
 import attrs
 
 from wakeline_actors.core.messages import Message
+from wakeline_actors.validators import each_must_be
 from wakeline_journal.errors import WakelineError
 from wakeline_journal.records import (
     Digest,
@@ -87,7 +88,9 @@ class ModelRequest:
 class Completion:
     """A reply whose stream ended cleanly. Its text holds no lone surrogates."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[Part, ...] = attrs.field(
+        validator=each_must_be(Part, "Text, ToolCall or Opaque objects")
+    )
     stop: Stop = Stop.END
     usage: Usage | None = None
     context: int | None = None

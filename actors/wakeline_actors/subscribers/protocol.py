@@ -68,12 +68,13 @@ class SessionView:
     @property
     def definition(self) -> Definition | None:
         """The agent's models, limits and surfaces, once it has been journalled."""
-        return self._state.definition
+        return copy.deepcopy(self._state.definition)
 
     @property
     def target(self) -> Target | None:
         """The model that is in use."""
-        return self.definition.targets[self._state.target] if self.definition else None
+        definition = self._state.definition
+        return copy.deepcopy(definition.targets[self._state.target]) if definition else None
 
     @property
     def messages(self) -> tuple[UserMessage | AssistantMessage | ToolMessage, ...]:

@@ -1,6 +1,7 @@
 """Reads and checks what a subscriber declares about itself."""
 
 import inspect
+from types import UnionType
 from typing import Any
 
 import attrs
@@ -39,6 +40,7 @@ def _wanted_kinds(subscriber: SubscriberOf[Any]) -> frozenset[type[Record]]:
     known = frozenset(KINDS.values())
     if not (declared := getattr(subscriber, "kinds", None)):
         return known - {Note}
+    declared = [declared] if isinstance(declared, type | UnionType) else declared
     wanted = frozenset(kind for each in declared for kind in classes_of(KINDS.get(each, each)))
     if unknown := set(wanted - known):
         raise InvalidInput(f"subscriber {subscriber.name!r} wants unknown kinds: {unknown}")

@@ -83,8 +83,10 @@ class SqlJournal:
     async def check(self) -> list[str]:
         return await self._cancellable(self._database.check, limiter=self._readers)
 
-    async def backup(self, path: Path, progress: Callable[[int, int], None]) -> None:
-        await self._cancellable(self._database.backup, path, progress, limiter=self._readers)
+    async def backup(
+        self, path: str | Path, progress: Callable[[int, int], None] = lambda done, total: None
+    ) -> None:
+        await self._cancellable(self._database.backup, Path(path), progress, limiter=self._readers)
 
     async def append(self, batch: Batch) -> Appended:
         return await self.writer.write(batch.claim.session, Transaction.append, batch)

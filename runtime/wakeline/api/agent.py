@@ -226,6 +226,9 @@ def _model(model: str | Model) -> Model:
         raise InvalidInput(
             f"a model is a spec such as 'openai:gpt-6.1-sol', or from model(): {model!r}"
         )
+    members = "target", "dialect", "concurrency", "rpm", "secrets"
+    if missing := [name for name in members if not hasattr(model, name)]:
+        raise InvalidInput(f"the model {type(model).__name__} lacks {', '.join(missing)}")
     return model
 
 

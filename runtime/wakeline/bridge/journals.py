@@ -1,14 +1,16 @@
 """A journal as asyncio and blocking code hold it, and functions that take one on any loop."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
 import trio
 
 from wakeline.bridge.loop_dispatch import Dispatch
 from wakeline.bridge.portal import Portal
+from wakeline_journal.errors import InvalidInput, RuntimeClosed
 from wakeline_journal.protocol import Journal
 
 P = ParamSpec("P")
@@ -34,7 +36,7 @@ class JournalProxy:
     def run(self, function: Callable[[], Awaitable[Any]]) -> Any:
         raise NotImplementedError
 
-    def iterate(self, items: AsyncIterator[Any]) -> Any:
+    def iterate(self, items: AsyncGenerator[Any, None]) -> Any:
         raise NotImplementedError
 
 
@@ -48,11 +50,15 @@ class AsyncioJournal(JournalProxy):
     async def run(self, function: Callable[[], Awaitable[Any]]) -> Any:
         return await self._dispatch(function)
 
-    async def iterate(self, items: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    async def iterate(self, items: AsyncGenerator[Any, None]) -> AsyncIterator[Any]:
         batches = _Batches(items)
-        while batch := await self.run(batches.next):
-            for item in batch:
-                yield item
+        try:
+            while batch := await self.run(batches.next):
+                for item in batch:
+                    yield item
+        finally:
+            with contextlib.suppress(RuntimeClosed):
+                await self.run(batches.close)
 
 
 class BlockingJournal(JournalProxy):
@@ -61,16 +67,20 @@ class BlockingJournal(JournalProxy):
     def run(self, function: Callable[[], Awaitable[Any]]) -> Any:
         return self.portal.wait(function)
 
-    def iterate(self, items: AsyncIterator[Any]) -> Iterator[Any]:
+    def iterate(self, items: AsyncGenerator[Any, None]) -> Iterator[Any]:
         batches = _Batches(items)
-        while batch := self.run(batches.next):
-            yield from batch
+        try:
+            while batch := self.run(batches.next):
+                yield from batch
+        finally:
+            with contextlib.suppress(RuntimeClosed, InvalidInput):  # any thread may collect it
+                self.run(batches.close)
 
 
 class _Batches:
     """Reads an iterator in batches, since a hop between threads costs more than an item."""
 
-    def __init__(self, items: AsyncIterator[Any]) -> None:
+    def __init__(self, items: AsyncGenerator[Any, None]) -> None:
         self._items = items
         self._error: Exception | None = None
 
@@ -87,6 +97,10 @@ class _Batches:
         if self._error and not batch:
             raise self._error
         return batch
+
+    async def close(self) -> None:
+        with contextlib.suppress(RuntimeError):  # a cancelled read is ending it by itself
+            await self._items.aclose()
 
 
 class JournalFunction(Protocol[P, T_co]):

@@ -49,16 +49,16 @@ class PortalCall:
         try:
             with self.scope:
                 self.settle(await self._function(), None)
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # the exit is the caller's, not the runtime's
             self.settle(None, error)
         except BaseException:
             self.settle(None, RuntimeClosed())
             raise
 
-    def settle(self, result: Any, error: Exception | None) -> None:
+    def settle(self, result: Any, error: BaseException | None) -> None:
         self._reply(functools.partial(self._settle, result, error))
 
-    def _settle(self, result: Any, error: Exception | None) -> None:
+    def _settle(self, result: Any, error: BaseException | None) -> None:
         if self._future.done():
             return
         with contextlib.suppress(InvalidStateError):  # another thread has just cancelled it

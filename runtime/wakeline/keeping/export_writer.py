@@ -13,7 +13,7 @@ from wakeline.bridge.journals import on_any_loop
 from wakeline.keeping.lines import hashed_line, json_line, record_line
 from wakeline.keeping.redactor import Redactor
 from wakeline_actors.core.state import Stage
-from wakeline_actors.sanitize import NO_SECRETS, Secrets
+from wakeline_actors.sanitize import Secrets
 from wakeline_actors.session.replay import state_at
 from wakeline_journal import reader
 from wakeline_journal.errors import UnknownSession
@@ -71,7 +71,7 @@ async def export(
     tree: bool = False,
     redact: bool = False,
     without: Collection[str] = (),
-    secrets: Secrets = NO_SECRETS,
+    secrets: Secrets | Iterable[str] = (),
     progress: Progress = no_progress,
 ) -> AsyncIterator[bytes]:
     """The lines of one session or, with none named, of the whole journal.
@@ -85,7 +85,7 @@ async def export(
         families = await _everything(journal, without)
     elif not (families := [await _family(journal, session, tree)])[0]:
         raise UnknownSession(session)
-    redactor = Redactor(journal, secrets) if redact else None
+    redactor = Redactor(journal, Secrets.of(secrets)) if redact else None
     if redactor:
         await redactor.survey([_records(journal, family) for family in families])
     total = sum(head.info.seq for family in families for head in family)

@@ -22,7 +22,7 @@ from wakeline.importers.conversations import record_history, warn_of_ignored
 from wakeline.importers.openai_chat import read_request
 from wakeline.importers.turns import ForeignConversation
 from wakeline.keeping import export_restore
-from wakeline_actors.sanitize import NO_SECRETS, Secrets
+from wakeline_actors.sanitize import Secrets
 from wakeline_journal.errors import InputTooLarge, InvalidInput, SessionExists, WakelineError
 from wakeline_journal.names import checked_name
 from wakeline_journal.protocol import Journal
@@ -42,7 +42,7 @@ async def import_file(
     *,
     id: str | None = None,
     agent: str = IMPORTED,
-    secrets: Secrets = NO_SECRETS,
+    secrets: Secrets | Iterable[str] = (),
     wake: bool = False,
     progress: Progress = no_progress,
 ) -> list[str]:
@@ -62,7 +62,7 @@ async def import_file(
         if not source.is_export():
             stem = Path(file).stem if isinstance(file, str | os.PathLike) else None
             name = checked_name("an agent's name", agent)
-            return await _import_foreign(journal, source, id, stem, name, secrets, now)
+            return await _import_foreign(journal, source, id, stem, name, Secrets.of(secrets), now)
         destinations = await export_restore.place(journal, source.lines(), id)
         restored = export_restore.restore(journal, source.lines(), destinations, wake=wake, now=now)
         return await _all_or_none(journal, [each.id for each in destinations.values()], restored)

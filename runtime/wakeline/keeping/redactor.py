@@ -180,9 +180,9 @@ class Redactor:
     def _masker(self, record: Record, digest: Digest) -> Callable[[bytes], bytes]:
         if isinstance(record, AgentDefined):
             return lambda data: codec.encode(self._data(msgspec.json.decode(data), schema=True))
-        if any(item.blob == digest for item in getattr(record, "media", ())):
-            return self._attachment
-        return lambda data: self._text(data.decode()).encode()
+        if isinstance(record, ModelCalled) or digest == getattr(record, "whole", None):
+            return lambda data: self._text(data.decode()).encode()
+        return self._attachment
 
     def _attachment(self, data: bytes) -> bytes:
         """Overwrite in place any secret that a file holds as plain text. Pictures are not read."""

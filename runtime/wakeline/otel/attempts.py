@@ -122,11 +122,14 @@ def _target(session: SessionView, label: str | None = None) -> Target:
 
     The agent may have changed since the record.
     """
-    assert session.definition and session.target, "an agent is defined before its first attempt"
-    if label is None:
-        return session.target
+    in_use = session.target
+    assert in_use, "an agent is defined before its first attempt"
+    if label in (None, in_use.label):
+        return in_use
+    definition = session.definition
+    assert definition and label
     provider, _, model = label.partition(":")
-    same = (target for target in session.definition.targets if target.label == label)
+    same = (target for target in definition.targets if target.label == label)
     return next(same, Target(provider, model, ""))
 
 

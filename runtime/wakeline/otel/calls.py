@@ -95,7 +95,8 @@ def _name(session: SessionView, id: int) -> str:
 
     A name that the model made up is content, and would make the set of span names unbounded.
     """
-    call, surfaces = _find(session, id), session.definition.surfaces if session.definition else ()
+    call, definition = _find(session, id), session.definition
+    surfaces = definition.surfaces if definition else ()
     is_offered = call and any(surface.name == f"tool:{call.name}" for surface in surfaces)
     return call.name if call and is_offered else "unknown"
 

@@ -1,3 +1,4 @@
+import msgspec
 import pytest
 import trio
 
@@ -143,18 +144,24 @@ async def test_a_subscriber_can_change_nothing_through_its_view(open_with):
     seen = []
 
     class Meddler:
-        name, kinds = "meddler", [wakeline.records.RunEnded]
+        name, kinds = "meddler", wakeline.records.RunEnded
 
         async def react(self, session, record):
             session.context["tags"].append("changed")
+            session.target.settings.extra_body["seed"] = session.definition.targets[
+                0
+            ].settings.extra_body["seed"] = 2
             with pytest.raises(AttributeError):
                 session.id = "other"
             seen.append((session.context, [message.text for message in session.messages]))
             return wakeline.Note("seen")
 
-    agent = wakeline.Agent("a", model=ScriptedModel("ok"))
-    async with open_with(agent, subscribers=[Meddler()]) as runtime:
+    model = ScriptedModel("ok")
+    settings = wakeline.records.Settings(extra_body={"seed": 1})
+    model.target = msgspec.structs.replace(model.target, settings=settings)
+    async with open_with(wakeline.Agent("a", model=model), subscribers=[Meddler()]) as runtime:
         session = runtime.session("s", context={"tags": []})
         await session.run("Hello")
         await until(session, "note")
     assert seen == [({"tags": []}, ["Hello", "ok"])]
+    assert settings.extra_body == {"seed": 1}

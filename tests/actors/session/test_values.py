@@ -73,3 +73,19 @@ async def test_none_lifts_the_limits_on_subagents(open_with):
     async with open_with(agent) as runtime:
         await runtime.session("s").run("Go.")
         assert await results_of(runtime.session("s")) == ["done"]
+
+
+@pytest.mark.parametrize("reply", [lambda: "text", lambda: wakeline.Completion(("text",))])
+async def test_a_model_that_returns_the_wrong_thing_fails_the_run(open_with, reply):
+    class Mistaken(ScriptedModel):
+        async def complete(self, request, on_text):
+            return reply()
+
+    async with open_with(wakeline.Agent("a", model=Mistaken(""))) as runtime:
+        with pytest.raises(wakeline.RunFailed, match="Completion"):
+            await runtime.session("s").run("Hello")
+
+
+def test_a_model_that_lacks_a_member_is_refused():
+    with pytest.raises(wakeline.InvalidInput, match="lacks target, dialect"):
+        wakeline.Agent("a", model=type("Half", (), {"complete": None})())

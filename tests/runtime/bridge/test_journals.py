@@ -1,13 +1,17 @@
 """Reports, debugging and keeping give the same answers under Trio, asyncio or no loop."""
 
 import asyncio
+import contextlib
 import io
+import sys
 
 import pytest
 import trio
+import trio.lowlevel
 
 import wakeline
 from wakeline import debugging, keeping, reports
+from wakeline.bridge.journals import on_any_loop
 from wakeline.testing import ScriptedModel, call
 
 
@@ -89,3 +93,43 @@ def test_a_runtime_runs_on_a_journal_that_is_already_open(db):
             runtime.session("s").run("Two")
             assert reports.cost(runtime.journal, "s") == reports.cost(journal, "s")
         assert journal.info("s").overview.tally.attempts == 4
+
+
+def test_an_exit_in_a_callback_reaches_its_caller_and_leaves_the_journal_open(db, recorded):
+    with wakeline.open_journal(db) as journal:
+        with pytest.raises(SystemExit):
+            debugging.replay(journal, "s", progress=lambda *_: sys.exit())
+        assert journal.info("s").id == "s"
+
+
+def test_leaving_an_iterator_early_closes_it_on_the_journals_loop(db):
+    closed = []
+
+    @on_any_loop
+    async def endless(journal):
+        try:
+            while True:
+                yield await trio.sleep(0.01)
+        finally:
+            await trio.lowlevel.checkpoint()
+            closed.append(True)
+
+    async def leave():
+        async with wakeline.open_journal(db) as journal:
+            async with contextlib.aclosing(endless(journal)) as items:
+                await anext(items)
+            assert closed == [True]
+
+    asyncio.run(leave())
+    with wakeline.open_journal(db) as journal:
+        with contextlib.closing(endless(journal)) as items:
+            next(items)
+        assert closed == [True, True]
+
+
+def test_a_backup_and_an_export_take_plain_values(db, recorded, tmp_path):
+    with wakeline.open_journal(db) as journal:
+        journal.backup(str(tmp_path / "copy.db"))
+    with wakeline.open_journal(tmp_path / "copy.db") as copy:
+        text = b"".join(keeping.export(copy, "s", redact=True, secrets=["shipped"]))
+    assert b"Where is it?" in text and b"shipped" not in text

@@ -166,6 +166,8 @@ class ModelCaller:
             channel.draft = Draft(called.seq)
         try:
             outcome: Completion | ModelError = await model.complete(request, on_text)
+            if not isinstance(outcome, Completion):
+                raise TypeError(f"a model must return a Completion, not a {type(outcome).__name__}")
         except ModelError as error:
             outcome = error
         except Exception as error:
