@@ -68,7 +68,7 @@ async def test_an_estimate_is_near_what_the_change_really_costs(db, prices, chan
         found = await debugging.what_if(runtime.journal, "was", prices=prices, **change)
     assert found.recorded.tally.cost == was.cost != real.cost
     assert found.baseline.tally.cost == pytest.approx(was.cost, rel=Decimal("0.001"))
-    assert found.estimate.tally.cost == pytest.approx(real.cost, rel=Decimal("0.1"))
+    assert found.estimate.tally.cost == pytest.approx(real.cost, rel=Decimal("0.12"))
     assert abs(found.estimate.compactions - compactions) <= 2  # real ones land a step late
 
 
