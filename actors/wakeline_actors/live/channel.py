@@ -67,6 +67,8 @@ class Channel:
         """Whether this runtime owns the session, and so knows its head for certain."""
         self.waiters = 0
         """Callers who want the session run, should it lose its owner."""
+        self.is_watched = False
+        """Whether anybody in this runtime has asked for its live text."""
         self.trouble: Exception | None = None
         self.contexts: dict[str, contextvars.Context] = {}
         """The context variables of each message's sender, until its run begins."""

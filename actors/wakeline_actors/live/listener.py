@@ -82,6 +82,7 @@ class LiveListener(Listener):
 
     def __init__(self, journal: Journal, channel: Channel, after: int, since: float) -> None:
         super().__init__(journal, channel, after)
+        channel.is_watched = True
         self._since = since
         self._draft: Draft | None = None
         self._pieces_shown = 0

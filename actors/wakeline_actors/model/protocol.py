@@ -82,6 +82,8 @@ class ModelRequest:
     preamble: Preamble
     messages: Sequence[Message]
     """What `body` says, for models that do not speak HTTP."""
+    is_watched: Callable[[], bool] = lambda: True
+    """Whether anybody follows the reply's text as it comes."""
 
 
 @attrs.define

@@ -130,7 +130,6 @@ def _headers(preset: Preset, url: Url, key: _Key | None) -> dict[str, str]:
     headers = {
         "user-agent": "wakeline",
         "content-type": "application/json",
-        "accept-encoding": "identity",
     }
     if preset.dialect == "anthropic":
         headers["anthropic-version"] = _ANTHROPIC_VERSION

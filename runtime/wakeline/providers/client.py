@@ -10,6 +10,7 @@ from wakeline.providers.dialects import APIS
 from wakeline.providers.http.deadline import Timeouts
 from wakeline.providers.http.descriptors import OutOfDescriptors, is_exhaustion
 from wakeline.providers.http.limiter import LIMITER
+from wakeline.providers.http.receiver import Pace, Receiver
 from wakeline.providers.presets import PRESETS
 from wakeline.providers.survey import Survey, ask_server
 from wakeline.providers.targets import Choices
@@ -18,7 +19,7 @@ from wakeline_actors.model.protocol import Completion, Dialect, ModelError, Mode
 from wakeline_journal.records import Fault, Target, Usage
 
 if TYPE_CHECKING:
-    from wakeline.providers.http.transport import Receiver, Transport
+    from wakeline.providers.http.transport import Transport
 
 _LONGEST_MESSAGE = 2000
 SHORTEST_SECRET = 16
@@ -59,11 +60,17 @@ class HttpModel:
             raise ModelError(Fault.FATAL, self.problem, usage=Usage())
         api = APIS[self.target.dialect]
         decoder = api.decoder(self.target)
+        has_text = False
 
-        def receive(data: bytes) -> bool:
+        def receive(data: bytes) -> Pace:
+            nonlocal has_text
             if text := decoder.feed(data):
+                has_text = True
                 on_text(text)
-            return decoder.done
+            if decoder.done:
+                return Pace.DONE
+            may_wait = has_text or decoder.has_call or not request.is_watched()
+            return Pace.BATCHED if may_wait else Pace.AT_ONCE
 
         try:
             await LIMITER.run(lambda: self._exchange(api.path, request.body, receive))
@@ -83,11 +90,11 @@ class HttpModel:
         return await LIMITER.run(lambda: ask_server(self.target, self._exchange))
 
     async def aclose(self) -> None:
-        """Close this Trio run's idle connections. The model stays usable."""
+        """Close this Trio run's connections, unless one is in use. The model stays usable."""
         if self._transport:
             self._transport.close()
 
-    async def _exchange(self, path: str, body: bytes | None, receive: "Receiver") -> None:
+    async def _exchange(self, path: str, body: bytes | None, receive: Receiver) -> None:
         if self._transport is None:
             try:
                 from wakeline.providers.http.transport import Transport  # slow to import

@@ -8,10 +8,11 @@ import attrs
 import msgspec
 import trio
 
+from wakeline.providers.http.receiver import Pace, Receiver
 from wakeline_actors.model.protocol import ModelError
 from wakeline_journal.records import Fault, Target
 
-Exchange: TypeAlias = Callable[[str, bytes | None, Callable[[bytes], bool]], Awaitable[None]]
+Exchange: TypeAlias = Callable[[str, bytes | None, Receiver], Awaitable[None]]
 _Answer = TypeVar("_Answer")
 
 _PATIENCE = 1.0
@@ -122,11 +123,11 @@ async def _fetch(
 ) -> _Answer:
     answer = bytearray()
 
-    def receive(data: bytes) -> bool:
+    def receive(data: bytes) -> Pace:
         answer.extend(data)
         if len(answer) > _MAX_ANSWER_BYTES:
             raise ValueError("the answer is too long to be a list of models")
-        return False
+        return Pace.AT_ONCE
 
     await exchange(path, body, receive)
     return msgspec.json.decode(answer, type=shape)

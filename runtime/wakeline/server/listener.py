@@ -16,7 +16,7 @@ from hypercorn.trio.worker_context import WorkerContext
 
 from wakeline import InvalidInput
 from wakeline.providers.http import descriptors
-from wakeline.providers.http.idle import close_idle
+from wakeline.providers.http.limiter import LIMITER
 from wakeline.server.app import App
 from wakeline.server.connection import IDLE_SECONDS, ClientConnection
 from wakeline_journal.scopes import open_service_nursery
@@ -99,8 +99,8 @@ class _ConnectionAcceptor:
         if len(self._open) >= limit * _CLIENTS_SHARE:
             return False
         if descriptors.lowest_free() >= limit * _PROCESS_SHARE:
-            close_idle()
-            return not self._open or descriptors.lowest_free() < limit * _PROCESS_SHARE
+            LIMITER.close_idle()
+            return not self._open
         return True
 
     async def _wait_for_room(self) -> None:

@@ -87,7 +87,7 @@ async def test_a_reader_gives_the_session_that_it_found_or_says_that_it_is_gone(
     assert reads > 1
 
 
-async def test_show_does_not_follow_on_into_a_namesake(open_with, db, monkeypatch, capsys):
+async def test_show_does_not_follow_on_into_a_reused_id(open_with, db, monkeypatch, capsys):
     async def replace(seconds):
         assert (await runtime.session("s").info()).agent == "old"
         await runtime.delete("s")

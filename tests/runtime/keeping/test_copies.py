@@ -53,15 +53,15 @@ async def test_a_redacted_call_never_runs(open_with, agent, refunds, caplog):
     assert refunds == [] and "its open calls will not run" in caplog.text
 
 
-@pytest.mark.parametrize("namesake", [False, True])
+@pytest.mark.parametrize("is_reused", [False, True])
 async def test_a_session_that_is_deleted_as_it_is_forked_leaves_no_fork(
-    open_with, monkeypatch, namesake
+    open_with, monkeypatch, is_reused
 ):
     async def read_then_delete(*arguments):
         monkeypatch.undo()
         page = await runtime.journal.read(*arguments)
         await runtime.delete("s")
-        if namesake:
+        if is_reused:
             await runtime.session("s").run("Another")
         return page[:-2]
 
@@ -70,10 +70,10 @@ async def test_a_session_that_is_deleted_as_it_is_forked_leaves_no_fork(
         monkeypatch.setattr(runtime.journal, "read", read_then_delete)
         with pytest.raises(wakeline.UnknownSession):
             await runtime.session("s").fork(id="branch")
-        assert [info.id for info in await runtime.sessions()] == ["s"] * namesake
+        assert [info.id for info in await runtime.sessions()] == ["s"] * is_reused
 
 
-async def test_a_caller_does_not_wait_on_the_namesake_of_a_deleted_session(open_with, monkeypatch):
+async def test_a_caller_does_not_wait_on_a_session_that_reuses_the_id(open_with, monkeypatch):
     async def wait():
         with pytest.raises(wakeline.UnknownSession):
             await caller.session("s", "clerk").run("Hi")

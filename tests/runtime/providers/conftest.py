@@ -29,7 +29,7 @@ def certificate(tmp_path_factory):
         pytest.skip("openssl is needed to make a certificate")
     folder = tmp_path_factory.mktemp("tls")
     command = f"""openssl req -x509 -newkey rsa:2048 -nodes -days 2 -keyout key.pem -out cert.pem
-        -subj /CN={HOST} -addext subjectAltName=DNS:{HOST}
+        -subj /CN={HOST} -addext subjectAltName=DNS:{HOST},DNS:localhost
         -addext keyUsage=digitalSignature,keyCertSign"""
     subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
     return folder / "cert.pem"

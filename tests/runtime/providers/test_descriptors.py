@@ -1,7 +1,5 @@
 """Requests wait their turn when the process is short of file descriptors."""
 
-import errno
-import socket
 import subprocess
 import sys
 
@@ -9,10 +7,10 @@ import pytest
 import trio
 import trio.testing
 
-from tests.runtime.providers.loopback import HOST, ask, open_server
+from tests.runtime.providers.loopback import ask, open_server
 from tests.runtime.providers.streams import text_of
 from wakeline.providers import model
-from wakeline.providers.http import descriptors, idle, tls
+from wakeline.providers.http import descriptors
 from wakeline.providers.http.limiter import LIMITER
 from wakeline.testing import Reply, serve_provider
 
@@ -23,7 +21,6 @@ def at(server, **settings):
 
 @pytest.fixture
 def room_for_one(monkeypatch):
-    idle.close_idle()
     monkeypatch.setattr(descriptors, "limit", lambda: 1)
 
 
@@ -94,44 +91,45 @@ async def test_threads_share_the_limit_and_give_up_each_others_idle_connections(
         assert text_of(await ask(made)) == "Hello"
 
 
-@pytest.mark.parametrize("number", [errno.EMFILE, errno.ENFILE, None])
-async def test_a_connection_that_finds_no_descriptor_is_tried_again_without_a_failure(
-    server, mock_clock, monkeypatch, number
-):
-    """With no number, it is the resolver that finds none."""
+_EXHAUSTED = """
+import contextlib, os, resource, sys, trio, wakeline
+from wakeline.providers.http import transport
 
-    async def fail(*_):
-        if number is None:
-            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
-        cause = ExceptionGroup("several failed", [OSError(number, "Too many open files")])
-        raise OSError("all attempts to connect failed") from cause
+url, free, warm = sys.argv[1], int(sys.argv[2]), sys.argv[3] == "True"
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+request = wakeline.ModelRequest(b"{}", None, [])
 
-    await ask(at(server))
+async def ask(url):
+    reply = await wakeline.model("openai-chat:m", base_url=url).complete(request, len)
+    print(reply.parts[0].text)
+
+async def main():
+    if warm:
+        with contextlib.suppress(wakeline.ModelError):
+            await ask(url.replace("https", "http"))
+    held = []
+    with contextlib.suppress(OSError):
+        while True:
+            held.append(os.open(os.devnull, os.O_RDONLY))
     async with trio.open_nursery() as nursery:
-        with monkeypatch.context() as patch:
-            patch.setattr(trio, "open_tcp_stream", fail)
-            patch.setattr(descriptors, "are_exhausted", lambda: number is None)
-            nursery.start_soon(ask, at(server, first_byte_timeout=1))
-            await server.closed.wait()  # the first model's idle connection
-            await trio.testing.wait_all_tasks_blocked()
-        mock_clock.jump(100)
+        for _ in range(free):
+            os.close(held.pop())
+        nursery.start_soon(ask, url)
+        await trio.sleep(0.1)
+        for _ in range(10):
+            os.close(held.pop())
 
-    assert len(server.requests) == 2
+trio.run(main)
+"""
 
 
-async def test_authorities_are_not_loaded_without_a_descriptor(secure, mock_clock, monkeypatch):
-    tls._context.cache_clear()
-    async with trio.open_nursery() as nursery:
-        with monkeypatch.context() as patch:
-            patch.setattr(descriptors, "are_exhausted", lambda: True)
-            nursery.start_soon(
-                ask, model("openai-chat:m", base_url=f"https://{HOST}:{secure.port}")
-            )
-            await secure.closed.wait()
-            await trio.testing.wait_all_tasks_blocked()
-        mock_clock.jump(1)
-
-    assert len(secure.requests) == 1
+@pytest.mark.parametrize(("free", "warm"), [(0, False), (2, False), (0, True), (1, True)])
+async def test_a_call_that_finds_no_descriptor_waits_without_a_failure(secure, free, warm):
+    """It may lack one for libcurl itself, for the socket, or for the file of authorities."""
+    url = f"https://localhost:{secure.port}"
+    command = [sys.executable, "-c", _EXHAUSTED, url, str(free), str(warm)]
+    done = await trio.run_process(command, capture_stdout=True, capture_stderr=True, check=False)
+    assert done.stdout == b"Hello\n", done.stderr.decode()
 
 
 _BATCH = """

@@ -1,13 +1,15 @@
 """What is taken for a response, and when its connection serves again."""
 
 import gzip
+import zlib
 
 import pytest
+import trio
 
 from tests.runtime.providers.loopback import END, HANG_UP, STREAM_HEAD, ask, chunk, failure, plain
 from tests.runtime.providers.streams import delta, saying, sse, text_of
 from wakeline.providers import model
-from wakeline.providers.http import transport
+from wakeline.providers.http import transfer
 from wakeline_journal.records import Fault, Usage
 
 BODY = saying("chat", "Hi")
@@ -42,7 +44,7 @@ async def test_a_connection_is_kept_only_after_one_well_framed_response(
 
 async def test_endless_headers_are_refused(server):
     server.will(b"HTTP/1.1 200 OK\r\nx: " + b"x" * 300_000)
-    assert "headers or trailers are over" in str(await failure(at(server)))
+    assert "larger than allowed" in str(await failure(at(server)))
 
 
 @pytest.mark.parametrize(
@@ -53,9 +55,9 @@ async def test_endless_headers_are_refused(server):
         pytest.param(STREAM_HEAD + chunk(BODY).replace(b"\r", b" \r", 1) + END, 1, id="space"),
         pytest.param(STREAM_HEAD + chunk(BODY) + b"0\r\nx: y\r\n\r\n", 1, id="trailers"),
         pytest.param(
-            STREAM_HEAD.replace(OK, OK + LENGTH) + chunk(BODY) + END, 2, id="two framings"
+            STREAM_HEAD.replace(OK, OK + LENGTH) + chunk(BODY) + END, 1, id="two framings"
         ),
-        pytest.param(STREAM_HEAD[:-2] + LENGTH + b"\r\n" + chunk(BODY) + END, 2, id="and reversed"),
+        pytest.param(STREAM_HEAD[:-2] + LENGTH + b"\r\n" + chunk(BODY) + END, 1, id="and reversed"),
         pytest.param(plain(200, BODY, content_encoding="Identity"), 1, id="identity"),
     ],
 )
@@ -78,23 +80,35 @@ async def test_a_trailer_is_not_taken_for_a_header(server):
 )
 async def test_endless_trailers_are_refused(server, trailers):
     server.will(STREAM_HEAD + chunk(sse(delta(content="One"))) + b"0\r\n" + trailers)
-    assert "trailers are over 100,000 bytes" in str(await failure(at(server)))
+    assert "broke off its reply" in str(await failure(at(server)))
 
 
-async def test_framing_counts_towards_the_size_of_a_response(server, monkeypatch):
-    monkeypatch.setattr(transport, "MAX_RESPONSE_BYTES", 100_000)
-    server.will(STREAM_HEAD + b"1;%b\r\n\n\r\n" % (b"x" * 1000) * 200)
+async def test_a_compressed_reply_is_passed_on_as_it_arrives(server):
+    heard, packer = trio.Event(), zlib.compressobj(wbits=31)
+    first = packer.compress(sse(delta(content="One "))) + packer.flush(zlib.Z_SYNC_FLUSH)
+    head = STREAM_HEAD.replace(OK, OK + b"content-encoding: gzip\r\n")
+    server.will(
+        head + chunk(first), heard.wait, chunk(packer.compress(BODY) + packer.flush()) + END
+    )
+    assert text_of(await ask(at(server), lambda text: heard.set())) == "One Hi"
+    assert "gzip" in server.requests[0].headers["accept-encoding"]
+
+
+async def test_the_limit_on_size_counts_a_body_once_it_is_inflated(server, monkeypatch):
+    monkeypatch.setattr(transfer, "MAX_RESPONSE_BYTES", 100_000)
+    server.will(plain(200, gzip.compress(b":" * 10_000_000), content_encoding="gzip"))
     assert "more than 100,000 bytes" in str(await failure(at(server)))
 
 
+@pytest.mark.parametrize("encoding", ["gzip", "morse"])
 @pytest.mark.parametrize(
     ("status", "fault", "usage"), [(200, Fault.FATAL, None), (429, Fault.THROTTLED, Usage())]
 )
-async def test_an_encoding_that_was_not_asked_for_is_named(server, status, fault, usage):
-    server.will(plain(status, gzip.compress(BODY), content_encoding="gzip"))
+async def test_a_body_that_cannot_be_decoded_fails(server, encoding, status, fault, usage):
+    server.will(plain(status, BODY, content_encoding=encoding))
     error = await failure(at(server))
     assert (error.fault, error.usage) == (fault, usage)
-    assert "Content-Encoding 'gzip'" in str(error)
+    assert status == 429 or repr(encoding) in str(error)
 
 
 @pytest.mark.parametrize("headers", [{}, {"connection": "upgrade", "upgrade": "h2c"}])

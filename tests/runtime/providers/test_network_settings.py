@@ -2,9 +2,9 @@
 
 import base64
 import contextlib
+import functools
 import socket
-import subprocess
-import sys
+import ssl
 
 import pytest
 import trio
@@ -153,16 +153,6 @@ async def test_a_server_on_ipv6_loopback_is_reached():
     assert server.requests[0].headers["host"] == f"[::1]:{server.port}"
 
 
-def test_the_systems_authorities_are_trusted_without_an_http_library(monkeypatch):
-    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
-    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
-    code = """import sys; from wakeline.providers.http import tls, transport
-context = tls.trusting_context()
-print(context.check_hostname, context.verify_mode.name, "httpx2" in sys.modules)"""
-    said = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert said.split() == ["True", "CERT_REQUIRED", "False"]
-
-
 async def test_a_folder_of_authorities_is_honoured(secure, certificate, monkeypatch, tmp_path):
     command = ["openssl", "x509", "-noout", "-subject_hash", "-in", certificate]
     name = (await trio.run_process(command, capture_stdout=True)).stdout.decode().strip()
@@ -170,3 +160,47 @@ async def test_a_folder_of_authorities_is_honoured(secure, certificate, monkeypa
     monkeypatch.delenv("SSL_CERT_FILE")
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
     assert text_of(await ask(remote(secure))) == "Hello"
+
+
+async def test_the_systems_authorities_are_those_that_python_finds(
+    secure, certificate, monkeypatch
+):
+    monkeypatch.delenv("SSL_CERT_FILE")
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    paths = ssl.get_default_verify_paths()._replace(cafile=str(certificate))
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
+    assert text_of(await ask(remote(secure))) == "Hello"
+
+
+async def test_a_socks_proxy_gets_its_login_and_the_name_but_not_the_key(secure, monkeypatch):
+    told = []
+
+    async def copy(source, target):
+        async for data in source:
+            told.append(data)
+            await target.send_all(data)
+
+    async def socks(client):
+        for answer in b"\5\2", b"\1\0", b"\5\0\0\1" + bytes(6):  # RFC 1928 and RFC 1929
+            told.append(await client.receive_some())
+            await client.send_all(answer)
+        server = await trio.open_tcp_stream("127.0.0.1", secure.port)
+        async with server, trio.open_nursery() as nursery:
+            nursery.start_soon(copy, client, server)
+            await copy(server, client)
+
+    async with trio.open_nursery() as nursery:
+        serve = functools.partial(trio.serve_tcp, socks, 0, host="127.0.0.1")
+        [listener] = await nursery.start(serve)
+        port = listener.socket.getsockname()[1]
+        monkeypatch.setenv("ALL_PROXY", f"socks5h://me:p%40ss@127.0.0.1:{port}")
+        assert text_of(await ask(remote(secure))) == "Hello"
+        nursery.cancel_scope.cancel()
+    assert told[1] == b"\1\2me\4p@ss" and HOST.encode() in told[2]
+    assert KEY.encode() not in b"".join(told)
+
+
+async def test_a_name_that_is_not_found_is_retryable_and_free(server):
+    error = await failure(remote(server, host="missing.test"))
+    assert (error.fault, error.usage) == (Fault.RETRYABLE, Usage())
+    assert "Name or service not known" in str(error)

@@ -168,7 +168,7 @@ def test_anthropics_limits_are_filled_in():
 def test_making_a_model_imports_no_http_client():
     code = "import sys, wakeline; wakeline.model('openai:m'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"httptools", "httpx2", "openai", "anthropic"} & set(loaded)
+    assert not {"pycurl", "httpx2", "openai", "anthropic"} & set(loaded)
 
 
 @pytest.mark.parametrize(

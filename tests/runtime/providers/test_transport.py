@@ -22,7 +22,7 @@ from tests.runtime.providers.loopback import (
 )
 from tests.runtime.providers.streams import SPECS, chat, delta, saying, split, sse, text_of
 from wakeline.providers import model
-from wakeline.providers.http import transport
+from wakeline.providers.http import options, transfer
 from wakeline_journal.records import Fault, Usage
 
 OPENING = STREAM_HEAD + chunk(sse(delta(content="One")))
@@ -87,13 +87,18 @@ async def test_a_connection_that_was_closed_while_idle_is_replaced_unnoticed(ser
     assert text_of(await ask(made)) == "Hello"
 
 
-@pytest.mark.parametrize("is_same_model", [True, False])
-async def test_any_models_call_closes_connections_idle_too_long(server, mock_clock, is_same_model):
-    made = at(server)
-    await ask(made)
+async def test_connections_are_closed_when_none_has_been_used_for_a_while(server, mock_clock):
+    await ask(made := at(server))
     mock_clock.jump(31)
-    await ask(made if is_same_model else at(server))
     await server.closed.wait()
+    assert text_of(await ask(made)) == "Hello"
+
+
+async def test_a_connection_that_has_been_idle_too_long_is_not_used(server, monkeypatch):
+    monkeypatch.setattr(options, "KEEP_ALIVE_SECONDS", 1)  # libcurl has its own clock
+    await ask(made := at(server))
+    await trio.sleep(2.1)
+    await ask(made)
     assert len(server.streams) == 2
 
 
@@ -105,6 +110,7 @@ async def test_a_kept_connection_closed_before_any_response_may_be_retried_at_on
     server.will(HANG_UP)
     error = await failure(made)
     assert (error.fault, error.retry_after, error.usage) == (Fault.RETRYABLE, 0, Usage())
+    assert (len(server.requests), len(server.streams)) == (2, 1)  # libcurl did not send it again
     assert text_of(await ask(made)) == "Hello"
 
 
@@ -223,7 +229,7 @@ async def test_a_huge_error_is_cut_short(server):
 
 
 async def test_an_endless_response_is_refused(server, monkeypatch):
-    monkeypatch.setattr(transport, "MAX_RESPONSE_BYTES", 100_000)
+    monkeypatch.setattr(transfer, "MAX_RESPONSE_BYTES", 100_000)
     server.will(STREAM_HEAD, *[chunk(b"data: " + b"x" * 60_000)] * 2)
     error = await failure(at(server))
     assert error.fault is Fault.FATAL and "more than 100,000 bytes" in str(error)
@@ -289,17 +295,9 @@ async def test_a_burst_of_events_is_passed_on_as_one(either):
 
 
 async def test_a_surplus_response_is_not_the_next_calls_answer(either):
-    made = at(either)
-    either.will((streamed(saying("chat", "Hi")), streamed(saying("chat", "Surplus"))))
-    assert [text_of(await ask(made)) for _ in range(2)] == ["Hi", "Hello"]
-
-
-async def test_a_connection_whose_tls_has_ended_is_not_kept(secure):
-    made = model("openai-chat:m", base_url=f"https://{HOST}:{secure.port}/v1")
-    secure.will(
-        (streamed(saying("chat", "Hi")), lambda: secure.stream.aclose()), trio.sleep_forever
-    )
-    assert [text_of(await ask(made)) for _ in range(2)] == ["Hi", "Hello"]
+    await ask(made := at(either))
+    await either.stream.send_all(streamed(saying("chat", "Surplus")))
+    assert text_of(await ask(made)) == "Hello"
 
 
 async def test_a_large_request_arrives_whole_and_keeps_its_connection(either):
@@ -333,3 +331,22 @@ async def test_a_close_in_mid_request_is_given_a_cause(either):
     either.is_hasty = True
     either.will(HANG_UP)
     assert re.search(r"gave no answer: .*(closed|reset)", str(await failure(at(either), body=HUGE)))
+
+
+async def test_a_request_is_not_sent_again_on_another_kept_connection(either):
+    made = at(either)
+    async with trio.open_nursery() as nursery:
+        for _ in range(3):
+            nursery.start_soon(ask, made)
+    either.will(HANG_UP)
+    assert "without answering" in str(await failure(made))
+    assert len(either.requests) == 4
+
+
+async def test_many_connections_that_were_closed_while_idle_cost_no_attempt(secure):
+    made = model("openai-chat:m", base_url=f"https://{HOST}:{secure.port}/v1")
+    async with trio.open_nursery() as nursery:
+        for _ in range(8):
+            secure.will((streamed(saying("chat", "Hi")), lambda: secure.stream.aclose()), HANG_UP)
+            nursery.start_soon(ask, made)
+    assert [text_of(await ask(made)) for _ in range(8)] == ["Hello"] * 8

@@ -162,6 +162,7 @@ class ModelCaller:
                 channel.write(text)
 
         is_reply = called.purpose == "reply"
+        request.is_watched = lambda: is_reply and channel.is_watched
         if is_reply:
             channel.draft = Draft(called.seq)
         try:

@@ -163,6 +163,7 @@ class AnthropicDecoder(Decoder):
     def _open(self, index: int, fields: dict[str, Json]) -> str:
         self._blocks.append(block := Block(fields))
         self._block_at[index] = block
+        self.has_call |= fields.get("type") == "tool_use"
         if fields.get("type") != "text":
             return ""
         return self._extend(index, _Delta(text=str(fields.pop("text", None) or "")))

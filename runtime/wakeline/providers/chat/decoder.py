@@ -191,6 +191,7 @@ class ChatDecoder(Decoder):
         call = self._call_at.get(delta.index)
         if call is None or call.is_followed_by(delta, function):
             self._calls.append(call := _Call())
+            self.has_call = True
         self._call_at[delta.index] = self._call_at[None] = call
         call.id = delta.id or call.id
         call.name = function.name or call.name

@@ -10,6 +10,7 @@ from wakeline_journal.records import Fault
 
 _LONGEST_REPLY = 7200.0
 """Without it, a server that only sends keep-alives would hold a session for ever."""
+CONNECT_SECONDS = 15
 _LINGER = 0.5
 """After the last event, for the end that lets a connection be used again."""
 
@@ -29,7 +30,7 @@ class Timeouts:
 
     @property
     def connect(self) -> float:
-        return min(self.first_byte, 15)
+        return min(self.first_byte, CONNECT_SECONDS)
 
     @property
     def error_body(self) -> float:
@@ -45,7 +46,7 @@ class Deadline:
         self._end = now + timeouts.whole
         self._next_move = -math.inf
         self.scope = trio.CancelScope(deadline=min(now + timeouts.first_byte, self._end))
-        self.is_met = False
+        self.is_met = self._is_refused = False
 
     def extend(self) -> None:
         """Moving a deadline costs more than decoding an event, so it moves in steps."""
@@ -58,9 +59,14 @@ class Deadline:
         self.is_met = True
         self.scope.deadline = trio.current_time() + _LINGER
 
-    def check(self) -> None:
-        if self.scope.cancelled_caught and not self.is_met:
-            raise ModelError(Fault.RETRYABLE, self._silence())
+    def await_error_body(self) -> None:
+        """The response is a refusal, whose body gets a short time in all."""
+        if not self._is_refused:
+            self._is_refused = True
+            self.scope.deadline = trio.current_time() + self._timeouts.error_body
+
+    def failure(self) -> ModelError:
+        return ModelError(Fault.RETRYABLE, self._silence())
 
     def _silence(self) -> str:
         timeouts, has_begun = self._timeouts, self._next_move > -math.inf

@@ -29,7 +29,13 @@ def lowest_free() -> int:
 
 
 def are_exhausted() -> bool:
-    return lowest_free() >= limit()
+    """Whether there are fewer than the two that a connection needs while it is being opened."""
+    try:
+        for descriptor in os.pipe():
+            os.close(descriptor)
+    except OSError as error:
+        return is_exhaustion(error)
+    return False
 
 
 def count_open() -> int:
@@ -40,11 +46,6 @@ def count_open() -> int:
         return lowest_free()
 
 
-def is_exhaustion(error: BaseException | None) -> bool:
-    """Whether the error, or a cause of it, is that the process or the system has none left."""
-    if error is None:
-        return False
-    if isinstance(error, BaseExceptionGroup):
-        return any(map(is_exhaustion, error.exceptions))
-    is_own = isinstance(error, OSError) and error.errno in _EXHAUSTED
-    return is_own or isinstance(error, OutOfDescriptors) or is_exhaustion(error.__cause__)
+def is_exhaustion(error: BaseException) -> bool:
+    """Whether the error is that the process or the system has none left."""
+    return isinstance(error, OSError) and error.errno in _EXHAUSTED

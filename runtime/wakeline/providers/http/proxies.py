@@ -4,9 +4,11 @@ import ipaddress
 import re
 from urllib.parse import urlsplit
 
-from wakeline.providers.http.url import Url, ascii_host, parse_url
+from wakeline.providers.http.url import PORTS, Url, ascii_host, parse_url
 from wakeline_actors.model.protocol import ModelError
 from wakeline_journal.records import Fault, Usage
+
+_PROXY_PORTS = PORTS | dict.fromkeys(["socks4", "socks4a", "socks5", "socks5h"], 1080)
 
 
 def proxy_for(url: Url) -> Url | None:
@@ -22,17 +24,13 @@ def proxy_for(url: Url) -> Url | None:
         return None
     if urllib.request.proxy_bypass(url.host_and_port):  # macOS has a list of its own
         return None
-    proxy = parse_url(address if "://" in address else f"http://{address}")
+    proxy = parse_url(address if "://" in address else f"http://{address}", _PROXY_PORTS)
     # An unescaped / or # in a password would make the start of the login pass for the host.
     if proxy is None or re.search(r"[/?#].*@", address.split("://", 1)[-1]):
         names = f"{url.scheme.upper()}_PROXY or ALL_PROXY"
-        message = f"cannot be reached: {names} is not an http or https URL"
+        message = f"cannot be reached: {names} is not an http, https or socks5 URL"
         raise ModelError(Fault.FATAL, message, usage=Usage())
     return proxy
-
-
-def proxy_headers(proxy: Url) -> dict[str, str]:
-    return {"proxy-authorization": proxy.authorization} if proxy.login else {}
 
 
 def _exempts(entry: str, url: Url) -> bool:

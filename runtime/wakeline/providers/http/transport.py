@@ -1,113 +1,127 @@
 """One HTTP exchange, under deadlines. Every way in which it can fail becomes a ModelError."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TypeAlias
+import math
+import re
+import socket
+import time
 
+import pycurl
 import trio
 
-from wakeline.providers.http import network
-from wakeline.providers.http.connection import Broken, Connection, head
+from wakeline.providers.http import descriptors, failures, pump
 from wakeline.providers.http.deadline import Deadline, Timeouts
 from wakeline.providers.http.endpoint import Endpoint
-from wakeline.providers.http.idle import close_idle, idle_connections
 from wakeline.providers.http.limiter import LIMITER
-from wakeline.providers.http.proxies import proxy_for, proxy_headers
-from wakeline.providers.http.response import Response
-from wakeline.providers.wire.failures import MAX_ERROR_BYTES, http_failure, unasked_encoding
-from wakeline_actors.model.protocol import ModelError
-from wakeline_journal.records import Fault, Usage
+from wakeline.providers.http.options import options_for
+from wakeline.providers.http.proxies import proxy_for
+from wakeline.providers.http.receiver import Receiver
+from wakeline.providers.http.transfer import Transfer
+from wakeline.providers.wire.failures import http_failure
 
-Receiver: TypeAlias = Callable[[bytes], bool]
-"""Takes the next bytes of a response, and says whether it now has all that it needs."""
-
-MAX_RESPONSE_BYTES = 256_000_000
-"""Streams take about 300 bytes a token, so this is twice the longest reply of any model."""
-
-_AT_ONCE = 0.25
-"""Seconds. A close that crossed the request on the wire arrives within a round trip."""
+_LOOKUP_SECONDS = 60
+_IP_ADDRESS = r"[\d.]+|.*:.*"
 
 
 class Transport:
+    """Sends requests to one endpoint. Any number of threads and Trio runs may share it."""
+
     def __init__(self, endpoint: Endpoint, timeouts: Timeouts) -> None:
         self.proxy = proxy_for(endpoint.url)
         self._endpoint = endpoint
         self._timeouts = timeouts
-        self._heads: dict[tuple[str, str], bytes] = {}
+        self._options = options_for(endpoint, self.proxy)
+        self._first_hop = self.proxy or endpoint.url
+        self._addresses: list[str] = []
+        self._next_lookup = math.inf if re.fullmatch(_IP_ADDRESS, self._first_hop.host) else 0.0
 
     async def exchange(self, path: str, body: bytes | None, receive: Receiver) -> None:
         """POST the body, or GET without one. A redirect is a failure, so that keys stay here."""
-        request, timeouts = (self._whole_head(path, body), body or b""), self._timeouts
-        idle, deadline = idle_connections(), Deadline(timeouts)
-        kept = idle.take(self._endpoint)
-        close_idle(keep=LIMITER.spare)
-        connection = kept or await network.connect(self._endpoint.url, self.proxy, timeouts.connect)
-        try:
-            with deadline.scope:
-                response = await _ask(connection, request, was_kept=kept is not None)
-                if response.status == 200:
-                    await _pass_on(connection, receive, deadline)
-            deadline.check()
-            if response.status != 200:
-                raise await _refusal(connection, timeouts.error_body)
-        finally:
-            idle.release(self._endpoint, connection)
+        if time.monotonic() >= self._next_lookup:
+            await self._look_up()
+        for fresh in False, True:  # the second time only if nothing was sent
+            await trio.lowlevel.checkpoint_if_cancelled()
+            running, deadline = _pump(), Deadline(self._timeouts)
+            transfer = Transfer(
+                self._handle(path, body, fresh),
+                receive=receive,
+                deadline=deadline,
+                arrived=running.arrived,
+                kept=running.kept,
+            )
+            try:
+                with deadline.scope:
+                    running.start(transfer)
+                    await transfer.ended.wait()
+                if not transfer.is_stale:
+                    return self._check(transfer, deadline)
+            finally:
+                running.stop(transfer)
+                transfer.handle.close()
 
     def close(self) -> None:
-        idle_connections().close(self._endpoint)
+        pump.close_own_idle()
 
-    def _whole_head(self, path: str, body: bytes | None) -> bytes:
-        key = "GET" if body is None else "POST", path
-        if key not in self._heads:
-            self._heads[key] = self._head(*key)
-        if body is None:
-            return self._heads[key] + b"\r\n"
-        return b"%bcontent-length: %d\r\n\r\n" % (self._heads[key], len(body))
+    async def _look_up(self) -> None:
+        """libcurl would do this in threads that a cancel or a close has to wait for."""
+        hop, at_proxy = self._first_hop, "the proxy failed: " if self.proxy else ""
+        try:
+            with trio.fail_after(self._timeouts.connect):
+                found = await trio.socket.getaddrinfo(hop.host, hop.port, type=socket.SOCK_STREAM)
+        except trio.TooSlowError:
+            raise failures.unreached(f"{at_proxy}looking up its name took too long") from None
+        except OSError as error:
+            if descriptors.are_exhausted():  # a resolver that can open nothing finds no name
+                raise descriptors.OutOfDescriptors from error
+            raise failures.unreached(f"{at_proxy}{error}") from None
+        hosts = [str(address[0]) for *_, address in found]
+        listed = ",".join(f"[{host}]" if ":" in host else host for host in hosts)
+        self._addresses = [f"{hop.host_and_port}:{listed}"]
+        self._next_lookup = time.monotonic() + _LOOKUP_SECONDS
 
-    def _head(self, method: str, path: str) -> bytes:
-        url, target = self._endpoint.url, self._endpoint.locate(path)
-        headers = {"host": url.authority, **self._endpoint.headers}
-        if self.proxy and url.scheme == "http":  # there is no tunnel: the proxy passes it on
-            target, headers = f"http://{url.authority}{target}", proxy_headers(self.proxy) | headers
-        return head(method, target, headers)
+    def _handle(self, path: str, body: bytes | None, fresh: bool) -> pycurl.Curl:
+        handle, url = pycurl.Curl(), self._endpoint.url
+        for option, value in self._options.items():
+            handle.setopt(option, value)
+        handle.setopt(pycurl.URL, f"{url.scheme}://{url.authority}{self._endpoint.locate(path)}")
+        if fresh:
+            handle.setopt(pycurl.FRESH_CONNECT, True)
+        if self._addresses:
+            handle.setopt(pycurl.RESOLVE, self._addresses)
+        if body is not None:
+            handle.setopt(pycurl.POSTFIELDS, body)
+        return handle
+
+    def _check(self, transfer: Transfer, deadline: Deadline) -> None:
+        if transfer.error:
+            raise transfer.error
+        if deadline.is_met:
+            return
+        if transfer.sent_at is None:
+            raise self._unconnected(transfer)
+        if transfer.status not in (0, 200):  # the head is enough, if the body stalls or breaks
+            raise http_failure(transfer.status, transfer.headers, b"".join(transfer.pieces))
+        if not transfer.ended.is_set():
+            raise deadline.failure()
+        if transfer.code != pycurl.E_OK or not transfer.status:
+            raise failures.response_failure(transfer, transfer.sent_at)
+
+    def _unconnected(self, transfer: Transfer) -> Exception:
+        if not transfer.ended.is_set():
+            return failures.unreached(f"no connection within {self._timeouts.connect:g} s")
+        if failures.lacked_descriptor(transfer):
+            return descriptors.OutOfDescriptors()
+        if self._addresses:
+            self._next_lookup = 0.0  # the host may have moved
+        return failures.connection_failure(transfer, self.proxy)
 
 
-async def _ask(connection: Connection, request: tuple[bytes, bytes], *, was_kept: bool) -> Response:
-    start = trio.current_time()
+def _pump() -> pump.Pump:
     try:
-        return await connection.ask(*request)
-    except Broken as error:
-        if was_kept and not connection.response.size and trio.current_time() - start < _AT_ONCE:
-            message = "closed a kept-alive connection without answering"
-            raise ModelError(Fault.RETRYABLE, message, retry_after=0, usage=Usage()) from None
-        raise ModelError(Fault.RETRYABLE, f"gave no answer: {error}") from None
-
-
-async def _pass_on(connection: Connection, receive: Receiver, deadline: Deadline) -> None:
-    response = connection.response
-    if complaint := unasked_encoding(response.headers):
-        raise ModelError(Fault.FATAL, f"sent {complaint}")
-    try:
-        while data := await connection.read():
-            if response.size > MAX_RESPONSE_BYTES:
-                raise ModelError(Fault.FATAL, f"sent more than {MAX_RESPONSE_BYTES:,} bytes")
-            if deadline.is_met:
-                continue
-            if receive(data):
-                if response.is_whole:
-                    return
-                deadline.meet()
-            else:
-                deadline.extend()
-    except Broken as error:
-        if not deadline.is_met:
-            raise ModelError(Fault.RETRYABLE, f"broke off its reply: {error}") from None
-
-
-async def _refusal(connection: Connection, timeout: float) -> ModelError:
-    """The head is enough to go on, so a body that stalls or breaks changes nothing."""
-    body = bytearray()
-    with trio.move_on_after(timeout), suppress(Broken):
-        while len(body) <= MAX_ERROR_BYTES and (data := await connection.read()):
-            body += data
-    return http_failure(connection.response.status, connection.response.headers, bytes(body))
+        running = pump.current_pump()
+    except (OSError, pycurl.error) as error:
+        if isinstance(error, pycurl.error) or descriptors.is_exhaustion(error):
+            raise descriptors.OutOfDescriptors from error
+        raise
+    if LIMITER.is_crowded:
+        LIMITER.close_idle(but=running.close_soon_if_idle)
+    return running

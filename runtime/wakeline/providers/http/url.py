@@ -2,13 +2,13 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from urllib.parse import quote, unquote, unquote_plus, urlsplit
 
 import attrs
 import idna
 
-_PORTS = {"http": 80, "https": 443}
+PORTS = {"http": 80, "https": 443}
 _PUNCTUATION = "/%:@!$&'()*+,;=?"
 _HOST = r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f]*:[0-9a-f:.]+(%[\w.-]+)?"
 
@@ -35,7 +35,7 @@ class Url:
 
     @property
     def authority(self) -> str:
-        return self.host_and_port.removesuffix(f":{_PORTS[self.scheme]}")
+        return self.host_and_port.removesuffix(f":{PORTS.get(self.scheme)}")
 
     @property
     def authorization(self) -> str:
@@ -58,7 +58,7 @@ class Url:
         return base64.b64encode(unquote(self.login).encode()).decode()
 
 
-def parse_url(text: object) -> Url | None:
+def parse_url(text: object, ports: Mapping[str, int] = PORTS) -> Url | None:
     """None if it is not one. No reason is given, as that might quote a password."""
     if not (isinstance(text, str) and text.isprintable()):
         return None
@@ -67,11 +67,11 @@ def parse_url(text: object) -> Url | None:
         host, port = ascii_host(parts.hostname or ""), parts.port
     except ValueError:
         return None
-    if parts.scheme not in _PORTS or port == 0 or not re.fullmatch(_HOST, host):
+    if parts.scheme not in ports or port == 0 or not re.fullmatch(_HOST, host):
         return None
     path, query = quote(parts.path, _PUNCTUATION), quote(parts.query, _PUNCTUATION)
     login = f"{parts.username}:{parts.password or ''}" if parts.username or parts.password else ""
-    return Url(parts.scheme, host, port or _PORTS[parts.scheme], path, query, login)
+    return Url(parts.scheme, host, port or ports[parts.scheme], path, query, login)
 
 
 def ascii_host(host: str) -> str:

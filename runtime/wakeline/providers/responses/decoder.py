@@ -86,6 +86,8 @@ class ResponsesDecoder(Decoder):
             case "response.output_text.delta" | "response.refusal.delta":
                 self._shown.append(text := str(event.delta or ""))
                 return text
+            case "response.function_call_arguments.delta":
+                self.has_call = True
             case "response.output_item.done" if event.item:
                 self._items.append((event.output_index or 0, event.item))
             case "response.completed" | "response.incomplete" | "response.failed":

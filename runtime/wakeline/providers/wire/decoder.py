@@ -45,6 +45,8 @@ class Decoder(ABC):
     def __init__(self, target: Target) -> None:
         self.done = False
         """Whether the stream's last event has come."""
+        self.has_call = False
+        """Whether a tool call has begun, so that no first token of text is to be expected."""
         self._target = target
         self._framer = Framer()
         self._opening: bytearray | None = bytearray()

@@ -107,7 +107,7 @@ class _Complaint:
 
 def http_failure(status: int, headers: Mapping[str, str], body: bytes) -> ModelError:
     """For a response other than 200. Header names are in lower case."""
-    complaint = _read(unasked_encoding(headers) or _parse(body))
+    complaint = _read(_parse(body))
     fault = _fault(status, complaint)
     if headers.get("x-should-retry") == "false" and status in (408, 409, 429):
         fault = Fault.FATAL
@@ -122,14 +122,6 @@ def http_failure(status: int, headers: Mapping[str, str], body: bytes) -> ModelE
     if (delay := _retry_after(headers)) is not None:
         error.retry_after = delay
     return error
-
-
-def unasked_encoding(headers: Mapping[str, str]) -> str | None:
-    """Words for a body that cannot be read, as every request asks for a plain one."""
-    encoding = headers.get("content-encoding", "")
-    if encoding.lower() in ("", "identity"):
-        return None
-    return f"a body with Content-Encoding {encoding!r}, which was not asked for"
 
 
 def stream_failure(payload: Json, usage: Usage | None = None) -> ModelError:
