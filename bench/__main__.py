@@ -12,7 +12,7 @@ from bench import options, report
 from bench.contenders import PEERS, VARIANTS, Contender
 from bench.environments import Environments, installed_version
 from bench.rounds import schedule
-from bench.trials import NewProcess, run_trial
+from bench.trials import NewProcess, mock_fell_behind, run_trial
 from bench.workloads import BenchFailed, Figures, Workload
 
 
@@ -46,12 +46,12 @@ def _sample(pythons: dict[Contender, Path], args: argparse.Namespace) -> report.
             _tell(str(trial))
             who, figures = trial.contender, None
             folder, process = Path(scratch, who.name), NewProcess(pythons[who], args.timeout)
-            if args.no_caches:
-                shutil.rmtree(folder / "home", ignore_errors=True)
             try:
                 figures = run_trial(who.driver, trial.workload, args.scale, folder, process)
             except BenchFailed as error:
                 _tell(f"{trial} failed: {error}")
+            if figures and mock_fell_behind(figures):
+                _tell(f"{trial}: the mock fell behind its schedule, so events came in bursts")
             if trial.round:
                 samples[who, trial.workload].append(figures)
     return dict(samples)
@@ -77,7 +77,8 @@ def _parse() -> argparse.Namespace:
         type=Workload,
         default=list(Workload),
         metavar="WORKLOAD",
-        help="A: many sessions; B: a long one; C: reopening it; D: a cold start (default: all)",
+        help="S: paced streams over TLS; A: many sessions; B: a long one; C: reopening it;"
+        " D: a cold start (default: all)",
     )
     add("--peers", nargs="*", choices=names, default=names, help="default: all")
     add("--repeat", type=options.positive_integer, default=3, metavar="N", help="default: 3")
@@ -89,7 +90,6 @@ def _parse() -> argparse.Namespace:
         metavar="SECONDS",
         help="for each trial (default: 600)",
     )
-    add("--no-caches", action="store_true", help="empty the home folder before each trial")
     add("--json", action="store_true", help="print JSON, with the figure of each round")
     return parser.parse_args()
 

@@ -29,12 +29,16 @@ class Variant:
 
 Contender = Peer | Variant
 
+_CONCURRENT = (Workload.PACED_STREAMS, Workload.MANY_SESSIONS)
+
 VARIANTS = (
     Variant("wakeline", "wakeline_trio"),
-    Variant("asyncio", "wakeline_asyncio", "through asyncio", (), (Workload.MANY_SESSIONS,)),
-    Variant("serve", "wakeline_serve", "through serve", ("server",), (Workload.MANY_SESSIONS,)),
+    Variant("asyncio", "wakeline_asyncio", "through asyncio", (), _CONCURRENT),
+    Variant("serve", "wakeline_serve", "through serve", ("server",), _CONCURRENT),
+    Variant("blocking", "wakeline_blocking", "through threads", (), (Workload.PACED_STREAMS,)),
 )
 PEERS = (
+    Peer("agno", "Agno", "agno", "agno_sqlite"),
     Peer("strands", "Strands", "strands-agents", "strands_files"),
     Peer("openai-agents", "OpenAI Agents", "openai-agents", "openai_agents_sqlite"),
     Peer("langgraph", "LangGraph", "langgraph", "langgraph_sqlite"),

@@ -15,7 +15,7 @@ def new_parser(prog: str, description: str | None) -> argparse.ArgumentParser:
         type=positive_number,
         default=1.0,
         metavar="N",
-        help="multiplies the 200 sessions of A and the 100 turns of B and C (default: 1)",
+        help="multiplies the sessions of S and A, and the turns of B and C (default: 1)",
     )
     parser.add_argument(
         "--cache",

@@ -19,9 +19,18 @@ class Measure(NamedTuple):
     figure: str
     title: str
     more_is_better: bool = False
+    first_variant: str = VARIANTS[0].name
+    """The variant whose row comes first."""
 
 
 MEASURES = (
+    Measure(
+        Workload.PACED_STREAMS,
+        "calls_per_cpu_s",
+        "calls per CPU-second",
+        more_is_better=True,
+        first_variant="asyncio",
+    ),
     Measure(Workload.MANY_SESSIONS, "calls_per_cpu_s", "calls per CPU-second", more_is_better=True),
     Measure(Workload.MANY_SESSIONS, "peak_mb", "peak memory, MB"),
     Measure(Workload.LONG_SESSION, "first_cpu_ms", "CPU ms per call, first ten turns"),
@@ -56,7 +65,7 @@ class Line:
 
 def compare(samples: Samples, peers: Sequence[Peer]) -> Iterator[Line]:
     for measure in MEASURES:
-        for variant in VARIANTS:
+        for variant in sorted(VARIANTS, key=lambda each: each.name != measure.first_variant):
             if (variant, measure.workload) not in samples:
                 continue
             contenders: list[Contender] = [variant, *peers]
@@ -65,7 +74,9 @@ def compare(samples: Samples, peers: Sequence[Peer]) -> Iterator[Line]:
                 for each in contenders
             }
             medians = {name: _median(rounds) for name, rounds in values.items()}
-            title = ", ".join(filter(None, [measure.workload, measure.title, variant.qualifier]))
+            is_first = variant.name == measure.first_variant
+            qualifier = variant.qualifier or ("" if is_first else "under Trio")
+            title = ", ".join(filter(None, [measure.workload, measure.title, qualifier]))
             ratio = _ratio(list(medians.values()), measure.more_is_better)
             yield Line(title, measure.figure, variant.name, values, medians, ratio)
 

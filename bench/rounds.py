@@ -23,7 +23,7 @@ def schedule(
     contenders: Sequence[Contender], workloads: Sequence[Workload], repeat: int
 ) -> Iterator[Trial]:
     for contender in contenders:
-        yield Trial(contender, Workload.COLD_START, None)  # fills the page cache, and its own
+        yield Trial(contender, Workload.COLD_START, None)  # fills the page cache
         reopens = Workload.REOPEN in workloads and Workload.REOPEN in contender.workloads
         if reopens and Workload.LONG_SESSION not in workloads:
             yield Trial(contender, Workload.LONG_SESSION, None)

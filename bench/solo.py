@@ -7,7 +7,7 @@ from bench import options
 from bench.contenders import VARIANTS
 from bench.drivers.measuring import perform
 from bench.report import MEASURES, rounded
-from bench.trials import NewProcess, run_trial
+from bench.trials import NewProcess, mock_fell_behind, run_trial
 from bench.workloads import Workload
 
 
@@ -22,6 +22,8 @@ def main() -> None:
         first = Workload.LONG_SESSION if args.workload is Workload.REOPEN else Workload.COLD_START
         run_trial(driver, first, args.scale, Path(scratch), NewProcess(Path(sys.executable)))
         figures = run_trial(driver, args.workload, args.scale, Path(scratch), perform)
+    if mock_fell_behind(figures):
+        print("the mock fell behind its schedule, so events came in bursts", file=sys.stderr)
     for measure in MEASURES:
         if measure.workload is args.workload and measure.figure in figures:
             print(f"{measure.title}: {rounded(figures[measure.figure])}")

@@ -1,7 +1,8 @@
-"""The four workloads, their sizes, and the job that a driver's process is given."""
+"""The workloads, their sizes, and the job that a driver's process is given."""
 
 import enum
-from typing import NamedTuple, TypeAlias, assert_never
+import json
+from typing import NamedTuple, Self, TypeAlias, assert_never
 
 SESSIONS_AT_ONCE = 50
 
@@ -13,6 +14,7 @@ class Workload(enum.StrEnum):
     LONG_SESSION = "B"
     REOPEN = "C"
     COLD_START = "D"
+    PACED_STREAMS = "S"
 
     def size(self, scale: float) -> tuple[int, int]:
         """How many sessions it has, and how many turns each."""
@@ -23,8 +25,23 @@ class Workload(enum.StrEnum):
                 return 1, max(1, round(100 * scale))
             case Workload.COLD_START:
                 return 1, 1
+            case Workload.PACED_STREAMS:
+                return max(1, round(SESSIONS_AT_ONCE * scale)), 3
             case _:
                 assert_never(self)
+
+
+class Pacing(NamedTuple):
+    """How the mock streams when it uses TLS and writes each event apart. The defaults are S's."""
+
+    gap: float = 0.02
+    """The mean seconds between two events. Each gap is from a half to one and a half times this."""
+    answer_events: int = 200
+
+    @property
+    def piece_chars(self) -> int:
+        """The length of the text in one event of an answer."""
+        return 2
 
 
 class Job(NamedTuple):
@@ -38,15 +55,36 @@ class Job(NamedTuple):
     folder: str
     database: str = ""
     """The URL of a PostgreSQL database, to be used in place of `store`."""
+    pacing: Pacing | None = None
+    """Without it, the mock sends each reply in one write, with no TLS."""
+
+    def to_json(self) -> str:
+        return json.dumps(self)
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        job = cls(*json.loads(text))
+        pacing = Pacing(*job.pacing) if job.pacing else None
+        return job._replace(workload=Workload(job.workload), pacing=pacing)
+
+    @property
+    def at_once(self) -> int:
+        """How many sessions run at the same time."""
+        return self.sessions if self.pacing else SESSIONS_AT_ONCE
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.port}/v1"
+        return f"{'https' if self.pacing else 'http'}://127.0.0.1:{self.port}/v1"
 
     @property
     def home(self) -> str:
-        """Shared by one runtime's trials, so that it keeps its caches as it would for a user."""
-        return f"{self.folder}/../home"
+        """Empty at the start of each trial, as in a fresh container."""
+        return f"{self.folder}/home"
+
+    @property
+    def ca_file(self) -> str:
+        """The certificate of the throwaway authority that signed the paced mock's."""
+        return f"{self.folder}/ca.pem"
 
     @property
     def store(self) -> str:

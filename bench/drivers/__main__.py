@@ -4,8 +4,7 @@ import json
 import sys
 
 from bench.drivers.measuring import perform
-from bench.workloads import Job, Workload
+from bench.workloads import Job
 
 if __name__ == "__main__":
-    job = Job(**json.loads(sys.argv[1]))
-    print(json.dumps(perform(job._replace(workload=Workload(job.workload)))))
+    print(json.dumps(perform(Job.from_json(sys.argv[1]))))

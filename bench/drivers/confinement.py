@@ -11,6 +11,7 @@ ENVIRONMENT = {
     "PATH": "/usr/bin:/bin",
     "LANG": "C.UTF-8",
     "OPENAI_API_KEY": "mock",
+    "AGNO_TELEMETRY": "false",
     "AWS_EC2_METADATA_DISABLED": "true",
     "DO_NOT_TRACK": "1",
     "HF_HUB_OFFLINE": "1",
@@ -29,6 +30,8 @@ def confine(job: Job) -> list[str]:
     """
     os.environ.clear()
     os.environ.update(ENVIRONMENT, HOME=job.home)
+    if job.pacing:
+        os.environ["SSL_CERT_FILE"] = job.ca_file
     refused: list[str] = []
 
     def guard(owner: object, name: str, address_of: Callable[..., Any]) -> None:

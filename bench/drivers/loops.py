@@ -1,7 +1,7 @@
-"""The two event loops behind one interface. A process imports only the one that it runs on."""
+"""Trio, asyncio and threads behind one interface. A process imports only the one that it uses."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 T = TypeVar("T")
 Task: TypeAlias = Callable[[], Coroutine[Any, Any, T]]
@@ -40,3 +40,20 @@ class Asyncio:
         async with asyncio.TaskGroup() as group:
             for _ in range(count):
                 group.create_task(task())
+
+
+class Threads:
+    """For a blocking driver. Its coroutines block and never suspend, so they need no loop."""
+
+    def run(self, main: Task[T]) -> T:
+        try:
+            main().send(None)
+        except StopIteration as finished:
+            return cast(T, finished.value)
+        raise RuntimeError("a blocking driver awaited something that needs an event loop")
+
+    async def run_copies(self, task: Task[None], count: int) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(count) as pool:
+            list(pool.map(self.run, [task] * count))

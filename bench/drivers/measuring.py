@@ -12,7 +12,7 @@ from typing import assert_never, cast
 from bench.conversation import ANSWER_CHARS, CALLS_PER_TURN, MESSAGES_PER_TURN, prompt
 from bench.drivers.confinement import confine
 from bench.drivers.protocol import Driver, Session
-from bench.workloads import SESSIONS_AT_ONCE, BenchFailed, Figures, Job, Workload
+from bench.workloads import BenchFailed, Figures, Job, Workload
 
 
 def perform(job: Job) -> Figures:
@@ -27,7 +27,7 @@ def perform(job: Job) -> Figures:
 
 async def _measure(driver: Driver, job: Job) -> Figures:
     match job.workload:
-        case Workload.MANY_SESSIONS:
+        case Workload.MANY_SESSIONS | Workload.PACED_STREAMS:
             return await _many_sessions(driver, job)
         case Workload.LONG_SESSION | Workload.COLD_START:
             return await _one_session(driver, job)
@@ -48,7 +48,7 @@ async def _many_sessions(driver: Driver, job: Job) -> Figures:
 
     async with driver.open_sessions(job) as sessions:
         start = time.process_time()
-        await driver.LOOP.run_copies(work, SESSIONS_AT_ONCE)
+        await driver.LOOP.run_copies(work, job.at_once)
     spent = time.process_time() - start  # with the closing, so that work put off until then counts
     return {"calls_per_cpu_s": job.sessions * job.turns * CALLS_PER_TURN / spent}
 

@@ -22,7 +22,7 @@ from bench.drivers.loops import Trio
 from bench.drivers.protocol import Sessions
 from bench.drivers.wakeline_trio import lookup
 from bench.environments import CHECKOUT
-from bench.workloads import SESSIONS_AT_ONCE, BenchFailed, Job
+from bench.workloads import BenchFailed, Job
 
 LOOP = Trio()
 
@@ -78,7 +78,14 @@ async def open_sessions(job: Job) -> AsyncIterator[Sessions]:
     socket, token = trio.socket.socket(), secrets.token_hex()
     await socket.bind(("127.0.0.1", 0))
     socket.listen()
-    command = [sys.executable, "-m", __name__, str(socket.getsockname()[1]), token]
+    command = [
+        sys.executable,
+        "-m",
+        __name__,
+        str(socket.getsockname()[1]),
+        token,
+        str(job.at_once),
+    ]
     opening = wakeline.open_runtime(agent, journal=f"{job.store}/journal.db", max_active=1000)
     async with (
         opening as runtime,
@@ -98,7 +105,7 @@ async def open_sessions(job: Job) -> AsyncIterator[Sessions]:
             process.kill()
 
 
-def take_turns(port: int, token: str) -> None:
+def take_turns(port: int, token: str, at_once: int) -> None:
     """The child. Each of its threads keeps a connection."""
     own, printing = threading.local(), threading.Lock()
 
@@ -113,7 +120,7 @@ def take_turns(port: int, token: str) -> None:
             with printing:
                 print(json.dumps([session, answer]), flush=True)
 
-    with ThreadPoolExecutor(SESSIONS_AT_ONCE, initializer=connect) as pool:
+    with ThreadPoolExecutor(at_once, initializer=connect) as pool:
         for line in sys.stdin:
             pool.submit(take, *json.loads(line))
 
@@ -126,4 +133,4 @@ def _streamed(connection: http.client.HTTPConnection, token: str, session: str, 
 
 
 if __name__ == "__main__":
-    take_turns(int(sys.argv[1]), sys.argv[2])
+    take_turns(int(sys.argv[1]), sys.argv[2], int(sys.argv[3]))

@@ -1,1 +1,1 @@
-"""A Chat Completions server that answers at once, in a process of its own, and counts."""
+"""A provider in a process of its own. It answers at once or at a pace, and counts its traffic."""

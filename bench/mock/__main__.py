@@ -6,58 +6,53 @@ Requests are searched and never parsed, so that it stays far ahead of any client
 import asyncio
 import dataclasses
 import json
-import re
 import sys
-from typing import cast
 
-from bench.conversation import RESULT_END, TOOL_CALLS_PER_TURN
-from bench.mock import replies
+from bench.conversation import TOOL_CALLS_PER_TURN
+from bench.mock import paced_replies, replies
+from bench.mock.http1 import Http1, Response
+from bench.mock.pacer import Pacer
 from bench.mock.traffic import Traffic
-
-_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
-_ROLE = re.compile(rb'"role": ?"(\w)')
-_STREAM = re.compile(rb'"stream": ?true')
+from bench.workloads import Job
 
 
-def respond(head: bytes, body: bytes, traffic: Traffic) -> bytes:
-    if not head.startswith(b"POST /v1/chat/completions "):
-        return replies.NOT_FOUND
-    initials = b"".join(_ROLE.findall(body))
-    traffic.calls += 1
-    traffic.streamed += bool(_STREAM.search(body))
-    traffic.messages += len(initials)
-    traffic.whole_results += body.count(RESULT_END.encode())
-    results_since_prompt = initials.rpartition(b"u")[2].count(b"t")
-    return replies.tool_call() if results_since_prompt < TOOL_CALLS_PER_TURN else replies.answer()
+class Provider:
+    """Counts each request, and sends the reply that is due at that point of the turn."""
+
+    def __init__(self, job: Job) -> None:
+        self.traffic = Traffic()
+        self.pacer = Pacer()
+        self._pacing = job.pacing
+
+    def respond(self, path: bytes, body: bytes, response: Response) -> None:
+        if path != b"/v1/chat/completions":
+            response.send_whole(replies.NOT_FOUND)
+            return
+        is_answer = self.traffic.count(body) >= TOOL_CALLS_PER_TURN
+        if self._pacing:
+            writes = paced_replies.reply(self._pacing, is_answer)
+            self.pacer.play(writes, response, self._pacing.gap)
+        else:
+            response.send_whole(replies.answer() if is_answer else replies.tool_call())
 
 
-class Connection(asyncio.Protocol):
-    def __init__(self, traffic: Traffic) -> None:
-        self._traffic = traffic
-        self._buffer = bytearray()
+async def serve(job: Job) -> None:
+    provider, loop = Provider(job), asyncio.get_running_loop()
+    if job.pacing:
+        from bench.mock import tls  # the other workloads do without trustme
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
+        context = tls.new_context(job.ca_file)
 
-    def data_received(self, data: bytes) -> None:
-        self._buffer += data
-        while (blank_line := self._buffer.find(b"\r\n\r\n")) >= 0:
-            head, start = bytes(self._buffer[:blank_line]), blank_line + 4
-            end = start + (int(length[1]) if (length := _LENGTH.search(head)) else 0)
-            if len(self._buffer) < end:
-                return
-            self._transport.write(respond(head, bytes(self._buffer[start:end]), self._traffic))
-            del self._buffer[:end]
+    def accept() -> asyncio.Protocol:
+        http = Http1(provider.respond)
+        return tls.Tls(context, http) if job.pacing else http
 
-
-async def serve() -> None:
-    traffic, loop = Traffic(), asyncio.get_running_loop()
-    server = await loop.create_server(lambda: Connection(traffic), "127.0.0.1", 0, backlog=1024)
+    server = await loop.create_server(accept, "127.0.0.1", 0, backlog=4096)
     print(server.sockets[0].getsockname()[1], flush=True)
     await asyncio.to_thread(sys.stdin.read)
     server.close()
-    print(json.dumps(dataclasses.asdict(traffic)))
+    print(json.dumps([dataclasses.asdict(provider.traffic), provider.pacer.figures()]))
 
 
 if __name__ == "__main__":
-    asyncio.run(serve())
+    asyncio.run(serve(Job.from_json(sys.argv[1])))

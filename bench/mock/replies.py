@@ -7,7 +7,7 @@ from bench.conversation import ANSWER_CHARS, ANSWER_CHUNKS, KEY_CHARS, MODEL, ar
 
 NOT_FOUND = b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n"
 
-_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
+HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 _CHUNK_CHARS = ANSWER_CHARS // ANSWER_CHUNKS
 # A hole is as wide as what fills it, so the lengths of the HTTP chunks stay right.
 _ID_HOLE = "@" * KEY_CHARS
@@ -18,7 +18,7 @@ _ENVELOPE = {
     "created": 1_700_000_000,
     "model": MODEL,
 }
-_USAGE = {
+USAGE = {
     "prompt_tokens": 1000,
     "completion_tokens": 100,
     "total_tokens": 1100,
@@ -27,17 +27,17 @@ _USAGE = {
 
 
 def tool_call() -> bytes:
-    return _TOOL_CALL.replace(_ID_HOLE.encode(), _new_id().encode())
+    return _TOOL_CALL.replace(_ID_HOLE.encode(), new_id().encode())
 
 
 def answer() -> bytes:
-    id = _new_id()
+    id = new_id()
     text = words(id, ANSWER_CHARS).encode()
     pieces = tuple(text[at : at + _CHUNK_CHARS] for at in range(0, ANSWER_CHARS, _CHUNK_CHARS))
     return _ANSWER.replace(_ID_HOLE.encode(), id.encode()) % pieces
 
 
-def _new_id() -> str:
+def new_id() -> str:
     return secrets.token_hex(KEY_CHARS // 2)
 
 
@@ -46,10 +46,10 @@ def _response(deltas: list[object], finish: str) -> bytes:
     choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
     choices.append({"index": 0, "delta": {}, "finish_reason": finish})
     bodies = [{**_ENVELOPE, "choices": [choice]} for choice in choices]
-    bodies.append({**_ENVELOPE, "choices": [], "usage": _USAGE})
+    bodies.append({**_ENVELOPE, "choices": [], "usage": USAGE})
     lines = [*(json.dumps(body, separators=(",", ":")) for body in bodies), "[DONE]"]
     events = [f"data: {line}\n\n".encode() for line in lines]
-    return _HEAD + b"".join(b"%x\r\n%b\r\n" % (len(event), event) for event in [*events, b""])
+    return HEAD + b"".join(b"%x\r\n%b\r\n" % (len(event), event) for event in [*events, b""])
 
 
 _CALL = {

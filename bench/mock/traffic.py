@@ -1,10 +1,14 @@
 """What the mock counts, and what a job must come to."""
 
 import dataclasses
+import re
 from typing import Self
 
-from bench.conversation import CALLS_PER_TURN, MESSAGES_PER_TURN, TOOL_CALLS_PER_TURN
+from bench.conversation import CALLS_PER_TURN, MESSAGES_PER_TURN, RESULT_END, TOOL_CALLS_PER_TURN
 from bench.workloads import Job, Workload
+
+_ROLE = re.compile(rb'"role": ?"(\w)')
+_STREAM = re.compile(rb'"stream": ?true')
 
 
 @dataclasses.dataclass
@@ -15,6 +19,15 @@ class Traffic:
     streamed: int = 0
     messages: int = 0
     whole_results: int = 0
+
+    def count(self, body: bytes) -> int:
+        """Add a request, and give the number of tool results since its last prompt."""
+        initials = b"".join(_ROLE.findall(body))
+        self.calls += 1
+        self.streamed += bool(_STREAM.search(body))
+        self.messages += len(initials)
+        self.whole_results += body.count(RESULT_END.encode())
+        return initials.rpartition(b"u")[2].count(b"t")
 
     @classmethod
     def expected(cls, job: Job) -> Self:
