@@ -4,7 +4,6 @@ import argparse
 import collections
 import os
 import platform
-import shutil
 import sys
 from pathlib import Path
 
@@ -61,12 +60,6 @@ def _tell(progress: str) -> None:
     print(progress, file=sys.stderr)
 
 
-def _interpreter(name: str) -> str:
-    if not (found := shutil.which(name)):
-        raise argparse.ArgumentTypeError(f"there is no program {name!r}")
-    return str(Path(found).absolute())
-
-
 def _parse() -> argparse.Namespace:
     names = [peer.name for peer in PEERS]
     parser = options.new_parser("python -m bench", __doc__)
@@ -82,7 +75,7 @@ def _parse() -> argparse.Namespace:
     )
     add("--peers", nargs="*", choices=names, default=names, help="default: all")
     add("--repeat", type=options.positive_integer, default=3, metavar="N", help="default: 3")
-    add("--python", type=_interpreter, default=sys.executable, help="default: this one")
+    add("--python", type=options.interpreter, default=sys.executable, help="default: this one")
     add(
         "--timeout",
         type=options.positive_number,

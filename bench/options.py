@@ -1,13 +1,18 @@
-"""What `python -m bench` and `python -m bench.solo` both take: how large, and where."""
+"""The options that the benchmarks share: how large, and where."""
 
 import argparse
 import math
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
 
-def new_parser(prog: str, description: str | None) -> argparse.ArgumentParser:
+def new_parser(
+    prog: str,
+    description: str | None,
+    scaled: str = "the sessions of S and A, and the turns of B and C",
+) -> argparse.ArgumentParser:
     caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     parser = argparse.ArgumentParser(prog=prog, description=description)
     parser.add_argument(
@@ -15,7 +20,7 @@ def new_parser(prog: str, description: str | None) -> argparse.ArgumentParser:
         type=positive_number,
         default=1.0,
         metavar="N",
-        help="multiplies the sessions of S and A, and the turns of B and C (default: 1)",
+        help=f"multiplies {scaled} (default: 1)",
     )
     parser.add_argument(
         "--cache",
@@ -36,6 +41,12 @@ def positive_number(text: str) -> float:
 def positive_integer(text: str) -> int:
     positive_number(text)
     return int(text)
+
+
+def interpreter(name: str) -> str:
+    if not (found := shutil.which(name)):
+        raise argparse.ArgumentTypeError(f"there is no program {name!r}")
+    return str(Path(found).absolute())
 
 
 def open_scratch(cache: Path) -> tempfile.TemporaryDirectory[str]:

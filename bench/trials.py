@@ -46,7 +46,7 @@ class NewProcess:
     def _import_path(self) -> list[str]:
         """With this process's interpreter, a driver imports the Wakeline that this process does."""
         inherited = os.environ.get("PYTHONPATH", "") if self.python == Path(sys.executable) else ""
-        folders = [CHECKOUT, *filter(None, inherited.split(os.pathsep))]
+        folders = [str(CHECKOUT), *filter(None, inherited.split(os.pathsep))]
         return [str(Path(folder).absolute()) for folder in folders]
 
 

@@ -4,6 +4,8 @@ import enum
 import json
 from typing import NamedTuple, Self, TypeAlias, assert_never
 
+from bench.conversation import ANSWER_CHARS, STAMP_CHARS
+
 SESSIONS_AT_ONCE = 50
 
 Figures: TypeAlias = dict[str, float]
@@ -37,11 +39,17 @@ class Pacing(NamedTuple):
     gap: float = 0.02
     """The mean seconds between two events. Each gap is from a half to one and a half times this."""
     answer_events: int = 200
+    dialect: str = "chat"
+    """`chat`, `responses` or `anthropic`. The peers' drivers speak only the first."""
+    http2: bool = False
+    """Whether the mock offers HTTP/2 as well as HTTP/1.1."""
+    stamped: bool = False
+    """Whether each piece of an answer is the time of its sending, from which to measure delay."""
 
     @property
     def piece_chars(self) -> int:
         """The length of the text in one event of an answer."""
-        return 2
+        return STAMP_CHARS if self.stamped else 2
 
 
 class Job(NamedTuple):
@@ -57,6 +65,10 @@ class Job(NamedTuple):
     """The URL of a PostgreSQL database, to be used in place of `store`."""
     pacing: Pacing | None = None
     """Without it, the mock sends each reply in one write, with no TLS."""
+    ramp: float = 0
+    """With stamped pacing, the seconds over which the starts of the sessions are spread."""
+    core: int | None = None
+    """The CPU to which the driver's process is held, and which the mock then leaves alone."""
 
     def to_json(self) -> str:
         return json.dumps(self)
@@ -71,6 +83,10 @@ class Job(NamedTuple):
     def at_once(self) -> int:
         """How many sessions run at the same time."""
         return self.sessions if self.pacing else SESSIONS_AT_ONCE
+
+    @property
+    def answer_chars(self) -> int:
+        return self.pacing.answer_events * self.pacing.piece_chars if self.pacing else ANSWER_CHARS
 
     @property
     def url(self) -> str:

@@ -10,7 +10,7 @@ from agno.run.agent import RunContentEvent
 
 from bench import conversation
 from bench.drivers.loops import Asyncio
-from bench.drivers.protocol import Sessions
+from bench.drivers.protocol import Read, Sessions
 from bench.workloads import Job
 
 LOOP = Asyncio()
@@ -26,9 +26,11 @@ class Session:
         self._agent = agent
         self._id = id
 
-    async def turn(self, prompt: str) -> str:
+    async def turn(self, prompt: str, read: Read = str) -> str:
         run = self._agent.arun(prompt, session_id=self._id, stream=True)
-        pieces = [e.content async for e in run if isinstance(e, RunContentEvent) and e.content]
+        pieces = [
+            read(e.content) async for e in run if isinstance(e, RunContentEvent) and e.content
+        ]
         return "".join(pieces)
 
     async def history(self) -> Sized:

@@ -9,7 +9,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph.state import CompiledStateGraph
 
 from bench import conversation
-from bench.drivers.protocol import Sessions
+from bench.drivers.protocol import Read, Sessions
 from bench.workloads import Job
 
 
@@ -24,10 +24,11 @@ class Session:
         self._graph = graph
         self._config = {"configurable": {"thread_id": id}}
 
-    async def turn(self, prompt: str) -> str:
+    async def turn(self, prompt: str, read: Read = str) -> str:
         update = {"messages": [{"role": "user", "content": prompt}]}
         run = self._graph.astream(update, self._config, stream_mode="messages", durability="sync")
-        return "".join([m.content async for m, meta in run if meta["langgraph_node"] == "model"])
+        pieces = [read(m.content) async for m, meta in run if meta["langgraph_node"] == "model"]
+        return "".join(pieces)
 
     async def history(self) -> Sized:
         return (await self._graph.aget_state(self._config)).values.get("messages", [])

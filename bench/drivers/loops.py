@@ -1,5 +1,6 @@
 """Trio, asyncio and threads behind one interface. A process imports only the one that it uses."""
 
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
@@ -12,6 +13,8 @@ class Loop(Protocol):
 
     async def run_copies(self, task: Task[None], count: int) -> None:
         """Run `count` copies of a task at once, and wait for them all."""
+
+    async def sleep(self, seconds: float) -> None: ...
 
 
 class Trio:
@@ -27,6 +30,11 @@ class Trio:
             for _ in range(count):
                 nursery.start_soon(task)
 
+    async def sleep(self, seconds: float) -> None:
+        import trio
+
+        await trio.sleep(seconds)
+
 
 class Asyncio:
     def run(self, main: Task[T]) -> T:
@@ -40,6 +48,11 @@ class Asyncio:
         async with asyncio.TaskGroup() as group:
             for _ in range(count):
                 group.create_task(task())
+
+    async def sleep(self, seconds: float) -> None:
+        import asyncio
+
+        await asyncio.sleep(seconds)
 
 
 class Threads:
@@ -57,3 +70,6 @@ class Threads:
 
         with ThreadPoolExecutor(count) as pool:
             list(pool.map(self.run, [task] * count))
+
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)

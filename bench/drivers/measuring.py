@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import os
 import resource
 import sys
 import time
@@ -11,6 +12,7 @@ from typing import assert_never, cast
 
 from bench.conversation import ANSWER_CHARS, CALLS_PER_TURN, MESSAGES_PER_TURN, prompt
 from bench.drivers.confinement import confine
+from bench.drivers.delays import measure_delays
 from bench.drivers.protocol import Driver, Session
 from bench.workloads import BenchFailed, Figures, Job, Workload
 
@@ -18,6 +20,8 @@ from bench.workloads import BenchFailed, Figures, Job, Workload
 def perform(job: Job) -> Figures:
     """Do the job in this process, which stays confined afterwards."""
     refused = confine(job)
+    if job.core is not None:
+        os.sched_setaffinity(0, {job.core})
     driver = cast(Driver, importlib.import_module(f"bench.drivers.{job.driver}"))
     figures = driver.LOOP.run(functools.partial(_measure, driver, job))
     if refused:
@@ -27,6 +31,8 @@ def perform(job: Job) -> Figures:
 
 async def _measure(driver: Driver, job: Job) -> Figures:
     match job.workload:
+        case Workload.PACED_STREAMS if job.pacing and job.pacing.stamped:
+            return await measure_delays(driver, job)
         case Workload.MANY_SESSIONS | Workload.PACED_STREAMS:
             return await _many_sessions(driver, job)
         case Workload.LONG_SESSION | Workload.COLD_START:

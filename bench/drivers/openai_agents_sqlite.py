@@ -15,7 +15,7 @@ from openai import AsyncOpenAI
 
 from bench import conversation
 from bench.drivers.loops import Asyncio
-from bench.drivers.protocol import Sessions
+from bench.drivers.protocol import Read, Sessions
 from bench.workloads import Job
 
 LOOP = Asyncio()
@@ -32,10 +32,10 @@ class Session:
         self._agent = agent
         self._stored = stored
 
-    async def turn(self, prompt: str) -> str:
+    async def turn(self, prompt: str, read: Read = str) -> str:
         run = Runner.run_streamed(self._agent, prompt, session=self._stored)
         pieces = [
-            e.data.delta
+            read(e.data.delta)
             async for e in run.stream_events()
             if e.type == "raw_response_event" and e.data.type == "response.output_text.delta"
         ]

@@ -7,10 +7,13 @@ from typing import Protocol, TypeAlias
 from bench.drivers.loops import Loop
 from bench.workloads import Job
 
+Read: TypeAlias = Callable[[str], str]
+"""Sees a piece of text at the moment that it reaches the reader's loop, and gives it back."""
+
 
 class Session(Protocol):
-    async def turn(self, prompt: str) -> str:
-        """Run one turn, and join the pieces of its answer as they were streamed."""
+    async def turn(self, prompt: str, read: Read = str) -> str:
+        """Run one turn, and join the streamed pieces of its answer, passing each through `read`."""
 
     async def history(self) -> Sized:
         """Every message of the session."""

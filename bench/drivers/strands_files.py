@@ -11,7 +11,7 @@ from strands.session import FileSessionManager
 
 from bench import conversation
 from bench.drivers.loops import Asyncio
-from bench.drivers.protocol import Sessions
+from bench.drivers.protocol import Read, Sessions
 from bench.workloads import Job
 
 LOOP = Asyncio()
@@ -34,8 +34,9 @@ class Session:
             session_manager=FileSessionManager(id, storage_dir=store),
         )
 
-    async def turn(self, prompt: str) -> str:
-        return "".join([e["data"] async for e in self._agent.stream_async(prompt) if "data" in e])
+    async def turn(self, prompt: str, read: Read = str) -> str:
+        events = self._agent.stream_async(prompt)
+        return "".join([read(e["data"]) async for e in events if "data" in e])
 
     async def history(self) -> Sized:
         return self._agent.messages

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sized
 import wakeline
 from bench import conversation
 from bench.drivers.loops import Threads
-from bench.drivers.protocol import Sessions
+from bench.drivers.protocol import Read, Sessions
 from bench.workloads import Job
 
 LOOP = Threads()
@@ -19,12 +19,12 @@ def lookup(key: str) -> str:
 
 
 class Session:
-    def __init__(self, session: "wakeline.BlockingSession[str]") -> None:
+    def __init__(self, session: wakeline.BlockingSession) -> None:
         self._session = session
 
-    async def turn(self, prompt: str) -> str:
+    async def turn(self, prompt: str, read: Read = str) -> str:
         events = self._session.stream(prompt)
-        return "".join([e.text for e in events if isinstance(e, wakeline.TextDelta)])
+        return "".join([read(e.text) for e in events if isinstance(e, wakeline.TextDelta)])
 
     async def history(self) -> Sized:
         return self._session.messages()

@@ -19,7 +19,7 @@ import trio
 import wakeline
 from bench import conversation
 from bench.drivers.loops import Trio
-from bench.drivers.protocol import Sessions
+from bench.drivers.protocol import Read, Sessions
 from bench.drivers.wakeline_trio import lookup
 from bench.environments import CHECKOUT
 from bench.workloads import BenchFailed, Job
@@ -57,8 +57,9 @@ class Session:
         self._clients = clients
         self._session = session
 
-    async def turn(self, prompt: str) -> str:
-        return await self._clients.turn(self._session.id, prompt)
+    async def turn(self, prompt: str, read: Read = str) -> str:
+        """The pieces are read in the child, so `read` sees only the whole answer."""
+        return read(await self._clients.turn(self._session.id, prompt))
 
     async def history(self) -> Sized:
         return await self._session.messages()

@@ -7,10 +7,21 @@ from typing import Any
 import wakeline
 from bench import conversation
 from bench.drivers.loops import Trio
-from bench.drivers.protocol import Sessions
+from bench.drivers.protocol import Read, Sessions
 from bench.workloads import Job, Workload
 
 LOOP = Trio()
+
+_MODELS = {
+    "chat": f"openai-chat:{conversation.MODEL}",
+    "responses": f"openai:{conversation.MODEL}",
+    "anthropic": f"anthropic:{conversation.ANTHROPIC_MODEL}",
+}
+
+
+def model_for(job: Job) -> wakeline.Model:
+    dialect = job.pacing.dialect if job.pacing else "chat"
+    return wakeline.model(_MODELS[dialect], base_url=job.url, api_key="mock")
 
 
 @wakeline.tool
@@ -23,9 +34,10 @@ class Session:
     def __init__(self, session: wakeline.Session[str]) -> None:
         self._session = session
 
-    async def turn(self, prompt: str) -> str:
+    async def turn(self, prompt: str, read: Read = str) -> str:
         async with self._session.stream(prompt) as events:
-            return "".join([e.text async for e in events if isinstance(e, wakeline.TextDelta)])
+            pieces = [read(e.text) async for e in events if isinstance(e, wakeline.TextDelta)]
+        return "".join(pieces)
 
     async def history(self) -> Sized:
         return await self._session.messages()
@@ -39,7 +51,7 @@ async def open_sessions(job: Job) -> AsyncIterator[Sessions]:
     options: dict[str, Any] = {"compaction": None} if job.workload is Workload.LONG_SESSION else {}
     agent = wakeline.Agent[str](
         "bench",
-        model=wakeline.model(f"openai-chat:{conversation.MODEL}", base_url=job.url),
+        model=model_for(job),
         instructions=conversation.INSTRUCTIONS,
         tools=[lookup],
         **options,

@@ -2,15 +2,15 @@
 
 import asyncio
 import re
-from collections.abc import Callable
-from typing import TypeAlias, cast
+from typing import cast
 
-from bench.mock.replies import HEAD
+from bench.mock.replies import HEAD, NOT_FOUND
+from bench.mock.response import Respond
 
 _LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 
 
-class Response:
+class Http1Response:
     def __init__(self, transport: asyncio.WriteTransport) -> None:
         self._transport = transport
         self._head = HEAD
@@ -18,15 +18,13 @@ class Response:
     def send_whole(self, response: bytes) -> None:
         self._transport.write(response)
 
+    def send_not_found(self) -> None:
+        self._transport.write(NOT_FOUND)
+
     def send(self, events: bytes, is_last: bool) -> None:
-        """Send a part of an event stream in one write."""
         end = b"0\r\n\r\n" if is_last else b""
         self._transport.write(b"%b%x\r\n%b\r\n%b" % (self._head, len(events), events, end))
         self._head = b""
-
-
-Respond: TypeAlias = Callable[[bytes, bytes, Response], None]
-"""Takes a request's path and body."""
 
 
 class Http1(asyncio.Protocol):
@@ -45,5 +43,5 @@ class Http1(asyncio.Protocol):
             if len(self._buffer) < end:
                 return
             path = head.split(maxsplit=2)[1]
-            self._respond(path, bytes(self._buffer[start:end]), Response(self._transport))
+            self._respond(path, bytes(self._buffer[start:end]), Http1Response(self._transport))
             del self._buffer[:end]

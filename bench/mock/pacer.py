@@ -6,8 +6,9 @@ import itertools
 import random
 import time
 from collections.abc import Iterator
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
+from bench.mock.response import Response
 from bench.workloads import Figures
 
 LATE_SECONDS = 0.01
@@ -16,20 +17,16 @@ Writes: TypeAlias = Iterator[tuple[bytes, bool]]
 """The events of each write, made just before it is sent, and whether it is the last."""
 
 
-class EventStream(Protocol):
-    def send(self, events: bytes, is_last: bool) -> None: ...
-
-
 class Pacer:
     """One heap and one timer serve all streams, since a timer for each write costs too much."""
 
     def __init__(self) -> None:
-        self._queue: list[tuple[float, int, Writes, EventStream, float]] = []
+        self._queue: list[tuple[float, int, Writes, Response, float]] = []
         self._numbers = itertools.count()
         self._timer: asyncio.TimerHandle | None = None
         self._writes = self._late = 0
 
-    def play(self, writes: Writes, stream: EventStream, gap: float) -> None:
+    def play(self, writes: Writes, stream: Response, gap: float) -> None:
         """Send the first write now, and each other about `gap` seconds after the one before."""
         self._write(time.monotonic(), next(self._numbers), writes, stream, gap)
         self._set_timer()
@@ -37,9 +34,7 @@ class Pacer:
     def figures(self) -> Figures:
         return {"writes": self._writes, "late_share": self._late / max(1, self._writes)}
 
-    def _write(
-        self, due: float, number: int, writes: Writes, stream: EventStream, gap: float
-    ) -> None:
+    def _write(self, due: float, number: int, writes: Writes, stream: Response, gap: float) -> None:
         events, is_last = next(writes)
         stream.send(events, is_last)
         self._writes += 1

@@ -1,0 +1,1 @@
+"""The delay and the cost of paced streams: `python -m bench.streams --help`."""
