@@ -68,13 +68,6 @@ def _no_settings_of_the_user(monkeypatch, tmp_path):
     monkeypatch.setenv("WAKELINE_JOURNAL", str(tmp_path / "default.db"))
 
 
-@pytest.fixture(autouse=True, scope="session")
-def _no_cache_of_the_user(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        yield
-
-
 @pytest.fixture
 def db(tmp_path):
     return tmp_path / "journal.db"

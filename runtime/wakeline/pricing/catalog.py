@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import msgspec
 import trio
 
-from wakeline.pricing.excerpts import listing_of, may_be_listed
+from wakeline.pricing.lookup import listing_of, may_be_listed
 from wakeline.providers import HttpModel
 from wakeline.providers.survey import Survey
 from wakeline_actors.core.compaction.budget import ASSUMED_WINDOW

@@ -1,4 +1,4 @@
-"""All that the price library says of one model, in a form that needs no library to read."""
+"""All that the price library says of one model, worked out once so that a lookup is quick."""
 
 import bisect
 
