@@ -5,6 +5,7 @@ Listeners pull from it, so a slow one holds no queue: it falls back on the journ
 
 import collections
 import contextvars
+from collections.abc import Callable
 
 import attrs
 import trio
@@ -75,6 +76,8 @@ class Channel:
         self.draft: Draft | None = None
         self.progress = collections.deque[tuple[int, int, Progress]](maxlen=_PROGRESS)
         """Each with a rising number, and the head at its time."""
+        self.wakers = list[Callable[[], object]]()
+        """Each is called once, at the next news. Any thread may add one while a draft is open."""
         self._recent: list[Record] = []
         self._live_waiters = trio.lowlevel.ParkingLot()
         self._result_waiters = trio.lowlevel.ParkingLot()
@@ -125,6 +128,10 @@ class Channel:
             self.draft.pieces.append(text)
             self.notify_live()
 
+    def close_draft(self) -> None:
+        self.draft = None
+        self.notify_live()
+
     def report(self, progress: Progress, head: int | None = None) -> None:
         number = self.progress[-1][0] + 1 if self.progress else 1
         self.progress.append((number, head or self.head, progress))
@@ -140,3 +147,5 @@ class Channel:
         """Wake the listeners who wait for anything at all."""
         if self._live_waiters:
             self._live_waiters.unpark_all()
+        while self.wakers:
+            self.wakers.pop()()

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from wakeline_actors.live.channel import Channel, Draft
 from wakeline_actors.live.events import DraftVoided, Event, TextDelta
@@ -105,6 +105,28 @@ class LiveListener(Listener):
                 return events
             await self.wait(eager=True)
 
+    def new_text(self) -> list[Event] | None:
+        """Most events are more text of an open draft, and this gives them for very little.
+
+        It gives None if anything else may be due, which takes `events`. Any thread may call it
+        while `events` is not running.
+        """
+        return self._unshown(self._draft) if self._draft and self._is_at_draft() else None
+
+    def wake_at_news(self, wake: Callable[[], object]) -> bool:
+        """For another thread, once `new_text` has given nothing. False if news has come since."""
+        self.channel.wakers.append(wake)  # first, so that news either calls it or shows below
+        draft = self._draft
+        return bool(draft and self._is_at_draft() and len(draft.pieces) == self._pieces_shown)
+
+    def _is_at_draft(self) -> bool:
+        """A draft that is written here is sure to notify its channel when it ends."""
+        channel, draft = self.channel, self._draft
+        if draft is None or draft is not channel.draft or draft.open_at is not None:
+            return False
+        has_progress = channel.progress and channel.progress[-1][0] > self._progress_shown
+        return self.seq >= channel.head and not has_progress
+
     def _progress(self, before: int) -> list[Event]:
         fresh = [p for p in self.channel.progress if p[0] > self._progress_shown and p[1] < before]
         if fresh:
@@ -119,9 +141,12 @@ class LiveListener(Listener):
             return []
         if draft is not self._draft:
             self._draft, self._pieces_shown = draft, 0
-        text = "".join(draft.pieces[self._pieces_shown :])
-        self._pieces_shown = len(draft.pieces)
-        return [TextDelta(text, draft.attempt)]
+        return self._unshown(draft)
+
+    def _unshown(self, draft: Draft) -> list[Event]:
+        pieces = draft.pieces[self._pieces_shown :]
+        self._pieces_shown += len(pieces)
+        return [TextDelta("".join(pieces), draft.attempt)] if pieces else []
 
     def _close_draft(self, record: ModelReturned | ModelFailed) -> list[Event]:
         draft = self._draft if self._draft and self._draft.attempt == record.attempt else None

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import queue
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
@@ -15,6 +16,7 @@ from wakeline.api.streams import Events, RunStream
 from wakeline.bridge.journals import BlockingJournal
 from wakeline.bridge.portal import Portal, open_blocking_portal
 from wakeline_actors.live.events import Event
+from wakeline_actors.live.listener import LiveListener
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -59,6 +61,8 @@ class BlockingEvents(_Blocking[Events]):
     def __init__(self, portal: Portal[Runtime], inner: Events) -> None:
         super().__init__(portal, inner)
         self._ready = collections.deque[Event]()
+        self._at_rest: LiveListener | None = None
+        self._woken = queue.SimpleQueue[None]()
 
     @property
     def result(self) -> Result[Any]:
@@ -78,10 +82,27 @@ class BlockingEvents(_Blocking[Events]):
 
     def __next__(self) -> Event:
         if not self._ready:
-            self._ready += self._portal.wait(self._inner.batch)
+            self._ready += self._text() or self._batch()
         if not self._ready:
             raise StopIteration
         return self._ready.popleft()
+
+    def _text(self) -> list[Event] | None:
+        """More of a reply's text, which needs no task on the runtime's thread."""
+        self._portal.check_may_block()
+        listener = self._at_rest
+        while listener and (text := listener.new_text()) is not None:
+            if text:
+                return text
+            if listener.wake_at_news(functools.partial(self._woken.put, None)):
+                self._woken.get()
+        return None
+
+    def _batch(self) -> list[Event]:
+        self._at_rest = None
+        events = self._portal.wait(self._inner.batch)
+        self._at_rest = self._inner.at_rest
+        return events
 
 
 def _session(portal: Portal[Runtime], inner: Session[Any]) -> "BlockingSession":

@@ -34,9 +34,7 @@ class JournalOpener:
         from wakeline.bridge.under_asyncio import AsyncioBridge
 
         self._entered = bridge = AsyncioBridge(lambda: self._opening)
-        return cast(
-            Journal, AsyncioJournal(await bridge.__aenter__(), bridge.portal, bridge.dispatch)
-        )
+        return cast(Journal, AsyncioJournal(await bridge.__aenter__(), bridge.portal, bridge))
 
     async def __aexit__(self, *error: Any) -> bool | None:
         return await self._entered.__aexit__(*error)

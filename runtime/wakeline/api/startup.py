@@ -127,8 +127,8 @@ def _on_any_loop(
 
         parent = unwrap_journal(kwargs, AsyncioJournal)
         async with (bridge := AsyncioBridge(lambda: opening(*args, **kwargs), parent)) as runtime:
-            runtime.dispatch = bridge.dispatch
-            proxy = AsyncioJournal(runtime.journal, bridge.portal, bridge.dispatch)
+            runtime.dispatch = bridge
+            proxy = AsyncioJournal(runtime.journal, bridge.portal, bridge)
             runtime.journal = cast(Journal, proxy)
             yield runtime
 

@@ -25,6 +25,9 @@ class Events(abc.ABC):
         self.dispatch = dispatch
         self._ready = collections.deque[Event]()
         self._turn = trio.Lock()
+        self.at_rest: LiveListener | None = None
+        """The listener, while no step uses it and all that it gives may go to the reader."""
+        self._steps = 0
 
     async def __aenter__(self) -> Self:
         await self._alone(self._begin)
@@ -50,11 +53,26 @@ class Events(abc.ABC):
         return [self._ready.popleft() for _ in range(len(self._ready))]
 
     async def _more(self) -> None:
-        await self._alone(self._fill)
+        while self.at_rest and (text := self.at_rest.new_text()) is not None:
+            if text:
+                return self._ready.extend(text)
+            if self.dispatch is None:
+                await self.at_rest.channel.wait(eager=True)
+            elif (woken := self.dispatch.until_woken(self.at_rest.wake_at_news)) is not None:
+                await woken
+            else:
+                break
+        self.at_rest, self._steps = None, self._steps + 1
+        try:
+            await self._alone(self._fill)
+        finally:
+            self._steps -= 1
+        self.at_rest = None if self._steps else self._caught_up()
 
     @on_runtime_loop
     async def _alone(self, step: Callable[[], Awaitable[object]]) -> None:
         """A reader on another loop can give up, and ask again, before its last step has ended."""
+        await trio.lowlevel.checkpoint_if_cancelled()
         try:
             self._turn.acquire_nowait()
         except trio.WouldBlock:
@@ -71,6 +89,10 @@ class Events(abc.ABC):
     @abc.abstractmethod
     async def _fill(self) -> None:
         """Events go straight into `_ready`, so that a reader who is cancelled loses none."""
+
+    @abc.abstractmethod
+    def _caught_up(self) -> LiveListener | None:
+        """The listener, if its next text is the reader's next event."""
 
 
 class Follower(Events):
@@ -101,6 +123,9 @@ class Follower(Events):
             await self._address.once_opened(listener.channel)
             self._is_checked = True
         self._ready.extend(await listener.events())
+
+    def _caught_up(self) -> LiveListener | None:
+        return self._listener
 
 
 class RunStream(Events, Generic[Output]):
@@ -137,6 +162,12 @@ class RunStream(Events, Generic[Output]):
             await super()._more()
         if self._failure and not self._ready:
             raise self._failure
+
+    def _caught_up(self) -> LiveListener | None:
+        if self._started is None or self._result or self._unseen:
+            return None
+        watch, listener = self._started
+        return listener if watch.admitted else None
 
     async def _fill(self) -> None:
         watch, listener = await self._begin()

@@ -2,10 +2,20 @@
 
 import functools
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
-Dispatch: TypeAlias = Callable[[Callable[[], Awaitable[Any]]], Awaitable[Any]]
+Arm: TypeAlias = Callable[[Callable[[], object]], bool]
+"""Takes a function for the runtime's thread to call later, and says whether to wait for that."""
 Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
+
+
+class Dispatch(Protocol):
+    """The way from the caller's loop to the runtime's."""
+
+    def __call__(self, function: Callable[[], Awaitable[Any]]) -> Awaitable[Any]: ...
+
+    def until_woken(self, arm: Arm) -> Awaitable[None] | None:
+        """Waits with no task on the runtime's loop. None if the caller's loop cannot."""
 
 
 def on_runtime_loop(method: Method) -> Method:

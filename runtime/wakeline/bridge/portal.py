@@ -102,13 +102,16 @@ class Portal(Generic[Held]):
     def is_inside(self) -> bool:
         return threading.get_ident() == self._thread.ident
 
-    def wait(self, function: Callable[[], Awaitable[T]]) -> T:
-        """`submit`, and block until it is done."""
+    def check_may_block(self) -> None:
         check_not_forked(self.process)
         if self.is_inside or threading.current_thread() is getattr(self._host, "thread", None):
             raise InvalidInput(
                 "an async function cannot use a blocking runtime; make it a plain def"
             )
+
+    def wait(self, function: Callable[[], Awaitable[T]]) -> T:
+        """`submit`, and block until it is done."""
+        self.check_may_block()
         future = self.submit(function)
         try:
             return future.result()

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import os
+import threading
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Generic
@@ -10,6 +11,7 @@ from typing import Any, Generic
 import trio
 
 from wakeline.bridge.host import Link
+from wakeline.bridge.loop_dispatch import Arm
 from wakeline.bridge.portal import Held, Portal, PortalCall
 from wakeline_journal.errors import InvalidInput, RuntimeClosed, check_not_forked
 
@@ -23,6 +25,7 @@ class AsyncioBridge(Generic[Held]):
         parent: Portal[Any] | None = None,
     ) -> None:
         self._loop = loop = asyncio.get_running_loop()
+        self._thread = threading.get_ident()
         self._waiting = set[asyncio.Future[Any]]()
 
         def open_linked() -> AbstractAsyncContextManager[Held]:
@@ -50,7 +53,7 @@ class AsyncioBridge(Generic[Held]):
         finally:
             self.portal.abort()
 
-    def dispatch(self, function: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+    def __call__(self, function: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
         check_not_forked(self.portal.process)
         if self.portal.is_inside:
             return function()
@@ -59,6 +62,16 @@ class AsyncioBridge(Generic[Held]):
         if asyncio.get_running_loop() is self._loop and not self.closed.done():
             return self._batched(function)
         return asyncio.wrap_future(self.portal.submit(function))
+
+    def until_woken(self, arm: Arm) -> Awaitable[None] | None:
+        check_not_forked(self.portal.process)
+        if threading.get_ident() != self._thread:
+            return None
+        future = self._loop.create_future()
+        wake = functools.partial(_finish, future)
+        if not arm(functools.partial(self._link.to_asyncio, wake)):
+            wake()
+        return future
 
     async def _batched(self, function: Callable[[], Awaitable[Any]]) -> Any:
         link, future = self._link, self._loop.create_future()
@@ -78,3 +91,8 @@ class AsyncioBridge(Generic[Held]):
         for future in self._waiting:
             if not future.done():
                 future.set_exception(RuntimeClosed())
+
+
+def _finish(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)

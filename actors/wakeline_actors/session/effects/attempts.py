@@ -175,7 +175,7 @@ class ModelCaller:
             outcome = ModelError(Fault.FATAL, f"{type(error).__name__}: {error}")
         finally:
             if is_reply:
-                channel.draft = None
+                channel.close_draft()
         seconds = round(trio.current_time() - began, 3)
         if isinstance(outcome, ModelError):
             return self._failure(called, outcome, seconds), outcome
