@@ -4,8 +4,10 @@ Hypercorn speaks the protocol. Left to itself, it keeps a connection that the cl
 until its idle timer ends, and waits for ever to write to a client that does not read.
 """
 
+import contextlib
 import logging
 import math
+import os
 from typing import Any, cast
 
 import trio
@@ -95,6 +97,8 @@ class ClientConnection:
     async def send_all(self, data: bytes) -> None:
         rest = memoryview(data)
         try:
+            with contextlib.suppress(BlockingIOError):  # most writes fit, and need no deadline
+                rest = rest[os.write(self.socket.fileno(), rest) :]
             while rest:
                 with trio.fail_after(WRITE_SECONDS):
                     rest = rest[await self.socket.send(rest) :]
