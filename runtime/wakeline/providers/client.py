@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from wakeline.providers.http.transport import Transport
 
 _LONGEST_MESSAGE = 2000
+_OPENING_READS = 4
+"""A reply's opening events may be followed by a silence, in which a follower may yet come."""
 SHORTEST_SECRET = 16
 """Local servers take words such as `EMPTY` for a key. Masking those would damage users' text."""
 
@@ -60,16 +62,18 @@ class HttpModel:
             raise ModelError(Fault.FATAL, self.problem, usage=Usage())
         api = APIS[self.target.dialect]
         decoder = api.decoder(self.target)
-        has_text = False
+        has_text, reads = False, 0
 
         def receive(data: bytes) -> Pace:
-            nonlocal has_text
+            nonlocal has_text, reads
+            reads += 1
             if text := decoder.feed(data):
                 has_text = True
                 on_text(text)
             if decoder.done:
                 return Pace.DONE
-            may_wait = has_text or decoder.has_call or not request.is_watched()
+            may_wait = has_text or decoder.has_call
+            may_wait = may_wait or (reads > _OPENING_READS and not request.is_watched())
             return Pace.BATCHED if may_wait else Pace.AT_ONCE
 
         try:

@@ -62,10 +62,15 @@ def open_replies(either, mock_clock):
     return opening
 
 
-async def make_busy(replies):
+async def make_busy(replies, clock):
     for reply in replies:
         await reply.say(content="First")
-    await replies[0].say(content=" and")  # the first batch, after which the next one waits
+    for reply in replies:  # these show that they flow, after which a batch waits
+        await reply.say(content="")
+        clock.jump(0.02)
+    clock.jump(0.045)
+    await settle()
+    await replies[0].say(content="")
 
 
 async def test_no_event_of_a_stream_alone_waits(open_replies):
@@ -77,7 +82,7 @@ async def test_no_event_of_a_stream_alone_waits(open_replies):
 
 async def test_among_many_streams_later_text_and_the_end_wait_under_50_ms(open_replies, mock_clock):
     async with open_replies(6) as replies:
-        await make_busy(replies)
+        await make_busy(replies, mock_clock)
         for word in "abc":
             await replies[1].say(content=word)
         await replies[2].send(chunk(chat(delta(content="."))) + END)
@@ -87,19 +92,20 @@ async def test_among_many_streams_later_text_and_the_end_wait_under_50_ms(open_r
         assert (replies[1].heard, replies[2].is_done) == (["First", "abc"], True)
 
 
-async def test_a_first_token_never_waits_even_after_reasoning(open_replies):
+async def test_a_first_token_never_waits_even_after_reasoning(open_replies, mock_clock):
     async with open_replies(6) as [late, *others]:
-        await make_busy(others)
-        await late.say(role="assistant")
-        await late.say(reasoning_content="Hm.")
+        await make_busy(others, mock_clock)
+        for _ in range(8):
+            await late.say(reasoning_content="Hm.")
         await late.say(content="First")
         assert late.heard == ["First"]
 
 
-async def test_a_reply_that_nobody_watches_is_batched_from_its_start(open_replies, mock_clock):
+async def test_reasoning_that_nobody_watches_is_batched(open_replies, mock_clock):
     async with open_replies(6, is_watched=False) as [late, *others]:
-        await make_busy(others)
-        await late.say(reasoning_content="Hm.")
+        await make_busy(others, mock_clock)
+        for _ in range(8):
+            await late.say(reasoning_content="Hm.")
         await late.say(content="First")
         assert late.heard == []
         mock_clock.jump(0.049)
@@ -109,16 +115,26 @@ async def test_a_reply_that_nobody_watches_is_batched_from_its_start(open_replie
 
 async def test_streams_that_are_silent_make_nothing_wait(open_replies, mock_clock):
     async with open_replies(6) as replies:
-        await make_busy(replies)
-        mock_clock.jump(0.049)
-        await settle()
-        await replies[1].say(content="Next")
-        assert replies[1].heard == ["First", "Next"]
+        await make_busy(replies, mock_clock)
+        for _ in range(2):  # one batch for what is left, and one that finds nothing
+            mock_clock.jump(1)
+            await settle()
+        for word in "abc":
+            await replies[1].say(content=word)
+        assert replies[1].heard == ["First", "a", "b", "c"]
+
+
+async def test_a_first_token_does_not_wait_for_a_follower_who_came_late(open_replies, mock_clock):
+    async with open_replies(6, is_watched=False) as [late, *others]:
+        await make_busy(others, mock_clock)
+        await late.say(role="assistant")
+        await late.say(content="First")
+        assert late.heard == ["First"]
 
 
 async def test_a_batch_takes_all_that_has_come_however_much(open_replies, mock_clock):
     async with open_replies(6) as replies:
-        await make_busy(replies)
+        await make_busy(replies, mock_clock)
         for _ in range(100):
             await replies[1].stream.send_all(chunk(sse(delta(content="."))))
         await settle()

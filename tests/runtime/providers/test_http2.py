@@ -50,7 +50,7 @@ async def test_replies_and_refusals_come_over_one_kept_connection(http2):
 
 
 async def test_a_stalled_or_cancelled_reply_holds_up_no_other(http2):
-    made, _ = http2
+    made, seen = http2
     stalled = trio.Event()
     async with trio.open_nursery() as nursery:
         nursery.start_soon(ask, made, lambda text: stalled.set(), b"stall")
@@ -58,3 +58,4 @@ async def test_a_stalled_or_cancelled_reply_holds_up_no_other(http2):
         assert text_of(await ask(made, body=b"answer")) == "One two"
         nursery.cancel_scope.cancel()
     assert [text_of(await ask(made, body=b"answer")) for _ in range(2)] == ["One two"] * 2
+    assert seen[0]["client"] not in [scope["client"] for scope in seen[1:]]  # it may be dead

@@ -128,7 +128,15 @@ async def test_a_kept_connection_that_fails_later_may_have_been_billed(
 
 
 @pytest.mark.parametrize(
-    "sent", [b"", b"SSH-2.0\r\n\r\n", OPENING, OPENING + END, OPENING + chunk(sse(delta("stop")))]
+    "sent",
+    [
+        b"",
+        b"\r\n" + OPENING,
+        b"SSH-2.0\r\n\r\n",
+        OPENING,
+        OPENING + END,
+        OPENING + chunk(sse(delta("stop"))),
+    ],
 )
 async def test_a_reply_that_breaks_off_is_retryable_and_may_have_been_billed(server, sent):
     server.will(sent, HANG_UP)

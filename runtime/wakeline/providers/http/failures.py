@@ -18,6 +18,7 @@ _AT_ONCE = 0.25
 """Seconds. A close that crossed the request on the wire arrives within a round trip."""
 _E_PROXY = 97
 """CURLE_PROXY, which pycurl has no name for."""
+_LOGIN_REFUSED = "User was rejected|No authentication method"
 _NOT_TLS = "wrong version number|record layer failure"
 """What OpenSSL says, by its version, of an answer in plain text."""
 
@@ -42,6 +43,8 @@ def connection_failure(transfer: Transfer, proxy: Url | None) -> ModelError:
     is_at_proxy = proxy is not None and not status
     if proxy and proxy.scheme.startswith("socks"):
         is_at_proxy = code in (_E_PROXY, pycurl.E_COULDNT_CONNECT)
+    if code == _E_PROXY and re.search(_LOGIN_REFUSED, cause):
+        return unreached(f"the proxy failed: {cause}", Fault.FATAL)
     if code == pycurl.E_SSL_CACERT_BADFILE:
         return unreached(f"SSL_CERT_FILE or SSL_CERT_DIR cannot be used ({cause})", Fault.FATAL)
     if code == pycurl.E_PEER_FAILED_VERIFICATION:

@@ -24,10 +24,28 @@ KEEP_ALIVE_SECONDS = 30
 
 _WAIT_PER_STREAM, _LONGEST_WAIT = 0.012, 0.045
 """Seconds between batches: for each stream but the first, and at most."""
+_RECENT_SECONDS = 0.2
 _READS_PER_BATCH = 4
 _MOST_CONNECTIONS = 2**20
 
 _CURRENT = trio.lowlevel.RunVar["Pump | None"]("pump", None)
+
+
+class _RecentSockets:
+    """Counts the sockets that have had data lately. A silent stream does not make us busy."""
+
+    def __init__(self) -> None:
+        self._sockets = set[int]()
+        self._count_before = 0
+        self._period_end = -math.inf
+
+    def count(self, now: float, ready: Iterable[int]) -> int:
+        if now >= self._period_end:
+            is_next = now < self._period_end + _RECENT_SECONDS
+            self._count_before = len(self._sockets) if is_next else 0
+            self._sockets, self._period_end = set(), now + _RECENT_SECONDS
+        self._sockets.update(ready)
+        return max(self._count_before, len(self._sockets))
 
 
 class Pump:
@@ -51,6 +69,7 @@ class Pump:
         self._selector_of: dict[int, selectors.BaseSelector] = {}
         self._next_batch = self._next_timer = math.inf
         """`_next_batch` is infinite while the batched sockets wake the task as the others do."""
+        self._flowing = _RecentSockets()
         self._last_used = trio.current_time()
         self._wait = trio.CancelScope()
         self._token = trio.lowlevel.current_trio_token()
@@ -77,6 +96,8 @@ class Pump:
         if self._transfers.pop(transfer.handle, None):
             self._move(transfer, self._urgent)  # for whoever uses its connection next
             transfer.remember_connection()
+            # Under HTTP/2, libcurl would keep a connection that may have gone silent for good.
+            transfer.handle.setopt(pycurl.FORBID_REUSE, True)
             self._multi.remove_handle(transfer.handle)
             self._last_used = trio.current_time()
             if not self._transfers:
@@ -125,24 +146,24 @@ class Pump:
             else:
                 self._multi.socket_action(key.fd, events)
         if is_batch_due:
-            self._hold_until(now + wait if (wait := self._read_batch()) else math.inf)
+            self._hold_until(now + wait if (wait := self._read_batch(now)) else math.inf)
         if now >= self._next_timer:
             self._multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
         self._settle()
         if now >= self._last_used + KEEP_ALIVE_SECONDS:
             self.close_if_idle()
 
-    def _read_batch(self) -> float:
+    def _read_batch(self, now: float) -> float:
         """Gives how long the next may wait: not at all after a silence, or with more to read."""
         if not (ready := self._batched.select(0)):
             return 0
+        streams = self._flowing.count(now, [key.fd for key, _ in ready])
         for _ in range(_READS_PER_BATCH):  # libcurl takes only so much from a socket at a time
             for key, events in ready:
                 self._multi.socket_action(key.fd, events)
             read = set(ready)
             if not (ready := [each for each in self._batched.select(0) if each in read]):
-                others = max(len(self._batched.get_map()) - 1, 0)
-                return min(others * _WAIT_PER_STREAM, _LONGEST_WAIT)
+                return min((streams - 1) * _WAIT_PER_STREAM, _LONGEST_WAIT)
         return 0
 
     def _hold_until(self, time: float) -> None:

@@ -1,5 +1,7 @@
 """One request in libcurl, and its response as it arrives."""
 
+import re
+
 import pycurl
 import trio
 
@@ -120,7 +122,7 @@ class Transfer:
             return
         if not line.isspace():
             self._head.append(line)
-        elif (status := int(self._head[0].split()[1][:3])) < 200 and status != 101:
+        elif (status := _status_in(self._head)) < 200 and status != 101:
             self._head.clear()  # the final response follows
         else:
             self.status = status
@@ -135,3 +137,9 @@ class Transfer:
         self._size += len(data)
         limit = MAX_RESPONSE_BYTES if self.status == 200 else MAX_ERROR_BYTES
         return 0 if self._size > limit else None
+
+
+def _status_in(head: list[bytes]) -> int:
+    """0 if it has no status line, which libcurl refuses by itself."""
+    found = re.match(rb"\S+\s+(\d{3})", head[0]) if head else None
+    return int(found[1]) if found else 0
