@@ -19,6 +19,7 @@ from wakeline.providers.http.transfer import Transfer
 from wakeline.providers.wire.failures import http_failure
 
 _LOOKUP_SECONDS = 60
+_HEAD_BYTES, _MOST_UPLOAD_BYTES = 16 * 1024, 2 * 1024 * 1024
 _IP_ADDRESS = r"[\d.]+|.*:.*"
 
 
@@ -89,6 +90,10 @@ class Transport:
             handle.setopt(pycurl.RESOLVE, self._addresses)
         if body is not None:
             handle.setopt(pycurl.POSTFIELDS, body)
+            # libcurl sends one buffer in each turn of the pump.
+            handle.setopt(
+                pycurl.UPLOAD_BUFFERSIZE, min(len(body) + _HEAD_BYTES, _MOST_UPLOAD_BYTES)
+            )
         return handle
 
     def _check(self, transfer: Transfer, deadline: Deadline) -> None:
