@@ -10,6 +10,7 @@ import weakref
 
 import psycopg
 
+from wakeline_journal.descriptors import replace_with_null
 from wakeline_journal.postgres.connection import Connection
 
 _connections = weakref.WeakSet[Connection]()
@@ -20,10 +21,9 @@ def detach_on_fork(connection: Connection) -> None:
 
 
 def _detach_all() -> None:
-    """Each socket is replaced and not closed, since libpq will close its number some day."""
     for connection in list(_connections):
-        with contextlib.suppress(psycopg.Error, OSError), open(os.devnull, "rb") as null:  # noqa: PTH123
-            os.dup2(null.fileno(), connection.fileno(), inheritable=False)
+        with contextlib.suppress(psycopg.Error):
+            replace_with_null(connection.fileno())
     _connections.clear()
 
 

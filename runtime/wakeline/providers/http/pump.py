@@ -18,6 +18,7 @@ import trio
 from wakeline.providers.http.kept import KeptConnections
 from wakeline.providers.http.limiter import LIMITER
 from wakeline.providers.http.transfer import Transfer
+from wakeline_journal.descriptors import replace_with_null
 
 KEEP_ALIVE_SECONDS = 30
 """Middleboxes forget older connections without a word, and a call on one would hang."""
@@ -115,7 +116,8 @@ class Pump:
 
     def detach(self) -> None:
         """In a forked child, which shares the selectors with its parent."""
-        _replace_with_null([self._urgent.fileno(), self._batched.fileno()])
+        replace_with_null(self._urgent.fileno())
+        replace_with_null(self._batched.fileno())
 
     async def _run(self) -> None:
         try:
@@ -230,16 +232,10 @@ def close_own_idle() -> None:
         pump.close_if_idle()
 
 
-def _replace_with_null(descriptors: Iterable[int]) -> None:
-    """They are not closed, since their owners will close those numbers some day."""
-    with contextlib.suppress(OSError), open(os.devnull, "rb") as null:  # noqa: PTH123
-        for descriptor in descriptors:
-            os.dup2(null.fileno(), descriptor, inheritable=False)
-
-
 def _detach_all() -> None:
     """When a child exits, libcurl would otherwise end TLS on its parent's connections."""
-    _replace_with_null(LIMITER.open_sockets())
+    for socket in LIMITER.open_sockets():
+        replace_with_null(socket)
     while _ALL:
         _ALL.pop().detach()
 
