@@ -88,9 +88,4 @@ def _parse() -> argparse.Namespace:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main(_parse()))
-    except (BenchFailed, OSError) as error:
-        sys.exit(f"bench: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    options.exit_with(lambda: main(_parse()))

@@ -4,8 +4,13 @@ import argparse
 import math
 import os
 import shutil
+import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import NoReturn
+
+from bench.workloads import BenchFailed
 
 
 def new_parser(
@@ -53,3 +58,13 @@ def open_scratch(cache: Path) -> tempfile.TemporaryDirectory[str]:
     """Not in the system's temporary folder, which may be in memory, where syncs are free."""
     cache.mkdir(parents=True, exist_ok=True)
     return tempfile.TemporaryDirectory(prefix="stores-", dir=cache)
+
+
+def exit_with(main: Callable[[], int | None]) -> NoReturn:
+    """A failure of the bench, or a Ctrl-C, ends the program without a traceback."""
+    try:
+        sys.exit(main())
+    except (BenchFailed, OSError) as error:
+        sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -14,7 +14,6 @@ from bench.contenders import PEERS, Contender, Peer
 from bench.environments import Environments
 from bench.streams.parts import CASES, PARTS, TRIO, Bench
 from bench.trials import NewProcess
-from bench.workloads import BenchFailed
 
 _TIMEOUT = 300
 _DESCRIPTORS = 10_240
@@ -99,9 +98,4 @@ def _parse() -> argparse.Namespace:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main(_parse()))
-    except (BenchFailed, OSError) as error:
-        sys.exit(f"bench: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
+    options.exit_with(lambda: main(_parse()))
